@@ -1,0 +1,88 @@
+//! What a sandbox changes unless told otherwise.
+
+/// Each variable with its folder inside the home.
+pub(crate) const FOLDERS: [(&str, &str); 10] = [
+    ("HOME", ""),
+    ("USERPROFILE", ""),
+    ("XDG_CONFIG_HOME", ".config"),
+    ("XDG_CACHE_HOME", ".cache"),
+    ("XDG_DATA_HOME", ".local/share"),
+    ("XDG_STATE_HOME", ".local/state"),
+    ("XDG_RUNTIME_DIR", ".local/run"),
+    ("XDG_CONFIG_DIRS", ".local/xdg"),
+    ("APPDATA", if cfg!(windows) { "AppData/Roaming" } else { ".config" }),
+    ("LOCALAPPDATA", if cfg!(windows) { "AppData/Local" } else { ".local/share" }),
+];
+
+/// They default to folders in the home, and `cargo` breaks in an empty one.
+pub(crate) const PINNED: [(&str, &str); 2] = [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")];
+
+/// A trailing `*` matches any ending.
+pub(crate) const CLEARED: &[&str] = &[
+    // Coding agents: their settings, sessions and paid keys.
+    "CLAUDE_CONFIG_DIR",
+    "CLAUDE_CODE_*",
+    "CODEX_HOME",
+    "CODEX_SQLITE_HOME",
+    "COPILOT_HOME",
+    "GEMINI_CLI_HOME",
+    "CURSOR_CONFIG_DIR",
+    "CURSOR_DATA_DIR",
+    "CLINE_*",
+    "OPENCODE_*",
+    "QWEN_HOME",
+    "GROK_HOME",
+    "ANTHROPIC_API_KEY",
+    "OPENAI_API_KEY",
+    "GEMINI_API_KEY",
+    // A git hook exports these, and they outrank the current folder: `git rev-parse --local-env-vars`.
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_CONFIG",
+    "GIT_CONFIG_COUNT",
+    "GIT_CONFIG_PARAMETERS",
+    "GIT_DIR",
+    "GIT_GRAFT_FILE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_INTERNAL_SUPER_PREFIX",
+    "GIT_NO_REPLACE_OBJECTS",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_REPLACE_REF_BASE",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+    // Other ways to the user's files, keys and session.
+    "GIT_CONFIG_GLOBAL",
+    "SSH_AUTH_SOCK",
+    "GNUPGHOME",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "KUBECONFIG",
+    "DOCKER_CONFIG",
+    "GH_CONFIG_DIR",
+    "AWS_CONFIG_FILE",
+    "AWS_SHARED_CREDENTIALS_FILE",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "CLOUDSDK_CONFIG",
+    // On Windows these two make a home together, which git and Python fall back to.
+    "HOMEDRIVE",
+    "HOMEPATH",
+];
+
+/// Keychains and coding agents reach the user's account whatever HOME says.
+pub(crate) const STAND_INS: [&str; 8] =
+    ["security", "secret-tool", "claude", "codex", "gemini", "cursor-agent", "copilot", "opencode"];
+
+/// A file, not variables, so that a test's own `git config user.name` still wins. Background
+/// maintenance would outlive the test, and the system's config may ask for a signing key.
+pub(crate) const GITCONFIG: &str = "\
+[user]
+\tname = testenv
+\temail = testenv@example.invalid
+[commit]
+\tgpgSign = false
+[gc]
+\tauto = 0
+[maintenance]
+\tauto = false
+";

@@ -1,0 +1,66 @@
+//! Set-up and teardown around a whole test binary: the `TestMain` that Rust lacks.
+//!
+//! A [`Suite`] is anything that runs with an [`Env`] and gives a [`Status`]. A *layer* is a
+//! function from one suite to another. [`main!`] wraps a binary's `#[test]` functions in layers:
+//!
+//! ```standalone_crate
+//! use std::net::TcpListener;
+//! use testmain::{Env, Suite};
+//!
+//! fn with_server(suite: impl Suite) -> impl Suite {
+//!     move |env: Env| {
+//!         let server = TcpListener::bind("127.0.0.1:0").unwrap();
+//!         let status = suite.run(env.set("SERVER", server.local_addr().unwrap().to_string()));
+//!         drop(server); // Reached whether the tests pass, fail, abort or are interrupted.
+//!         status
+//!     }
+//! }
+//!
+//! testmain::main!(|suite| with_server(suite));
+//!
+//! // In any #[test] of this binary:
+//! # fn main() {
+//! std::net::TcpStream::connect(std::env::var("SERVER").unwrap()).unwrap();
+//! # }
+//! ```
+//!
+//! Layers nest in any order, as in `treeguard::tree(testenv::isolate(with_server(suite)))`. With
+//! `harness = false`, call [`run`] from `main` instead.
+//!
+//! # How it runs
+//!
+//! The process becomes a supervisor: it runs the layers, and the innermost suite starts the same
+//! binary again, as a child, to run the tests. So a layer shares no memory with the tests, and
+//! reaches them through the [`Env`]. It may use threads and async runtimes.
+//!
+//! - The exit status is the one that the outermost layer returns. If a signal killed the tests, it
+//!   is raised again after teardown. A panic in a layer exits with 101.
+//! - SIGINT, SIGTERM and SIGHUP reach the tests once. A second one during teardown ends it.
+//! - `--list` and `--help` skip the layers, and so does a test that runs its own binary again.
+//! - nextest starts a process for each test, so there the layers run once for each test.
+//! - Under a debugger on Linux the tests replace the supervisor, so that breakpoints hit: set-up
+//!   runs, teardown does not. Under Miri no layer runs.
+
+mod env;
+mod imp;
+#[doc(hidden)]
+pub mod internal;
+mod status;
+mod suite;
+mod supervisor;
+
+pub use env::Env;
+pub use status::Status;
+pub use suite::Suite;
+pub use supervisor::{Tests, run};
+
+/// Runs this binary's `#[test]` functions inside layers.
+///
+/// Write it anywhere in a test binary: in `tests/x.rs`, or under `#[cfg(test)]`. The argument maps
+/// the [`Tests`] to the [`Suite`] to run. Several uses in one binary nest, in no fixed order.
+#[macro_export]
+macro_rules! main {
+    ($layers:expr $(,)?) => {
+        $crate::__before_main!(".CRT$XCU", $crate::internal::supervise($layers));
+    };
+}
