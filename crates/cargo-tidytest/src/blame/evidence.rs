@@ -1,0 +1,157 @@
+//! Which findings a rerun reproduced, and who is known to have left each.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use treeguard::{Change, Finding, Place};
+
+use super::shape;
+
+/// The positions of some findings in the report.
+pub(super) type Hits = BTreeSet<usize>;
+
+/// A file that was added at first is modified when a rerun finds it there.
+type Key<T> = (Place, bool, T);
+
+/// A test that reproduced a finding alone.
+pub(super) struct Suspect {
+    pub(super) unit: usize,
+    pub(super) name: String,
+    /// The harness's arguments that run it alone.
+    pub(super) args: Vec<String>,
+    /// The strays that must be missing for it to leak again.
+    pub(super) without: BTreeSet<PathBuf>,
+}
+
+pub(super) struct Evidence {
+    entries: Vec<Entry>,
+    by_path: HashMap<Key<PathBuf>, Vec<usize>>,
+    by_skeleton: HashMap<Key<String>, Vec<usize>>,
+    notes: Vec<String>,
+}
+
+#[derive(Default)]
+struct Entry {
+    name: String,
+    exact: Vec<Rc<Suspect>>,
+    /// Those who leave a random name that this one fits. They count only if nobody leaves it exactly.
+    alike: Vec<Rc<Suspect>>,
+    /// It happens with no test running.
+    is_explained: bool,
+}
+
+impl Evidence {
+    pub(super) fn new(findings: &[Finding]) -> Self {
+        let (mut by_path, mut by_skeleton) =
+            (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        for (index, finding) in findings.iter().enumerate() {
+            by_path.entry(path_key(finding)).or_default().push(index);
+            by_skeleton.entry(skeleton_key(finding)).or_default().push(index);
+        }
+        let entries =
+            findings.iter().map(|finding| Entry { name: name(finding), ..Entry::default() });
+        Self { entries: entries.collect(), by_path, by_skeleton, notes: Vec::new() }
+    }
+
+    /// The findings that `seen` repeats, name for name.
+    pub(super) fn exact<'f>(&self, seen: impl IntoIterator<Item = &'f Finding>) -> Hits {
+        seen.into_iter()
+            .filter_map(|finding| self.by_path.get(&path_key(finding)))
+            .flatten()
+            .copied()
+            .collect()
+    }
+
+    /// The findings that might be `seen` under another random name.
+    pub(super) fn similar(&self, seen: &[Finding]) -> Hits {
+        let keys: BTreeSet<_> = self.strangers(seen).map(skeleton_key).collect();
+        keys.iter().filter_map(|key| self.by_skeleton.get(key)).flatten().copied().collect()
+    }
+
+    /// The findings that fit what varies between two reruns of one test.
+    pub(super) fn alike(&self, first: &[Finding], second: &[Finding]) -> Hits {
+        let (first, second) = (self.varying(first, second), self.varying(second, first));
+        let mut hits = Hits::new();
+        for (key, names) in &first {
+            let (Some(others), Some(candidates)) = (second.get(key), self.by_skeleton.get(key))
+            else {
+                continue;
+            };
+            // Both are sorted, so a name meets its own kind.
+            let pairs = || names.iter().zip(others);
+            let fits = |&&index: &&usize| {
+                pairs().any(|(a, b)| shape::fits(&self.entries[index].name, a, b))
+            };
+            hits.extend(candidates.iter().filter(fits));
+        }
+        hits
+    }
+
+    pub(super) fn is_open(&self, index: usize) -> bool {
+        let entry = &self.entries[index];
+        entry.exact.is_empty() && entry.alike.is_empty() && !entry.is_explained
+    }
+
+    pub(super) fn open_count(&self) -> usize {
+        (0..self.entries.len()).filter(|&index| self.is_open(index)).count()
+    }
+
+    pub(super) fn accuse(&mut self, suspect: Suspect, exact: &Hits, alike: &Hits) {
+        let suspect = Rc::new(suspect);
+        exact.iter().for_each(|&index| self.entries[index].exact.push(Rc::clone(&suspect)));
+        alike.iter().for_each(|&index| self.entries[index].alike.push(Rc::clone(&suspect)));
+    }
+
+    /// Records why `hits` are no test's doing.
+    pub(super) fn explain(&mut self, hits: &Hits, why: &str) {
+        let fresh: Vec<_> =
+            hits.iter().filter(|&&index| !self.entries[index].is_explained).collect();
+        if let Some(&&first) = fresh.first() {
+            self.note(format!("{} {why}", self.entries[first].name));
+        }
+        hits.iter().for_each(|&index| self.entries[index].is_explained = true);
+    }
+
+    pub(super) fn note(&mut self, note: String) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    /// Each finding's culprits, and the notes.
+    pub(super) fn close(self) -> (Vec<Vec<Rc<Suspect>>>, Vec<String>) {
+        let verdict = |entry: Entry| match entry {
+            Entry { is_explained: true, .. } => Vec::new(),
+            Entry { exact, alike, .. } if exact.is_empty() => alike,
+            Entry { exact, .. } => exact,
+        };
+        (self.entries.into_iter().map(verdict).collect(), self.notes)
+    }
+
+    fn strangers<'f>(&self, seen: &'f [Finding]) -> impl Iterator<Item = &'f Finding> {
+        seen.iter().filter(|finding| !self.by_path.contains_key(&path_key(finding)))
+    }
+
+    /// The names in `seen` that `other` lacks.
+    fn varying(&self, seen: &[Finding], other: &[Finding]) -> HashMap<Key<String>, Vec<String>> {
+        let steady: BTreeSet<_> = other.iter().map(path_key).collect();
+        let mut names = HashMap::<_, Vec<_>>::new();
+        for finding in self.strangers(seen).filter(|finding| !steady.contains(&path_key(finding))) {
+            names.entry(skeleton_key(finding)).or_default().push(name(finding));
+        }
+        names
+    }
+}
+
+fn name(finding: &Finding) -> String {
+    finding.path.display().to_string()
+}
+
+fn path_key(finding: &Finding) -> Key<PathBuf> {
+    (finding.place, finding.change == Change::Deleted, finding.path.clone())
+}
+
+fn skeleton_key(finding: &Finding) -> Key<String> {
+    (finding.place, finding.change == Change::Deleted, shape::skeleton(&name(finding)))
+}
