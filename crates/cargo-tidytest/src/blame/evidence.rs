@@ -14,6 +14,9 @@ pub(super) type Hits = BTreeSet<usize>;
 /// A file that was added at first is modified when a rerun finds it there.
 type Key<T> = (Place, bool, T);
 
+/// A finding's culprits, or `None` where a note explains it.
+type Verdict = Option<Vec<Rc<Suspect>>>;
+
 /// A test that reproduced a finding alone.
 pub(super) struct Suspect {
     pub(super) unit: usize,
@@ -56,17 +59,15 @@ impl Evidence {
 
     /// The findings that `seen` repeats, name for name.
     pub(super) fn exact<'f>(&self, seen: impl IntoIterator<Item = &'f Finding>) -> Hits {
-        seen.into_iter()
-            .filter_map(|finding| self.by_path.get(&path_key(finding)))
-            .flatten()
-            .copied()
-            .collect()
+        self.unexplained(
+            seen.into_iter().filter_map(|finding| self.by_path.get(&path_key(finding))),
+        )
     }
 
     /// The findings that might be `seen` under another random name.
     pub(super) fn similar(&self, seen: &[Finding]) -> Hits {
         let keys: BTreeSet<_> = self.strangers(seen).map(skeleton_key).collect();
-        keys.iter().filter_map(|key| self.by_skeleton.get(key)).flatten().copied().collect()
+        self.unexplained(keys.iter().filter_map(|key| self.by_skeleton.get(key)))
     }
 
     /// The findings that fit what varies between two reruns of one test.
@@ -105,9 +106,7 @@ impl Evidence {
 
     /// Records why `hits` are no test's doing.
     pub(super) fn explain(&mut self, hits: &Hits, why: &str) {
-        let fresh: Vec<_> =
-            hits.iter().filter(|&&index| !self.entries[index].is_explained).collect();
-        if let Some(&&first) = fresh.first() {
+        if let Some(&first) = hits.first() {
             self.note(format!("{} {why}", self.entries[first].name));
         }
         hits.iter().for_each(|&index| self.entries[index].is_explained = true);
@@ -119,14 +118,18 @@ impl Evidence {
         }
     }
 
-    /// Each finding's culprits, and the notes.
-    pub(super) fn close(self) -> (Vec<Vec<Rc<Suspect>>>, Vec<String>) {
-        let verdict = |entry: Entry| match entry {
-            Entry { is_explained: true, .. } => Vec::new(),
-            Entry { exact, alike, .. } if exact.is_empty() => alike,
-            Entry { exact, .. } => exact,
+    /// Each finding's verdict, and the notes.
+    pub(super) fn close(self) -> (Vec<Verdict>, Vec<String>) {
+        let verdict = |Entry { exact, alike, is_explained, .. }| {
+            let mut culprits: Vec<Rc<Suspect>> = if exact.is_empty() { alike } else { exact };
+            culprits.sort_by(|a, b| a.name.cmp(&b.name));
+            (!is_explained).then_some(culprits)
         };
         (self.entries.into_iter().map(verdict).collect(), self.notes)
+    }
+
+    fn unexplained<'i>(&self, indices: impl Iterator<Item = &'i Vec<usize>>) -> Hits {
+        indices.flatten().copied().filter(|&index| !self.entries[index].is_explained).collect()
     }
 
     fn strangers<'f>(&self, seen: &'f [Finding]) -> impl Iterator<Item = &'f Finding> {

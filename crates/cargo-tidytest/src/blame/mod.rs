@@ -54,16 +54,16 @@ pub(crate) fn blame(report: &mut Report, case: &Case<'_>) {
         Lab::new(case, report).and_then(|mut lab| search::search(&mut lab, &units, &mut evidence));
     let (verdicts, notes) = evidence.close();
     let commands = rerun::Commands::new(case);
+    let mut unnamed = Vec::new();
     for (finding, suspects) in report.findings.iter_mut().zip(verdicts) {
+        let Some(suspects) = suspects else { continue };
         finding.culprits = suspects
             .iter()
             .map(|suspect| commands.culprit(&units[suspect.unit], suspect))
             .collect();
+        unnamed.extend(suspects.is_empty().then_some(&*finding));
     }
     report.notes.extend(notes);
-
-    let unnamed: Vec<_> =
-        report.findings.iter().filter(|finding| finding.culprits.is_empty()).collect();
     if !unnamed.is_empty() {
         let list = list(&unnamed);
         report.notes.push(match outcome {

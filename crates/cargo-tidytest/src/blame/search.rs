@@ -160,9 +160,10 @@ impl<'r> Search<'_, '_, 'r> {
             let (real_exact, real_alike) =
                 self.confirm_in_real_tree(&first.real_findings, &job, started)?;
             if !real_exact.is_empty() || !real_alike.is_empty() {
-                self.evidence.note(format!(
-                    "{name} has the tree's path compiled in, so its reruns wrote there too"
-                ));
+                self.evidence.note(
+                    "a test has the tree's path compiled in, so its reruns wrote there too"
+                        .to_owned(),
+                );
             }
             exact.extend(real_exact);
             alike.extend(real_alike);
@@ -191,8 +192,9 @@ impl<'r> Search<'_, '_, 'r> {
             }
         }
         let unprompted = self.lab.idle(started.elapsed().max(SHORTEST_IDLE))?;
-        self.evidence.explain(&self.evidence.exact(&unprompted), "also changes while no test runs");
-        Ok((exact, &alike - &self.evidence.similar(&unprompted)))
+        let foreign = self.evidence.exact(&unprompted);
+        self.evidence.explain(&foreign, "also changes while no test runs");
+        Ok((&exact - &foreign, &alike - &self.evidence.similar(&unprompted)))
     }
 
     /// Set-up code that leaks would otherwise make every test of its binary guilty.

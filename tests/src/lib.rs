@@ -1,0 +1,13 @@
+//! What the test binaries of this package share.
+
+mod files;
+mod project;
+mod ran;
+#[cfg(unix)]
+pub mod signals;
+mod twin;
+
+pub use files::{contents, names, wait_until, write};
+pub use project::{Project, binary, cargo, workspace};
+pub use ran::{Ran, Run};
+pub use twin::{Twin, twin};

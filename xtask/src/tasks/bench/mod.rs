@@ -1,0 +1,27 @@
+//! Each figure is a ratio to a peer that is measured in the same run.
+
+mod deps;
+mod guards;
+mod measure;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Part {
+    Guards,
+    Deps,
+}
+
+pub(crate) fn run(parts: &[Part], large: bool) -> Result<()> {
+    println!(
+        "| work | ours | peer | peer's | ratio | target |\n| --- | --- | --- | --- | --- | --- |"
+    );
+    for part in if parts.is_empty() { Part::value_variants() } else { parts } {
+        match part {
+            Part::Guards => guards::run(large)?,
+            Part::Deps => deps::run(large)?,
+        }
+    }
+    Ok(())
+}
