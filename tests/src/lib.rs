@@ -2,6 +2,7 @@
 
 mod files;
 mod project;
+mod race;
 mod ran;
 #[cfg(unix)]
 pub mod signals;
@@ -9,5 +10,6 @@ mod twin;
 
 pub use files::{contents, names, wait_until, write};
 pub use project::{Project, binary, cargo, workspace};
+pub use race::race;
 pub use ran::{Ran, Run};
 pub use twin::{Twin, twin};

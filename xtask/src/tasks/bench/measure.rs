@@ -59,7 +59,13 @@ pub(super) fn race(rounds: usize, mut sides: [&mut [Command]; 2]) -> Result<Pair
     Ok(times.map(|mut times| median(&mut times[1..])))
 }
 
-pub(super) fn median(values: &mut [f64]) -> f64 {
+/// The pairs that a program measured itself, and printed one to a line.
+pub(super) fn printed_pairs(command: &mut Command) -> Result<Vec<Pair>> {
+    let pair = |line: &str| serde_json::from_str(line).ok();
+    Ok(crate::shell::read(command)?.lines().filter_map(pair).collect())
+}
+
+fn median(values: &mut [f64]) -> f64 {
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
 }

@@ -3,6 +3,7 @@
 mod deps;
 mod guards;
 mod measure;
+mod record;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -10,6 +11,7 @@ use clap::ValueEnum;
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Part {
     Guards,
+    Record,
     Deps,
 }
 
@@ -20,6 +22,7 @@ pub(crate) fn run(parts: &[Part], large: bool) -> Result<()> {
     for part in if parts.is_empty() { Part::value_variants() } else { parts } {
         match part {
             Part::Guards => guards::run(large)?,
+            Part::Record => record::run(large)?,
             Part::Deps => deps::run(large)?,
         }
     }

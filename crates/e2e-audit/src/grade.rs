@@ -1,0 +1,216 @@
+//! What one call earns.
+
+use std::fmt;
+use std::ops::Deref;
+
+use e2ecalls::{Call, Outcome, Purpose, TestStatus};
+use serde::{Deserialize, Serialize};
+
+/// What a cell is about.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// A tool that a session listed.
+    Tool,
+    /// What the server ran for a call. One tool may carry many.
+    Action,
+    /// A resource, or a template of them.
+    Resource,
+    /// A prompt.
+    Prompt,
+    /// An argument of a prompt, or a variable of a template.
+    Completion,
+    /// A resource or template that can be subscribed to.
+    Subscription,
+}
+
+/// How well a cell is covered, from worst to best.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    /// It was not served, and no call earned anything.
+    Absent,
+    /// It was served, and no call earned anything.
+    Untested,
+    /// Its test was skipped.
+    Skipped,
+    /// Its test did not pass.
+    Failed,
+    /// It only undid what a test did.
+    Cleanup,
+    /// The server only said what it would do.
+    Preview,
+    /// The server refused.
+    Refused,
+    /// Only an error was tested.
+    ErrorPath,
+    /// It was only one of many in a sweep.
+    Sweep,
+    /// A passing test called it, but the server's telemetry does not say that it ran.
+    Unobserved,
+    /// A passing test called it, and it ran.
+    Asserted,
+}
+
+/// The state that `call` earns, if any. A dispatch line must already be joined to it.
+pub fn grade<S: Deref<Target = str>>(call: &Call<S>) -> Option<State> {
+    Facts::of(call).grade(!call.dispatched.is_empty())
+}
+
+/// All of a call that its grade depends on, in four bytes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Facts {
+    /// What its method is about.
+    pub(crate) kind: Option<Kind>,
+    why: Why,
+    /// The state that the test's verdict alone decides.
+    verdict: Option<State>,
+    ending: Ending,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Why {
+    Test,
+    Cleanup,
+    Sweep,
+    Other,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    Ok,
+    Preview,
+    Refused,
+    Error,
+    Other,
+}
+
+impl Facts {
+    pub(crate) fn of<S: Deref<Target = str>>(call: &Call<S>) -> Self {
+        Self {
+            kind: match &*call.method {
+                "tools/call" => Some(Kind::Tool),
+                "resources/read" => Some(Kind::Resource),
+                "prompts/get" => Some(Kind::Prompt),
+                "completion/complete" => Some(Kind::Completion),
+                "resources/subscribe" | "subscriptions/listen" => Some(Kind::Subscription),
+                _ => None,
+            },
+            why: match call.purpose {
+                Purpose::Test => Why::Test,
+                Purpose::Cleanup => Why::Cleanup,
+                Purpose::Sweep => Why::Sweep,
+                _ => Why::Other,
+            },
+            verdict: match call.test_status {
+                TestStatus::Passed => None,
+                TestStatus::Skipped => Some(State::Skipped),
+                _ => Some(State::Failed),
+            },
+            ending: match call.outcome {
+                Outcome::Ok => Ending::Ok,
+                Outcome::Preview => Ending::Preview,
+                Outcome::Refused(_) => Ending::Refused,
+                Outcome::ToolError | Outcome::ProtocolError => Ending::Error,
+                _ => Ending::Other,
+            },
+        }
+    }
+
+    pub(crate) fn is_test_call(self) -> bool {
+        self.why == Why::Test
+    }
+
+    /// The server's span gave a reason for refusing.
+    pub(crate) fn learn_of_refusal(&mut self) {
+        if self.ending == Ending::Error {
+            self.ending = Ending::Refused;
+        }
+    }
+
+    pub(crate) fn grade(self, is_dispatched: bool) -> Option<State> {
+        Some(match (self.why, self.verdict, self.ending) {
+            (Why::Other, ..) => return None,
+            (_, Some(verdict), _) => verdict,
+            (Why::Cleanup, _, ending) => (ending == Ending::Ok).then_some(State::Cleanup)?,
+            (.., Ending::Preview) => State::Preview,
+            (.., Ending::Refused) => State::Refused,
+            (.., Ending::Error) => State::ErrorPath,
+            (.., Ending::Other) => return None,
+            (Why::Sweep, ..) => State::Sweep,
+            _ if self.kind == Some(Kind::Tool) && !is_dispatched => State::Unobserved,
+            _ => State::Asserted,
+        })
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_matching_row_grades_a_call() {
+        // The purpose, the test's status, the outcome, the dispatched action, and the state.
+        for row in [
+            "raw passed ok a -",
+            "model failed ok a -",
+            "new skipped ok a -",
+            "- passed ok a -",
+            "cleanup skipped ok a skipped",
+            "test failed transport_error a failed",
+            "test - ok a failed",
+            "sweep flaky ok a failed",
+            "cleanup passed ok - cleanup",
+            "cleanup passed preview a -",
+            "sweep passed preview a preview",
+            "test passed refused:why - refused",
+            "sweep passed tool_error a error-path",
+            "test passed protocol_error - error-path",
+            "test passed transport_error a -",
+            "sweep passed - a -",
+            "sweep passed ok - sweep",
+            "test passed ok - unobserved",
+            "test passed ok a asserted",
+        ] {
+            let words: Vec<_> =
+                row.split(' ').map(|word| if word == "-" { "" } else { word }).collect();
+            let call: Call = Call {
+                method: "tools/call".into(),
+                purpose: words[0].into(),
+                test_status: words[1].into(),
+                outcome: words[2].into(),
+                dispatched: words[3].into(),
+                ..Call::default()
+            };
+            assert_eq!(
+                grade(&call).map(|state| state.to_string()).unwrap_or_default(),
+                words[4],
+                "{row}"
+            );
+        }
+    }
+}

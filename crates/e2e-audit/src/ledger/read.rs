@@ -1,0 +1,159 @@
+//! Reads folders of shards on every core, and ties their lines together.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use e2ecalls::Line;
+use e2ecalls::shardio::{self, Part};
+
+use super::gather::Gatherer;
+use super::names::Namer;
+use super::{Dispatch, Entries, Ledger, Name, Names, Shard};
+use crate::Error;
+
+/// Small enough that one large shard keeps every thread busy to the end.
+const PART_SIZE: u64 = 2 << 20;
+
+/// How to read.
+#[derive(Clone, Copy, Default)]
+pub struct Reading<'p> {
+    /// Also take schema 1, without its session lines.
+    pub for_calls: bool,
+    /// Keep the whole lines before a torn last one.
+    pub allow_torn: bool,
+    /// Called after each piece of work, with its bytes and those of all the input.
+    pub progress: Option<&'p (dyn Fn(u64, u64) + Sync)>,
+}
+
+impl Ledger {
+    /// Reads every shard under `dirs`. Each folder must hold at least one.
+    pub fn read(dirs: &[impl AsRef<Path>], reading: Reading<'_>) -> Result<Self, Error> {
+        let mut paths = Vec::new();
+        for dir in dirs {
+            paths.extend(shardio::shards::<Line>(dir)?);
+        }
+        let parts =
+            paths.iter().map(|path| Part::split(path, PART_SIZE)).collect::<Result<Vec<_>, _>>()?;
+        let names = Mutex::new(Names::new());
+        let mut entries =
+            gather(&parts.iter().flatten().collect::<Vec<_>>(), &names, &reading)?.into_iter();
+        let names = names.into_inner().expect("no reader panics");
+
+        let shard = |parts: &Vec<Part>| Shard {
+            runtime: Name::EMPTY,
+            parts: entries.by_ref().take(parts.len()).collect(),
+        };
+        let mut shards: Vec<_> = parts.iter().map(shard).collect();
+        assign_runtimes(&mut shards, &paths, &names)?;
+        join_dispatches(&mut shards, &names);
+        let torn = paths
+            .into_iter()
+            .zip(&shards)
+            .filter(|(_, shard)| shard.parts.iter().any(|part| part.is_torn));
+        Ok(Self { torn: torn.map(|(path, _)| path).collect(), names, shards })
+    }
+}
+
+/// Parts are taken in order, so the error is always the first in the input.
+fn gather(
+    parts: &[&Part],
+    names: &Mutex<Names>,
+    reading: &Reading<'_>,
+) -> Result<Vec<Entries>, e2ecalls::Error> {
+    let total = parts.iter().map(|part| part.size()).sum();
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let mut gatherer = Gatherer::new(Namer::new(names));
+        let claim = || Some(next.fetch_add(1, Relaxed)).filter(|&index| index < parts.len());
+        let gather = |index: usize| {
+            let entries = gatherer
+                .gather(parts[index], reading)
+                .inspect_err(|_| next.store(parts.len(), Relaxed));
+            reading.progress.inspect(|progress| progress(parts[index].size(), total));
+            (index, entries)
+        };
+        std::iter::from_fn(claim).map(gather).collect::<Vec<_>>()
+    };
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(parts.len());
+    let mut done: Vec<_> = std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
+        workers.into_iter().flat_map(|worker| worker.join().expect("no reader panics")).collect()
+    });
+    done.sort_unstable_by_key(|(index, _)| *index);
+    done.into_iter().map(|(_, entries)| entries).collect()
+}
+
+fn assign_runtimes(shards: &mut [Shard], paths: &[PathBuf], names: &Names) -> Result<(), Error> {
+    let list = |runtimes: &BTreeSet<&str>| Vec::from_iter(runtimes.iter().copied()).join(", ");
+    let mut folders: HashMap<_, BTreeSet<&str>> = HashMap::new();
+    for (shard, path) in shards.iter_mut().zip(paths) {
+        let own: BTreeSet<_> = shard
+            .all(|part| &part.runs)
+            .map(|run| names.text(run.runtime))
+            .filter(|text| !text.is_empty())
+            .collect();
+        if own.len() > 1 {
+            return Err(Error::Runtime {
+                shard: path.clone(),
+                cause: format!("its run lines disagree: {}", list(&own)),
+            });
+        }
+        shard.runtime = own.first().and_then(|text| names.find(text)).unwrap_or(Name::EMPTY);
+        folders.entry(path.parent()).or_default().extend(own);
+    }
+    for (shard, path) in shards.iter_mut().zip(paths) {
+        let needs_one =
+            shard.parts.iter().any(|part| !part.calls.is_empty() || !part.sessions.is_empty());
+        let has_run = shard.all(|part| &part.runs).next().is_some();
+        if has_run || !needs_one {
+            continue;
+        }
+        let others = &folders[&path.parent()];
+        shard.runtime = others
+            .first()
+            .filter(|_| others.len() == 1)
+            .and_then(|text| names.find(text))
+            .ok_or_else(|| {
+                let cause = match others.is_empty() {
+                    true => "it has no run line, and no other shard in its folder names a runtime"
+                        .to_owned(),
+                    false => format!(
+                        "it has no run line, and the other shards in its folder disagree: {}",
+                        list(others)
+                    ),
+                };
+                Error::Runtime { shard: path.clone(), cause }
+            })?;
+    }
+    Ok(())
+}
+
+fn join_dispatches(shards: &mut [Shard], names: &Names) {
+    let count =
+        shards.iter().flat_map(|shard| &shard.parts).map(|part| part.dispatches.len()).sum();
+    let mut by_trace = foldhash::HashMap::with_capacity_and_hasher(count, Default::default());
+    // Where the lines of one trace differ, the choice must not depend on their order.
+    let rank = |dispatch: &Dispatch| (names.text(dispatch.action), !dispatch.is_refusal);
+    for part in shards.iter_mut().flat_map(|shard| &mut shard.parts) {
+        for (trace, dispatch) in std::mem::take(&mut part.dispatches) {
+            by_trace
+                .entry(trace)
+                .and_modify(|known| *known = std::cmp::min_by_key(*known, dispatch, rank))
+                .or_insert(dispatch);
+        }
+    }
+    for part in shards.iter_mut().flat_map(|shard| &mut shard.parts) {
+        for (trace, position) in std::mem::take(&mut part.pending) {
+            let (call, Some(dispatch)) = (&mut part.calls[position as usize], by_trace.get(&trace))
+            else {
+                continue;
+            };
+            call.dispatched = dispatch.action;
+            if dispatch.is_refusal {
+                call.facts.learn_of_refusal();
+            }
+        }
+    }
+}

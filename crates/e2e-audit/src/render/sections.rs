@@ -1,0 +1,199 @@
+//! What the readable formats say, as plain text that each then escapes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{Context, Coverage, Report, SessionSummary};
+
+const MOST_CONTEXTS: usize = 3;
+
+pub(super) struct Section {
+    pub(super) title: &'static str,
+    pub(super) columns: &'static [&'static str],
+    pub(super) rows: Vec<Vec<String>>,
+    pub(super) notes: Vec<String>,
+}
+
+impl Section {
+    fn new(
+        title: &'static str,
+        columns: &'static [&'static str],
+        rows: impl Iterator<Item = Vec<String>>,
+    ) -> Self {
+        Self { title, columns, rows: rows.collect(), notes: Vec::new() }
+    }
+
+    pub(super) fn cut_to(mut self, most: usize) -> Self {
+        if let Some(more @ 1..) = self.rows.len().checked_sub(most) {
+            self.rows.truncate(most);
+            self.notes
+                .insert(0, format!("And {more} more; the html and json formats have them all."));
+        }
+        self
+    }
+}
+
+/// What makes the figures doubtful. It comes first.
+pub(super) fn warnings(report: &Report<'_>) -> Vec<String> {
+    let remarks = &report.remarks;
+    let mixed = remarks.mixed_runs.iter().map(|sign| {
+        format!("The input mixes runs, so an old pass may hide a new failure: {sign}. Empty the folder before each run.")
+    });
+    mixed
+        .chain(
+            remarks
+                .torn_shards
+                .iter()
+                .map(|shard| format!("The torn last line of {shard} was left out.")),
+        )
+        .collect()
+}
+
+/// The sections that have something to say.
+pub(super) fn sections(report: &Report<'_>) -> impl Iterator<Item = Section> {
+    let remarks = &report.remarks;
+    let sessions = |title, sessions: &[SessionSummary<'_>], note: &str| {
+        let rows = sessions
+            .iter()
+            .map(|session| vec![session.label.to_owned(), session.context.to_string()]);
+        Section { notes: vec![note.to_owned()], ..Section::new(title, &["session", "where"], rows) }
+    };
+    let skips = remarks.skips.iter().map(|skip| vec![skip.test.to_owned(), skip.reason.to_owned()]);
+    let rewrites = remarks
+        .rewrites
+        .iter()
+        .map(|rewrite| vec![rewrite.asked.to_owned(), rewrite.ran.to_owned()]);
+    let rest = [
+        gaps(report),
+        Section::new("Skipped tests", &["test", "reason"], skips),
+        Section::new("Rewritten calls", &["asked for", "ran"], rewrites),
+        sessions(
+            "Unobserved sessions",
+            &remarks.unobserved_sessions,
+            "These made traced calls, and no server span arrived.",
+        ),
+        sessions(
+            "Idle sessions",
+            &remarks.idle_sessions,
+            "These made no traced call, so no span was due.",
+        ),
+        runs(report),
+    ];
+    [totals(report)].into_iter().chain(rest.into_iter().filter(|section| !section.rows.is_empty()))
+}
+
+fn totals(report: &Report<'_>) -> Section {
+    let coverage = report.coverage();
+    let row = |total: &Coverage| {
+        vec![
+            total.kind.to_string(),
+            total.served.map_or_else(
+                || total.covered.to_string(),
+                |served| format!("{} of {served}", total.covered),
+            ),
+            total.share_text(total.covered).unwrap_or_else(|| "-".to_owned()),
+            match total.share_text(total.unobserved) {
+                Some(share) if total.unobserved > 0 => format!("{} ({share})", total.unobserved),
+                _ => total.unobserved.to_string(),
+            },
+        ]
+    };
+    let notes = [
+        (coverage.is_empty(), "No session lists anything, and no call earned a state."),
+        (
+            coverage.iter().any(|total| total.served.is_none()),
+            "Actions have no share without --catalog, the list of those that the server has.",
+        ),
+        (
+            coverage.iter().any(|total| total.unobserved > 0),
+            match report.options.count_unobserved {
+                true => "Unobserved cells count as covered here.",
+                false => {
+                    "Unobserved: a passing test made the call, and no server span says that it ran. \
+                          Have the server export its spans, or pass --count-unobserved."
+                }
+            },
+        ),
+    ];
+    Section {
+        notes: notes
+            .into_iter()
+            .filter(|(applies, _)| *applies)
+            .map(|(_, note)| note.to_owned())
+            .collect(),
+        ..Section::new(
+            "Coverage",
+            &["kind", "covered", "share", "unobserved"],
+            coverage.iter().map(row),
+        )
+    }
+}
+
+fn gaps(report: &Report<'_>) -> Section {
+    let labels = Labels::new(report);
+    let mut gaps = BTreeMap::<_, Vec<_>>::new();
+    for cell in report.cells.iter().filter(|cell| report.is_gap(cell)) {
+        gaps.entry((cell.kind, cell.state, cell.name)).or_default().push(cell.context);
+    }
+    let rows = gaps.into_iter().map(|((kind, state, name), contexts)| {
+        let first = contexts
+            .iter()
+            .take(MOST_CONTEXTS)
+            .map(|context| labels.of(context).join(" "))
+            .collect::<Vec<_>>()
+            .join(", ");
+        let place = match contexts.len() {
+            count if count == labels.contexts.len() => "everywhere".to_owned(),
+            ..=MOST_CONTEXTS => first,
+            count => format!("{first} and {} more", count - MOST_CONTEXTS),
+        };
+        vec![kind.to_string(), name.to_owned(), state.to_string(), place]
+    });
+    Section::new("Not covered", &["kind", "name", "state", "where"], rows)
+}
+
+fn runs(report: &Report<'_>) -> Section {
+    let mut runs: Vec<_> = report.remarks.runs.iter().collect();
+    // These must not be cut from a long list.
+    runs.sort_by_key(|run| run.refused.is_none() && run.filter.is_empty());
+    let rows = runs.into_iter().map(|run| {
+        let status = match (run.refused, run.filter) {
+            (Some(reason), _) => format!("refused: {reason}"),
+            (None, "") => "whole".to_owned(),
+            (None, filter) => format!("filtered: {filter}"),
+        };
+        let (started, commit) =
+            (run.started.clone().unwrap_or_default(), run.commit.chars().take(12).collect());
+        vec![run.package.to_owned(), run.runtime.to_owned(), started, commit, status]
+    });
+    Section::new("Runs", &["package", "runtime", "started", "commit", "status"], rows)
+}
+
+/// Names each context by only the parts in which the report's contexts differ.
+pub(super) struct Labels<'l> {
+    pub(super) contexts: Vec<Context<'l>>,
+    varies: [bool; 4],
+}
+
+impl<'l> Labels<'l> {
+    pub(super) fn new(report: &Report<'l>) -> Self {
+        let contexts =
+            Vec::from_iter(report.cells.iter().map(|cell| cell.context).collect::<BTreeSet<_>>());
+        let varies = [0, 1, 2, 3].map(|part| {
+            contexts.windows(2).any(|pair| parts(&pair[0])[part] != parts(&pair[1])[part])
+        });
+        Self { contexts, varies }
+    }
+
+    pub(super) fn of(&self, context: &Context<'l>) -> Vec<&'l str> {
+        parts(context)
+            .into_iter()
+            .zip(self.varies)
+            .filter(|(_, varies)| *varies)
+            .map(|(part, _)| part)
+            .collect()
+    }
+}
+
+fn parts<'l>(context: &Context<'l>) -> [&'l str; 4] {
+    [context.runtime, context.surface, context.mode, context.credential]
+}

@@ -1,0 +1,134 @@
+use serde_json::json;
+
+use crate::{Folder, asserted, call, run, session};
+
+/// Two tools of three, and no prompt of one.
+fn partly_covered() -> Folder {
+    Folder::with(&[
+        run(json!({})),
+        session(json!({"tools": ["a", "b", "c"], "prompts": ["p"]})),
+        asserted("a"),
+        asserted("b"),
+    ])
+}
+
+#[test]
+fn check_fails_where_a_kind_is_under_the_minimum() {
+    let folder = partly_covered();
+    folder.says("check calls", 0, "ok");
+    folder.says(
+        "check calls --min-coverage 60",
+        1,
+        "prompt coverage is 0.0%, under 60%; not covered: p",
+    );
+    folder.says("check calls --min-coverage 66.6% --kind tool", 0, "ok");
+    folder.says("check calls --min-coverage 66.7 --kind tool", 1, "tool coverage is 66.6%");
+}
+
+#[test]
+fn a_minimum_over_nothing_does_not_pass() {
+    partly_covered().says(
+        "check calls --min-coverage 1 --kind resource",
+        1,
+        "no resource is known to be served",
+    );
+    partly_covered().says("check calls --min-coverage 1 --kind action", 2, "needs `--catalog`");
+    Folder::with(&[run(json!({})), asserted("a")]).says(
+        "check calls --min-coverage 1",
+        1,
+        "no session lists anything",
+    );
+}
+
+#[test]
+fn an_exemption_excuses_a_gap_until_it_is_no_longer_needed() {
+    let check = |entries: &[(&str, &str, &str)], code, text| {
+        let list: Vec<_> = entries
+            .iter()
+            .map(|(kind, name, reason)| json!({"kind": kind, "name": name, "reason": reason}))
+            .collect();
+        partly_covered().file("exempt.json", json!(list).to_string()).says(
+            "check calls --min-coverage 100 --exempt exempt.json",
+            code,
+            text,
+        );
+    };
+    let (tool, prompt) = (("tool", "c", "costs money"), ("prompt", "p", "needs a person"));
+    check(&[tool, prompt], 0, "ok");
+    check(&[tool], 1, "prompt coverage");
+    check(
+        &[tool, prompt, ("tool", "a", "old")],
+        1,
+        "the tool a is no longer needed: it is covered",
+    );
+    check(&[tool, prompt, ("tool", "gone", "old")], 1, "no session serves it");
+    check(&[("tool", "c", " ")], 2, "has an empty reason");
+    check(&[("tol", "c", "typo")], 2, "unknown variant `tol`");
+}
+
+#[test]
+fn check_fails_on_a_run_that_proves_nothing() {
+    Folder::with(&[run(json!({"status": "refused", "reason": "no licence"})), asserted("a")]).says(
+        "check calls",
+        1,
+        "refused to run: no licence",
+    );
+    Folder::with(&[run(json!({"filter": "issues"})), asserted("a")]).says(
+        "check calls",
+        1,
+        "with the filter issues",
+    );
+    Folder::with(&[run(json!({})), call("a", json!({"purpose": "sweep"}))]).says(
+        "check calls",
+        1,
+        "no test made a call",
+    );
+}
+
+#[test]
+fn mixed_runs_are_said_first_and_fail_the_check() {
+    let with = |fields, test| {
+        let other = run(fields) + &call("a", json!({"test": test}));
+        Folder::with(&[run(json!({"commit": "c1"})), asserted("a")])
+            .file("calls/calls-2.jsonl", other)
+    };
+    let later = "20260103t000000z-two-suite";
+    for (folder, sign) in [
+        (with(json!({"commit": "c2"}), "u"), "the commits differ: c1, c2"),
+        (with(json!({"run_id": later}), "t"), "the test t appears"),
+    ] {
+        folder.says("check calls", 1, sign);
+        assert!(folder.audit("report calls").stdout.starts_with("warning: The input mixes runs"));
+    }
+    // A partition, a retry, another package and another runtime are all one run.
+    with(json!({"run_id": later}), "u").says("check calls", 0, "ok");
+    with(json!({"run_id": "20260103t000000z-one-suite"}), "t").says("check calls", 0, "ok");
+    with(json!({"run_id": later, "package": "other"}), "t").says("check calls", 0, "ok");
+    with(json!({"run_id": later, "tier": "paid"}), "t").says("check calls", 0, "ok");
+}
+
+#[test]
+fn diff_fails_where_an_actions_state_fell() {
+    let old = [
+        run(json!({})),
+        asserted("same"),
+        asserted("weaker"),
+        asserted("gone"),
+        call("", json!({"action": "better"})),
+    ];
+    let folder = Folder::with(&[
+        run(json!({})),
+        asserted("same"),
+        asserted("better"),
+        asserted("new"),
+        call("", json!({"action": "weaker"})),
+    ])
+    .file("old/calls-1.jsonl", old.concat().replace("\"schema\":2", "\"schema\":1"));
+    let ran = folder.audit("diff old calls");
+    let expected = "error: gone fell from asserted to absent in oss/free flat default classic\n\
+                    error: weaker fell from asserted to unobserved in oss/free flat default classic\n";
+    assert_eq!((ran.code, ran.stderr.as_str()), (1, expected));
+    assert!(!folder.audit("diff old calls --count-unobserved").stderr.contains("weaker"));
+    folder.says("diff calls calls", 0, "none of the 4 action cells fell");
+    folder.says("diff calls old", 2, "schema 1 is too old");
+}
