@@ -17,7 +17,8 @@
 //! "#)?;
 //!
 //! let ledger = Ledger::read(&[&dir], Reading::default())?;
-//! let report = audit(&ledger, &Options::default());
+//! let options = Options::default();
+//! let report = audit(&ledger, &options);
 //! let tools = report.cells.iter().filter(|cell| cell.kind == Kind::Tool);
 //! let states: Vec<_> = tools.map(|cell| (cell.name, cell.state)).collect();
 //! assert_eq!(states, [("add", State::Asserted), ("remove", State::Untested)]);

@@ -39,7 +39,7 @@ impl Reader {
         self,
         dir: impl AsRef<Path>,
     ) -> Result<Vec<R>, Error> {
-        Ok(self.by_shard(dir)?.into_iter().flat_map(|shard| shard.records).collect())
+        Ok(self.by_shard(dir.as_ref())?.into_iter().flat_map(|shard| shard.records).collect())
     }
 
     /// Each shard's records, in the order of their paths.
@@ -47,7 +47,7 @@ impl Reader {
         self,
         dir: impl AsRef<Path>,
     ) -> Result<Vec<Shard<R>>, Error> {
-        shards::<R>(dir)?.into_iter().map(|path| self.shard(path)).collect()
+        shards::<R>(dir.as_ref())?.into_iter().map(|path| self.shard(path)).collect()
     }
 
     fn shard<R: Record + DeserializeOwned>(self, path: PathBuf) -> Result<Shard<R>, Error> {

@@ -129,6 +129,9 @@ impl Stream {
     /// A part does not know how many lines come before it, so they are counted only for an error.
     fn number_of(&self, offset: u64) -> io::Result<u64> {
         let (from, mut number) = self.numbered.get();
+        if offset == from {
+            return Ok(number);
+        }
         let mut file = fs_err::File::open(self.file.get_ref().path())?;
         file.seek(SeekFrom::Start(from))?;
         let mut before = BufReader::with_capacity(BUFFER, file.take(offset - from));
@@ -161,11 +164,20 @@ fn parse<'line, R: Record + Deserialize<'line>>(
             error.valid_up_to() + 1
         )),
     })?;
-    let record: R =
-        serde_json::from_str(text).map_err(|error| match error.is_eof() && is_last {
-            true => Fault::Torn,
-            false => Fault::Bad(error.to_string().replace(" at line 1 column ", " at column ")),
-        })?;
+    let record: R = serde_json::from_str(text).map_err(|error| {
+        // serde_json calls a number invalid if it is cut short in a field that it skips.
+        let is_cut_number = error.is_syntax()
+            && error.column() == text.len()
+            && error.to_string().starts_with("invalid number");
+        if is_last && (error.is_eof() || is_cut_number) {
+            return Fault::Torn;
+        }
+        let (cause, column) = (error.to_string(), error.column());
+        Fault::Bad(format!(
+            "{} (column {column})",
+            cause.trim_end_matches(&format!(" at line 1 column {column}"))
+        ))
+    })?;
     record.validate().map_err(Fault::Bad)?;
     Ok(record)
 }

@@ -8,6 +8,7 @@ mod blame;
 mod blame_safety;
 mod cargo_test;
 mod check_deps;
+mod helper_loc;
 mod nextest;
 mod runners;
 mod settings;

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use super::printable;
-use super::sections::{Labels, Section, sections, warnings};
+use super::sections::{GAPS, Labels, Section, sections, warnings};
 use crate::{Cell, Report};
 
 const MOST_TESTS: usize = 8;
@@ -22,7 +22,10 @@ pub(super) fn write(report: &Report<'_>, out: &mut impl Write) -> io::Result<()>
     let mut sections = sections(report);
     sections.next().into_iter().try_for_each(|section| totals(report, &section, out))?;
     matrix(report, out)?;
-    sections.try_for_each(|section| plain(&section, out))?;
+    // The matrix shows the gaps.
+    sections
+        .filter(|section| section.title != GAPS)
+        .try_for_each(|section| plain(&section, out))?;
     writeln!(out, "</main>\n<script>\n{}</script>\n</html>", include_str!("page.js"))
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{Context, Coverage, Report, SessionSummary};
 
+pub(super) const GAPS: &str = "Not covered";
 const MOST_CONTEXTS: usize = 3;
 
 pub(super) struct Section {
@@ -148,7 +149,7 @@ fn gaps(report: &Report<'_>) -> Section {
         };
         vec![kind.to_string(), name.to_owned(), state.to_string(), place]
     });
-    Section::new("Not covered", &["kind", "name", "state", "where"], rows)
+    Section::new(GAPS, &["kind", "name", "state", "where"], rows)
 }
 
 fn runs(report: &Report<'_>) -> Section {

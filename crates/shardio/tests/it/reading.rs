@@ -62,7 +62,7 @@ fn a_file_as_editors_save_it_reads_like_the_clean_one() {
 fn a_bad_line_is_named_with_its_file_line_and_cause() {
     let deep = format!("{{\"text\":\"\",\"unknown\":{}{}}}", "[".repeat(200), "]".repeat(200));
     for (bad, cause) in [
-        (&b"{\"text\":\"cut"[..], "EOF while parsing a string at column 12"),
+        (&b"{\"text\":\"cut"[..], "EOF while parsing a string (column 12)"),
         (b"{\"text\":1}", "invalid type"),
         (b"{\"text\":\"\"} and more", "trailing characters"),
         (b"{\"text\":\"invalid\"}", "that text is not allowed"),

@@ -65,7 +65,7 @@ pub(super) fn printed_pairs(command: &mut Command) -> Result<Vec<Pair>> {
     Ok(crate::shell::read(command)?.lines().filter_map(pair).collect())
 }
 
-fn median(values: &mut [f64]) -> f64 {
+pub(super) fn median(values: &mut [f64]) -> f64 {
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
 }

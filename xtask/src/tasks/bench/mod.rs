@@ -2,6 +2,7 @@
 
 mod deps;
 mod guards;
+mod helper;
 mod measure;
 mod record;
 
@@ -13,6 +14,7 @@ pub(crate) enum Part {
     Guards,
     Record,
     Deps,
+    Helper,
 }
 
 pub(crate) fn run(parts: &[Part], large: bool) -> Result<()> {
@@ -23,6 +25,7 @@ pub(crate) fn run(parts: &[Part], large: bool) -> Result<()> {
         match part {
             Part::Guards => guards::run(large)?,
             Part::Record => record::run(large)?,
+            Part::Helper => helper::run()?,
             Part::Deps => deps::run(large)?,
         }
     }

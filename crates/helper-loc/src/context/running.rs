@@ -1,0 +1,198 @@
+//! A test from its start to its verdict, on any executor or none.
+
+use std::any::Any;
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::Thread;
+
+use super::{Outcome, T, TestResult, Verdict};
+use crate::hook;
+use crate::locate::{Stack, place_of};
+
+/// What `fatal` and `skip` unwind with: the id of the test to end.
+pub(super) struct Stop(pub(super) u64);
+
+pub(super) enum Cleanup {
+    Sync(Box<dyn FnOnce() + Send>),
+    Async(Pin<Box<dyn Future<Output = ()> + Send>>),
+}
+
+/// Runs the body of a test. Return the result from the `#[test]`, or from a benchmark's `main`.
+#[track_caller]
+pub fn run<R: TestResult>(body: impl FnOnce(&T) -> R) -> Outcome {
+    let test = T::top_level();
+    wait_for(test.perform(Location::caller(), async |t| body(t)));
+    Outcome(test)
+}
+
+/// Runs the body of an async test, on whichever executor awaits it.
+///
+/// ```
+/// # /*
+/// #[tokio::test]
+/// # */
+/// # #[tokio::main]
+/// async fn main() -> helper_loc::Outcome {
+///     helper_loc::run_async(async |t| {
+///         tokio::task::yield_now().await;
+///         t.log("still here");
+///     })
+///     .await
+/// }
+/// ```
+#[track_caller]
+pub fn run_async<R: TestResult>(body: impl AsyncFnOnce(&T) -> R) -> impl Future<Output = Outcome> {
+    let (test, origin) = (T::top_level(), Location::caller());
+    async move {
+        test.perform(origin, body).await;
+        Outcome(test)
+    }
+}
+
+impl T {
+    /// Runs a subtest, and tells whether it did not fail. Its failure fails this test, which goes on.
+    #[track_caller]
+    pub fn run<R: TestResult>(&self, name: impl Display, body: impl FnOnce(&T) -> R) -> bool {
+        wait_for(self.run_async(name, async |t| body(t)))
+    }
+
+    /// Like [`run`](Self::run), for an async body.
+    #[track_caller]
+    pub fn run_async<R: TestResult>(
+        &self,
+        name: impl Display,
+        body: impl AsyncFnOnce(&T) -> R,
+    ) -> impl Future<Output = bool> {
+        let (subtest, origin) =
+            (Self::new(format!("{}/{name}", self.name()), Some(self.clone())), Location::caller());
+        async move {
+            subtest.perform(origin, body).await;
+            !subtest.failed()
+        }
+    }
+
+    /// libtest names each test's thread after it.
+    fn top_level() -> Self {
+        Self::new(std::thread::current().name().unwrap_or("test").to_owned(), None)
+    }
+
+    async fn perform<R: TestResult>(
+        &self,
+        origin: &'static Location<'static>,
+        body: impl AsyncFnOnce(&T) -> R,
+    ) {
+        let mut ending = Ending { test: self, origin, is_finished: false, outer_stop: None };
+        match catching(async { body(self).await }, None).await {
+            Ok(result) => result
+                .failure()
+                .into_iter()
+                .for_each(|failure| self.fail_at(place_of(origin), failure)),
+            Err(payload) => ending.absorb(payload),
+        }
+        while let Some((stack, cleanup)) = self.next_cleanup() {
+            let cleanup = async {
+                match cleanup {
+                    Cleanup::Sync(cleanup) => cleanup(),
+                    Cleanup::Async(cleanup) => cleanup.await,
+                }
+            };
+            catching(cleanup, Some(&stack)).await.unwrap_or_else(|payload| ending.absorb(payload));
+        }
+        ending.is_finished = true;
+        if let Some(stop) = ending.outer_stop.take() {
+            // The subtest was cut short by the end of a test above it.
+            ending.is_finished = false;
+            drop(ending);
+            resume_unwind(stop);
+        }
+    }
+
+    fn next_cleanup(&self) -> Option<(Stack, Cleanup)> {
+        self.state().cleanups.pop()
+    }
+}
+
+/// Gives the verdict when dropped, so that a cancelled test has one too.
+struct Ending<'t> {
+    test: &'t T,
+    origin: &'static Location<'static>,
+    is_finished: bool,
+    outer_stop: Option<Box<dyn Any + Send>>,
+}
+
+impl Ending<'_> {
+    fn absorb(&mut self, payload: Box<dyn Any + Send>) {
+        let mut above = std::iter::successors(self.test.parent(), |test| test.parent());
+        match payload.downcast_ref() {
+            Some(&Stop(id)) if id == self.test.0.id => {}
+            Some(&Stop(id)) if above.any(|test| test.0.id == id) => self.outer_stop = Some(payload),
+            Some(Stop(_)) => {
+                self.test.fail_at(self.origin, "it was ended through the `T` of another test")
+            }
+            // The panic hook has printed it, with its place.
+            None => self.test.record(format!(
+                "{}: {}the test panicked: {}",
+                self.origin,
+                self.test.prefix(),
+                hook::message(&*payload)
+            )),
+        }
+    }
+}
+
+impl Drop for Ending<'_> {
+    fn drop(&mut self) {
+        while let Some((stack, cleanup)) = self.test.next_cleanup() {
+            if let Cleanup::Sync(cleanup) = cleanup {
+                stack
+                    .pretend_to_call(|| catch_unwind(AssertUnwindSafe(cleanup)))
+                    .unwrap_or_else(|payload| self.absorb(payload));
+            }
+        }
+        let mut state = self.test.state();
+        let verdict = match &state.skip_reason {
+            _ if state.has_failed || !self.is_finished => Verdict::Failed,
+            Some(reason) => Verdict::Skipped(reason.clone()),
+            None => Verdict::Passed,
+        };
+        state.verdict = Some(verdict.clone());
+        let observers = std::mem::take(&mut state.observers);
+        drop(state);
+        observers.into_iter().for_each(|observer| observer(&verdict));
+    }
+}
+
+/// Catches a panic in `future`. With a `caller`, its failures are traced through that stack.
+async fn catching<F: Future>(future: F, caller: Option<&Stack>) -> std::thread::Result<F::Output> {
+    let mut future = pin!(future);
+    std::future::poll_fn(|context| {
+        let mut poll = || catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(context)));
+        let polled = match caller {
+            Some(stack) => stack.pretend_to_call(poll),
+            None => poll(),
+        };
+        polled.map_or_else(|payload| Poll::Ready(Err(payload)), |poll| poll.map(Ok))
+    })
+    .await
+}
+
+/// Only an async clean-up can make a sync test wait here.
+fn wait_for<F: Future>(future: F) -> F::Output {
+    struct Unpark(Thread);
+    impl Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+    let waker = Waker::from(Arc::new(Unpark(std::thread::current())));
+    let mut future = pin!(future);
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => std::thread::park(),
+        }
+    }
+}
