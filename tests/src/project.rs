@@ -34,13 +34,18 @@ pub fn cargo() -> Command {
 pub fn binary(name: &str) -> PathBuf {
     static BUILT: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
     let build = || {
-        let args = ["build", "--locked", "--workspace", "--message-format=json", "--bin", name];
-        let ran = cargo().current_dir(workspace()).args(args).run_to_end().exits(0);
+        let mut build = cargo();
+        build.current_dir(workspace()).args([
+            "build",
+            "--locked",
+            "--workspace",
+            "--message-format=json",
+        ]);
+        // An example brings in the dev-dependencies' features, so nothing is built a second way.
+        let ran = build.args(["--bin", name, "--example", "write_speed"]).run_to_end().exits(0);
         let messages = ran.stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-        messages
-            .filter_map(|message| Some(message["executable"].as_str()?.into()))
-            .next_back()
-            .unwrap()
+        let mut named = messages.filter(|message| message["target"]["name"] == name);
+        named.find_map(|message| Some(message["executable"].as_str()?.into())).unwrap()
     };
     BUILT.lock().unwrap().entry(name.to_owned()).or_insert_with(build).clone()
 }

@@ -254,7 +254,7 @@ fn a_stale_lock_file_is_an_error_and_stays_as_it_is() {
 }
 
 #[test]
-#[ignore = "downloads the dependencies of every target"]
+#[ignore = "needs `cargo fetch`, for the dependencies of every target"]
 fn this_workspace_passes_until_a_forbidden_edge_is_added() {
     for (member, other) in [("e2e-audit", "treeguard"), ("shardio", "testenv")] {
         let project = Project::empty();

@@ -9,6 +9,7 @@ mod blame_safety;
 mod cargo_test;
 mod check_deps;
 mod helper_loc;
+mod mcp_audit;
 mod nextest;
 mod runners;
 mod settings;

@@ -6,15 +6,16 @@ use std::process::{Command, Stdio};
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use crate::shell::{built, cargo, empty_work_folder, root, write};
+use crate::shell::{built, cargo, empty_work_folder, read, root, write};
 
 pub(crate) fn run() -> Result<()> {
     let folder = empty_work_folder("demo")?;
-    leaky_project(&folder)
+    leaky_project(&folder)?;
+    recorded_suite(&folder.join("calls"))
 }
 
 fn leaky_project(folder: &Path) -> Result<()> {
-    let tool = built(cargo(root(), "build --locked --workspace --bin cargo-tidytest"))?;
+    let tool = built(cargo(root(), "build --locked --package cargo-tidytest"))?;
     let project = folder.join("leaky");
     for entry in walkdir::WalkDir::new(root().join("tests/projects/leaky")) {
         let entry = entry?;
@@ -40,5 +41,37 @@ fn leaky_project(folder: &Path) -> Result<()> {
     ]);
     let report: Value = serde_json::from_slice(&fs_err::read(report)?)?;
     ensure!(report["findings"] == expected, "expected these findings: {expected:#}");
+    Ok(())
+}
+
+fn recorded_suite(calls: &Path) -> Result<()> {
+    eprintln!("\nThe demo MCP server's suite passes too. This is what it really called:\n");
+    eprintln!("$ TIDYTEST_E2E_CALLS_DIR={} cargo test --test mcp", calls.display());
+    read(
+        cargo(root(), "test --locked --workspace --test mcp").env("TIDYTEST_E2E_CALLS_DIR", calls),
+    )?;
+    let tool = built(cargo(root(), "build --locked --package e2e-audit"))?;
+    let audit = || {
+        let mut audit = Command::new(&tool);
+        audit
+            .arg("report")
+            .arg(calls)
+            .arg("--catalog")
+            .arg(root().join("tests/demo-server/catalog.json"));
+        audit
+    };
+    eprintln!("\n$ e2e-audit report {} --catalog tests/demo-server/catalog.json", calls.display());
+    ensure!(audit().status()?.success(), "the audit failed");
+
+    let report: Value = serde_json::from_str(&read(audit().args(["--format", "json"]))?)?;
+    let cells = report["cells"].as_array().into_iter().flatten();
+    let gaps = cells.filter(|cell| cell["kind"] == "tool" && cell["state"] == "untested");
+    ensure!(
+        gaps.map(|cell| &cell["name"]).eq([&json!("note_export")]),
+        "only note_export should be untested"
+    );
+    let page = calls.with_file_name("coverage.html");
+    write(&page, read(audit().args(["--format", "html"]))?)?;
+    eprintln!("\nThe same as a page: {}", page.display());
     Ok(())
 }

@@ -62,6 +62,11 @@ impl T {
         self.state().skip_reason.is_some()
     }
 
+    /// How it ended, once it has.
+    pub fn verdict(&self) -> Option<Verdict> {
+        self.state().verdict.clone()
+    }
+
     /// Prints `message` with its location, as `println!` would.
     #[track_caller]
     pub fn log(&self, message: impl Display) {

@@ -2,6 +2,7 @@
 
 mod deps;
 mod guards;
+mod harness;
 mod helper;
 mod measure;
 mod record;
@@ -15,6 +16,7 @@ pub(crate) enum Part {
     Record,
     Deps,
     Helper,
+    Harness,
 }
 
 pub(crate) fn run(parts: &[Part], large: bool) -> Result<()> {
@@ -26,6 +28,7 @@ pub(crate) fn run(parts: &[Part], large: bool) -> Result<()> {
             Part::Guards => guards::run(large)?,
             Part::Record => record::run(large)?,
             Part::Helper => helper::run()?,
+            Part::Harness => harness::run()?,
             Part::Deps => deps::run(large)?,
         }
     }

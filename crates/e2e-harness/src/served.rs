@@ -1,0 +1,89 @@
+use rmcp::model::ErrorCode;
+use rmcp::{Peer, RoleClient, ServiceError};
+
+/// What a server offers, from every page of its lists.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Served {
+    /// The names of its tools.
+    pub tools: Vec<String>,
+    /// The URIs of its resources.
+    pub resources: Vec<String>,
+    /// Its URI templates.
+    pub resource_templates: Vec<String>,
+    /// The names of its prompts.
+    pub prompts: Vec<String>,
+    /// Each `<prompt> <argument>` and `<template> <variable>`, if it declares completions.
+    pub completions: Vec<String>,
+    /// Its resources and templates, if it declares subscribing.
+    pub subscribable: Vec<String>,
+}
+
+impl Served {
+    pub(crate) async fn list(peer: &Peer<RoleClient>) -> Result<Self, ServiceError> {
+        let declared = peer.peer_info().map(|info| info.capabilities.clone()).unwrap_or_default();
+        let mut served = Self::default();
+        if declared.tools.is_some() {
+            served.tools =
+                peer.list_all_tools().await?.into_iter().map(|tool| tool.name.into()).collect();
+        }
+        if declared.prompts.is_some() {
+            for prompt in peer.list_all_prompts().await? {
+                let arguments = prompt.arguments.iter().flatten();
+                served
+                    .completions
+                    .extend(arguments.map(|argument| format!("{} {}", prompt.name, argument.name)));
+                served.prompts.push(prompt.name);
+            }
+        }
+        if let Some(resources) = declared.resources {
+            served.resources = or_none(peer.list_all_resources().await)?
+                .into_iter()
+                .map(|resource| resource.uri)
+                .collect();
+            for template in or_none(peer.list_all_resource_templates().await)? {
+                let template = template.uri_template;
+                served
+                    .completions
+                    .extend(variables(&template).map(|variable| format!("{template} {variable}")));
+                served.resource_templates.push(template);
+            }
+            if resources.subscribe == Some(true) {
+                served.subscribable = [&served.resources[..], &served.resource_templates].concat();
+            }
+        }
+        if declared.completions.is_none() {
+            served.completions.clear();
+        }
+        Ok(served)
+    }
+}
+
+/// One capability covers resources and templates, and a server may have only one of the lists.
+fn or_none<V>(list: Result<Vec<V>, ServiceError>) -> Result<Vec<V>, ServiceError> {
+    match list {
+        Err(ServiceError::McpError(error)) if error.code == ErrorCode::METHOD_NOT_FOUND => {
+            Ok(Vec::new())
+        }
+        list => list,
+    }
+}
+
+fn variables(template: &str) -> impl Iterator<Item = &str> {
+    let expressions = template.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+    let specs = expressions.flat_map(|expression| {
+        expression.trim_start_matches(['+', '#', '.', '/', ';', '?', '&']).split(',')
+    });
+    specs.filter_map(|spec| spec.split([':', '*']).next())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_templates_variables_lose_their_operators() {
+        assert_eq!(
+            Vec::from_iter(super::variables("x://{id}/{+path}{/dirs*}{?q,page:3}")),
+            ["id", "path", "dirs", "q", "page"]
+        );
+    }
+}

@@ -1,0 +1,218 @@
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use e2ecalls::Credential;
+use helper_loc::T;
+use rmcp::ErrorData;
+use rmcp::model::{CallToolResult, ProtocolVersion};
+use rmcp::service::ClientLifecycleMode;
+
+use crate::telemetry::Naming;
+use crate::{Checked, Session};
+
+type Recognise =
+    dyn Fn(Result<&CallToolResult, &ErrorData>) -> Option<e2ecalls::Outcome> + Send + Sync;
+
+/// One configuration of a server. Every setting has a default that suits an ordinary one.
+#[derive(Clone)]
+#[must_use = "a server does nothing until `start`"]
+pub struct Server {
+    pub(crate) address: Address,
+    pub(crate) launch: Launch,
+    pub(crate) bearer_token: Option<String>,
+    /// The fields that describe it.
+    pub(crate) line: e2ecalls::Session,
+    pub(crate) naming: Naming,
+    pub(crate) receiver_port: u16,
+    pub(crate) recognise: Option<Arc<Recognise>>,
+    pub(crate) lifecycle: ClientLifecycleMode,
+    pub(crate) timeout: Duration,
+    pub(crate) span_wait: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Address {
+    Program(OsString),
+    Url(String),
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Launch {
+    pub(crate) args: Vec<OsString>,
+    pub(crate) vars: Vec<(OsString, OsString)>,
+    pub(crate) dir: Option<PathBuf>,
+}
+
+impl Server {
+    /// A server that each test starts, and talks to over its standard streams.
+    pub fn stdio(program: impl AsRef<OsStr>) -> Self {
+        Self::new(Address::Program(program.as_ref().into()), "stdio")
+    }
+
+    /// A server that is already running, over streamable HTTP. For its spans, set a
+    /// [`receiver_port`](Self::receiver_port).
+    pub fn http(url: impl Into<String>) -> Self {
+        Self::new(Address::Url(url.into()), "http")
+    }
+
+    fn new(address: Address, transport: &str) -> Self {
+        let [surface, mode, capabilities, transport] =
+            ["individual", "default", "full", transport].map(String::from);
+        Self {
+            address,
+            launch: Launch::default(),
+            bearer_token: None,
+            line: e2ecalls::Session {
+                surface,
+                mode,
+                capabilities,
+                transport,
+                ..Default::default()
+            },
+            naming: Naming::default(),
+            receiver_port: 0,
+            recognise: None,
+            lifecycle: ClientLifecycleMode::Auto {
+                preferred_versions: vec![ProtocolVersion::LATEST],
+                legacy_version: None,
+            },
+            timeout: Duration::from_secs(30),
+            span_wait: Duration::from_millis(500),
+        }
+    }
+
+    /// Adds arguments for the program.
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.launch.args.extend(args.into_iter().map(|arg| arg.as_ref().into()));
+        self
+    }
+
+    /// Sets a variable for the program. It outranks those that lead its spans here.
+    pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.launch.vars.push((name.as_ref().into(), value.as_ref().into()));
+        self
+    }
+
+    /// Sets the program's folder.
+    pub fn current_dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.launch.dir = Some(dir.into());
+        self
+    }
+
+    /// Sends this token with each HTTP request. It is never recorded.
+    pub fn bearer_token(mut self, token: impl Into<String>) -> Self {
+        self.bearer_token = Some(token.into());
+        self
+    }
+
+    /// Names how this configuration groups its tools. The default is `individual`.
+    pub fn surface(mut self, surface: &str) -> Self {
+        self.line.surface = surface.into();
+        self
+    }
+
+    /// Names its mode, such as `read-only`. The default is `default`.
+    pub fn mode(mut self, mode: &str) -> Self {
+        self.line.mode = mode.into();
+        self
+    }
+
+    /// Names its set of capabilities. The default is `full`.
+    pub fn capabilities(mut self, capabilities: &str) -> Self {
+        self.line.capabilities = capabilities.into();
+        self
+    }
+
+    /// Names its kind of token.
+    pub fn credential(mut self, credential: Credential) -> Self {
+        self.line.credential = credential;
+        self
+    }
+
+    /// Names the span attribute that holds the action that ran. Without it, the action is the tool.
+    pub fn action_attribute(mut self, name: &str) -> Self {
+        self.naming.action = Some(name.into());
+        self
+    }
+
+    /// Names the span attribute that holds the reason for a refusal.
+    pub fn refusal_attribute(mut self, name: &str) -> Self {
+        self.naming.refusal = Some(name.into());
+        self
+    }
+
+    /// Receives spans on this port of 127.0.0.1, and not on a free one. Only one process can have
+    /// it, so under nextest run one test at a time.
+    pub fn receiver_port(mut self, port: u16) -> Self {
+        self.receiver_port = port;
+        self
+    }
+
+    /// Tells this server's refusals and previews from its other answers to a tool call.
+    ///
+    /// ```
+    /// use e2e_harness::Server;
+    /// use e2e_harness::e2ecalls::Outcome;
+    ///
+    /// let server = Server::stdio("my-server").recognise(|answer| {
+    ///     let text = &answer.ok()?.content.first()?.as_text()?.text;
+    ///     text.starts_with("Would ").then_some(Outcome::Preview)
+    /// });
+    /// ```
+    pub fn recognise(
+        mut self,
+        recognise: impl Fn(Result<&CallToolResult, &ErrorData>) -> Option<e2ecalls::Outcome>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        self.recognise = Some(Arc::new(recognise));
+        self
+    }
+
+    /// Sets the handshake. The default tries the newest protocol, and falls back to `initialize`.
+    pub fn lifecycle(mut self, lifecycle: ClientLifecycleMode) -> Self {
+        self.lifecycle = lifecycle;
+        self
+    }
+
+    /// How long the start, and each call, may take. The default is 30 s.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// How long a recorded test waits at its end for missing spans. The default is 500 ms; for a
+    /// server with no telemetry, zero saves that.
+    pub fn span_wait(mut self, wait: Duration) -> Self {
+        self.span_wait = wait;
+        self
+    }
+
+    /// Starts or connects to the server, and lists what it serves. It is closed when `t` ends.
+    pub fn start(self, t: &T) -> Checked<'static, Session> {
+        Checked::new(t, Session::open(self, t.clone()))
+    }
+}
+
+/// Leaves out the variables and the token, which may be secret.
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server")
+            .field("address", &self.address)
+            .field("mode", &self.line.mode)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Program(program) => write!(f, "`{}`", program.display()),
+            Self::Url(url) => write!(f, "a session with {url}"),
+        }
+    }
+}
