@@ -47,9 +47,8 @@ fn leaky_project(folder: &Path) -> Result<()> {
 fn recorded_suite(calls: &Path) -> Result<()> {
     eprintln!("\nThe demo MCP server's suite passes too. This is what it really called:\n");
     eprintln!("$ TIDYTEST_E2E_CALLS_DIR={} cargo test --test mcp", calls.display());
-    read(
-        cargo(root(), "test --locked --workspace --test mcp").env("TIDYTEST_E2E_CALLS_DIR", calls),
-    )?;
+    let mut suite = cargo(root(), "test --quiet --locked --workspace --test mcp");
+    ensure!(suite.env("TIDYTEST_E2E_CALLS_DIR", calls).status()?.success(), "the suite failed");
     let tool = built(cargo(root(), "build --locked --package e2e-audit"))?;
     let audit = || {
         let mut audit = Command::new(&tool);

@@ -64,7 +64,7 @@ impl Receiver {
             ("OTEL_TRACES_EXPORTER", "otlp"),
             ("OTEL_TRACES_SAMPLER", "parentbased_always_on"),
             // The default is 5 s, longer than a test lives.
-            ("OTEL_BSP_SCHEDULE_DELAY", "20"),
+            ("OTEL_BSP_SCHEDULE_DELAY", "5"),
         ];
         let endpoints = [
             ("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{}", self.address)),

@@ -1,6 +1,7 @@
 //! Each figure is a ratio to a peer that is measured in the same run.
 
 mod deps;
+mod footprint;
 mod guards;
 mod harness;
 mod helper;
@@ -17,6 +18,7 @@ pub(crate) enum Part {
     Deps,
     Helper,
     Harness,
+    Footprint,
 }
 
 pub(crate) fn run(parts: &[Part], large: bool) -> Result<()> {
@@ -29,6 +31,7 @@ pub(crate) fn run(parts: &[Part], large: bool) -> Result<()> {
             Part::Record => record::run(large)?,
             Part::Helper => helper::run()?,
             Part::Harness => harness::run()?,
+            Part::Footprint => footprint::run()?,
             Part::Deps => deps::run(large)?,
         }
     }
