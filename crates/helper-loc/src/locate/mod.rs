@@ -112,14 +112,15 @@ impl<'f> Walk<'f> {
                     .find(|helper| helper.frame.name == parent)
                     .map(|helper| !helper.is_optimised);
             }
-            // Of the closures with that name, the one that starts last before this one holds it.
             let namesakes = self.frames[index + 1..]
                 .iter()
                 .filter(|frame| frame.name == parent && frame.file == closure.file);
-            let starts = namesakes
-                .map(|frame| (frame.first_line(), frame))
-                .filter(|(line, _)| *line <= closure.line);
-            self.mark_of(starts.max_by_key(|(line, _)| *line)?.1).map(|(_, is_sure)| is_sure)
+            // Of the closures with that name, the one that starts last before this one holds it.
+            let start = |frame: &'f Frame| match self.mark_of(frame) {
+                Some((helper, is_sure)) => (helper.frame.line, Some(is_sure)),
+                None => (frame.first_line().unwrap_or(closure.line), None),
+            };
+            namesakes.map(start).filter(|(line, _)| *line <= closure.line).max()?.1
         })
     }
 }

@@ -150,15 +150,13 @@ impl Frame {
         std::iter::successors(parent(&self.name), |name| parent(name))
     }
 
-    /// The line on which the function starts, or failing that the one that it is at.
-    pub(super) fn first_line(&self) -> u32 {
-        let mut line = self.line;
+    /// The line on which the function starts, where the platform tells.
+    pub(super) fn first_line(&self) -> Option<u32> {
+        let mut line = None;
         // An address is taken for a return address, and stepped back by one.
-        if let Some(entry) = self.entry {
-            backtrace::resolve(std::ptr::without_provenance_mut(entry + 1), |symbol| {
-                line = symbol.lineno().unwrap_or(line)
-            });
-        }
+        backtrace::resolve(std::ptr::without_provenance_mut(self.entry? + 1), |symbol| {
+            line = symbol.lineno()
+        });
         line
     }
 
