@@ -4,7 +4,7 @@
 //! and nowhere else, so a search of the sources would count it as tested.
 
 use e2e_harness::e2ecalls::Outcome as Ending;
-use e2e_harness::{Expect, Outcome, Purpose, Server, Session, T, json, test};
+use e2e_harness::{Expect, Outcome, Server, Session, T, json, test};
 use helper_loc::helper;
 use testmain::{Env, Suite};
 
@@ -57,10 +57,7 @@ async fn the_alias_lists_the_notes() -> Outcome {
         mcp.tool(t, "note_add", json!({"text": "buy milk"})).await;
         let (session, test) = (mcp.clone(), t.clone());
         t.cleanup_async(async move {
-            session
-                .tool(&test, "note_remove", json!({"text": "buy milk"}))
-                .purpose(Purpose::Cleanup)
-                .await;
+            session.tool(&test, "note_remove", json!({"text": "buy milk"})).await;
         });
         let notes = mcp.tool(t, "run", json!({"action": "note.ls"})).action("note.ls").await;
         assert_eq!(notes.text(), "buy milk");

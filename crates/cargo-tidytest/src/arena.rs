@@ -6,10 +6,11 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use testmain::internal::{Scratch, run_command};
 use testmain::{Env, Status};
-use treeguard::internal::{Allowance, TempCheck, TreeCheck, handed_allowances, read_lines};
+use treeguard::internal::{TempCheck, TreeCheck, read_lines};
 use treeguard::{Change, Finding, Place, Report};
 
 use crate::cargo::Target;
+use crate::handed::Handed;
 use crate::home::HomeCheck;
 use crate::plan::{Launch, Plan, Quietly, Run, fingerprint};
 use crate::runner::{self, Orders, Tree};
@@ -21,15 +22,6 @@ pub(crate) struct Arena {
     temp: TempCheck,
     home: HomeCheck,
     exchange: Scratch,
-}
-
-/// What happened in an arena.
-pub(crate) struct Aftermath {
-    /// The findings in temp, home and processes. No allowance has been applied.
-    pub(crate) report: Report,
-    pub(crate) runs: Vec<Run>,
-    /// Those of the settings, and those of the guards inside the binaries.
-    pub(crate) allowances: Vec<Allowance>,
 }
 
 impl Arena {
@@ -51,10 +43,16 @@ impl Arena {
                 .map(|(name, value)| (name.display().to_string(), value.map(Into::into)))
                 .collect(),
             stand_ins: (&stand_ins).into(),
-            allowances: settings.allowances.clone(),
+            allowances: Some(settings.allowances.clone()),
             relocation,
         };
         Ok(Self { plan, temp, home: HomeCheck::begin(sandbox), exchange })
+    }
+
+    /// Ends even the processes that are allowed, of which each rerun would leave one more.
+    pub(crate) fn sparing_nothing(mut self) -> Self {
+        self.plan.allowances = None;
+        self
     }
 
     pub(crate) fn run(&self, launch: &Launch, quietly: Option<&Quietly<'_>>) -> Result<Status> {
@@ -117,21 +115,22 @@ impl Arena {
         Ok(read_lines(&runner::tree_file(self.exchange.path()))?.pop())
     }
 
-    /// Looks at what is left, and removes it.
-    pub(crate) fn finish(self) -> Result<Aftermath> {
+    /// Adds what is left here to the `report` on the tree at `root`, and removes the arena.
+    ///
+    /// Of the allowances, only those that the binaries handed over are applied.
+    pub(crate) fn finish(self, report: &mut Report, root: &Path) -> Result<Vec<Run>> {
         let runs: Vec<Run> = read_lines(&self.plan.runs_file())?;
+        report.merge(self.temp.findings());
+        Handed::of(&runs).sift(report, root, self.temp.folder());
         let leftovers = runs.iter().flat_map(|run| &run.leftovers).map(|(command, pid)| {
             let mut finding = Finding::new(Place::Process, Change::Added, command.path());
             finding.pid = *pid;
             finding
         });
-        let mut report = Report::of(leftovers);
-        report.warnings = runs.iter().flat_map(|run| run.warnings.clone()).collect();
+        report.merge(Report::of(leftovers));
+        report.warnings.extend(runs.iter().flat_map(|run| run.warnings.clone()));
         report.warnings.dedup();
-        report.merge(self.temp.finish());
         report.merge(self.home.finish());
-        let mut allowances = handed_allowances(&self.plan.handover_file())?;
-        allowances.extend(self.plan.allowances);
-        Ok(Aftermath { report, runs, allowances })
+        Ok(runs)
     }
 }

@@ -46,6 +46,10 @@ pub(crate) struct Options {
     #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
     pub(crate) without: Vec<PathBuf>,
 
+    /// Run in a copy of the tree where PATH is as git has it, or else empty, for a test that changed it
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::FilePath)]
+    pub(crate) with_original: Vec<PathBuf>,
+
     /// Print a completion script
     #[arg(long, value_name = "SHELL", exclusive = true)]
     completions: Option<clap_complete::Shell>,

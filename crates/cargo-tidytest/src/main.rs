@@ -10,6 +10,7 @@ mod arena;
 mod blame;
 mod cargo;
 mod cli;
+mod handed;
 mod home;
 mod output;
 mod plan;
@@ -26,6 +27,8 @@ fn main() {
     let outcome = if args.next_if_eq(runner::SUBCOMMAND).is_some() {
         catch_interrupts();
         runner::main(args)
+    } else if let Some(outcome) = cargo::rustdoc::stand_in(&mut args) {
+        outcome.map_err(Into::into)
     } else {
         // Cargo passes the subcommand's name first.
         args.next_if_eq("tidytest");

@@ -56,6 +56,8 @@ pub(crate) fn json(file: &Path, report: &Report, tests_passed: bool) -> Result<(
         tests: finding.culprits.iter().map(|culprit| culprit.name.as_str()).collect(),
     });
     let report = JsonReport { version: 1, tests_passed, findings: findings.collect() };
-    fs_err::write(file, serde_json::to_string_pretty(&report)? + "\n")
+    let text = serde_json::to_string_pretty(&report)? + "\n";
+    fs_err::create_dir_all(file.with_file_name(""))
+        .and_then(|()| fs_err::write(file, text))
         .context("cannot write the JSON report")
 }

@@ -8,10 +8,11 @@ use std::process::Command;
 use std::time::{Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
-use testmain::internal::{run_command, supervision};
+use testmain::internal::{remove_all, run_command, supervision};
 use testmain::{Env, Status};
 use treeguard::internal::{
-    Allowance, Allowances, OsText, ProcessCheck, append_line, hand_over, handed_allowances,
+    Allowance, Allowances, CLOCK_LAG, OsText, ProcessCheck, append_line, hand_over,
+    handed_allowances,
 };
 
 use crate::stage::Relocation;
@@ -38,6 +39,14 @@ pub(crate) struct Run {
     /// The processes that it left, by command line and id.
     pub(crate) leftovers: Vec<(OsText, Option<u32>)>,
     pub(crate) warnings: Vec<String>,
+    /// What the guards inside it handed over.
+    pub(crate) allowances: Vec<Allowance>,
+}
+
+impl Run {
+    pub(crate) fn may_have_written_at(&self, timestamp: SystemTime) -> bool {
+        (self.started - CLOCK_LAG..=self.ended).contains(&timestamp)
+    }
 }
 
 /// Where a launch's streams and time limit differ from this process's.
@@ -54,7 +63,8 @@ pub(crate) struct Plan {
     /// The changes that lead into the arena, but for PATH.
     pub(crate) changes: BTreeMap<String, Option<OsText>>,
     pub(crate) stand_ins: OsText,
-    pub(crate) allowances: Vec<Allowance>,
+    /// What says which processes may stay. With none, as in a rerun, all are ended.
+    pub(crate) allowances: Option<Vec<Allowance>>,
     pub(crate) relocation: Option<Relocation>,
 }
 
@@ -93,8 +103,8 @@ impl Plan {
         self.exchange.path().join("runs")
     }
 
-    pub(crate) fn handover_file(&self) -> PathBuf {
-        self.exchange.path().join("allowances")
+    fn handover_file(&self) -> PathBuf {
+        self.exchange.path().join(format!("allowances-{}", std::process::id()))
     }
 
     /// Runs `launch` in the arena, ends what it leaves running, and records both.
@@ -112,11 +122,16 @@ impl Plan {
         let (allowances, handover) = (self.allowances.clone(), self.handover_file());
         let processes = ProcessCheck::begin(&mut env, move |command| {
             let handed = handed_allowances(&handover).unwrap_or_default();
-            Allowances::new(allowances.iter().chain(&handed)).spare(command)
+            allowances
+                .as_ref()
+                .is_some_and(|own| Allowances::new(own.iter().chain(&handed)).spare(command))
         });
         let started = SystemTime::now();
         let status = run_command(command, &env)?;
         let report = processes.finish();
+        let allowances = handed_allowances(&self.handover_file())?;
+        // A later runner may get the same process id.
+        remove_all(&self.handover_file())?;
         let run = Run {
             launch: launch.clone(),
             started,
@@ -128,6 +143,7 @@ impl Plan {
                 .map(|found| ((&found.path).into(), found.pid))
                 .collect(),
             warnings: report.warnings,
+            allowances,
         };
         append_line(&self.runs_file(), &run)?;
         Ok(status)
@@ -141,7 +157,10 @@ impl Plan {
         if let Some(relocation) = &self.relocation {
             env = relocation.apply(env)?;
         }
-        for (name, value) in &self.changes {
+        // What the project's own `[env]` table sets is part of its tests; the temp guard needs its folder.
+        let is_ours =
+            |name: &str| launch.var(name).is_none() || ["TMPDIR", "TMP", "TEMP"].contains(&name);
+        for (name, value) in self.changes.iter().filter(|(name, _)| is_ours(name)) {
             env = match value {
                 Some(value) => env.set(name, value.as_os_str()),
                 None => env.remove(name),

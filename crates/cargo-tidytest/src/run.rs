@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use testmain::internal::{canonical, interrupted};
 use testmain::{Env, Status};
 use treeguard::internal::{Allowance, Allowances, TreeCheck};
@@ -40,12 +40,15 @@ pub(crate) fn run(options: &Options, mode: Mode) -> Result<Status> {
         settings.allowances.push(Allowance::parse(glob, root)?);
     }
     if let Some(file) = &options.report_json {
-        let folder = std::path::absolute(file)?.with_file_name("");
-        ensure!(folder.is_dir(), "cannot write the JSON report: there is no folder {folder:?}");
+        // Its folder is made later, since that may be the target folder, which cargo must make itself.
+        let blocker = file.ancestors().skip(1).find(|folder| folder.is_file());
+        blocker.map_or(Ok(()), |blocker| {
+            Err(anyhow!("cannot write the JSON report: {blocker:?} is not a folder"))
+        })?;
         ensure!(!file.is_dir(), "cannot write the JSON report: {file:?} is a folder");
     }
 
-    let stage = stage_without(&options.without, &tree)?;
+    let stage = stage_for(options, &tree)?;
     let arena = Arena::new(&settings, stage.as_ref().map(Stage::relocation))?;
     let (status, check) = match &subject {
         Subject::Command(launch) => {
@@ -63,9 +66,7 @@ pub(crate) fn run(options: &Options, mode: Mode) -> Result<Status> {
 
     let mut report = check.finish(&Env::new(), status.passed());
     stage.iter().for_each(|stage| report.merge(stage.changes(status.passed())));
-    let aftermath = arena.finish()?;
-    report.merge(aftermath.report);
-    settings.allowances = aftermath.allowances;
+    let runs = arena.finish(&mut report, root)?;
     sift(&mut report, &subject, &settings, root);
 
     let write_json = |report: &Report| {
@@ -78,7 +79,7 @@ pub(crate) fn run(options: &Options, mode: Mode) -> Result<Status> {
         if options.report_json.as_ref().is_some_and(|file| file.is_file() || !file.exists()) {
             let _ = write_json(&report);
         }
-        name_culprits(&mut report, &subject, &settings, options, &check, &aftermath.runs);
+        name_culprits(&mut report, &subject, &settings, options, &check, &runs);
     }
     output::report(&report);
     write_json(&report)?;
@@ -121,8 +122,8 @@ fn tree_at(root: &Path, mut skip: Vec<PathBuf>) -> Tree {
     Tree { root: root.into(), skip: skip.iter().map(Into::into).collect() }
 }
 
-fn stage_without(paths: &[PathBuf], tree: &Tree) -> Result<Option<Stage>> {
-    if paths.is_empty() {
+fn stage_for(options: &Options, tree: &Tree) -> Result<Option<Stage>> {
+    if options.without.is_empty() && options.with_original.is_empty() {
         return Ok(None);
     }
     let inside = |path: &PathBuf| -> Result<PathBuf> {
@@ -131,11 +132,12 @@ fn stage_without(paths: &[PathBuf], tree: &Tree) -> Result<Option<Stage>> {
             Ok(inside) if inside.file_name().is_some() && !inside.starts_with("..") => {
                 Ok(inside.into())
             }
-            _ => bail!("`--without` needs a path inside {:?}, not {path:?}", tree.root.path()),
+            _ => bail!("{path:?} is not a path inside {:?}", tree.root.path()),
         }
     };
-    let paths = paths.iter().map(inside).collect::<Result<Vec<_>>>()?;
-    Ok(Some(Stage::new(tree.begin().before(), &paths, &[], || interrupted().is_none())?))
+    let all_inside = |paths: &[PathBuf]| paths.iter().map(inside).collect::<Result<Vec<_>>>();
+    let (without, damaged) = (all_inside(&options.without)?, all_inside(&options.with_original)?);
+    Ok(Some(Stage::new(tree.begin().before(), &without, &damaged, || interrupted().is_none())?))
 }
 
 fn nothing_ran(status: Status, options: &Options) -> Result<Status> {

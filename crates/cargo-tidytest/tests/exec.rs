@@ -55,10 +55,11 @@ fn the_json_report_has_every_finding_of_a_flood() {
     else {
         return;
     };
-    let ran = exec(&twin, &["--no-blame", "--report-json", "../report.json"]).run_to_end().exits(1);
+    let ran =
+        exec(&twin, &["--no-blame", "--report-json", "../new/report.json"]).run_to_end().exits(1);
     assert_eq!(ran.says("added     out/ (200 files)").stderr.lines().count(), 3);
     let report: serde_json::Value =
-        serde_json::from_slice(&fs::read(twin.outside("report.json")).unwrap()).unwrap();
+        serde_json::from_slice(&fs::read(twin.outside("new/report.json")).unwrap()).unwrap();
     assert_eq!((&report["version"], &report["tests_passed"]), (&1.into(), &true.into()));
     assert_eq!(report["findings"].as_array().unwrap().len(), 200);
     let first =
@@ -93,9 +94,9 @@ fn bad_input_is_named_and_nothing_runs() {
     let before = contents(twin.dir());
     let refuses = |command: &mut Command, cause| drop(command.run_to_end().exits(2).says(cause));
     refuses(&mut exec(&twin, &["--allow", "a{"]), r#"bad allow glob "a{""#);
-    refuses(&mut exec(&twin, &["--report-json", "missing/report.json"]), "there is no folder");
+    refuses(&mut exec(&twin, &["--report-json", "."]), "is a folder");
     refuses(&mut exec(&twin, &["--blame-budget", "soon"]), "invalid value 'soon'");
-    refuses(&mut exec(&twin, &["--without", "../x"]), "needs a path inside");
+    refuses(&mut exec(&twin, &["--without", "../x"]), "is not a path inside");
     refuses(
         exec(&twin, &[]).envs(["TMPDIR", "TMP"].map(|name| (name, twin.outside("gone")))),
         "cannot use the temp folder",

@@ -68,7 +68,7 @@ pub fn check(report: &Report<'_>, gate: &Gate) -> Vec<String> {
             (false, false) if report.has_share(*kind) => "no session serves it",
             _ => continue,
         };
-        failures.push(format!("the exemption for the {kind} {name} is no longer needed: {why}"));
+        failures.push(format!("the exemption for the {kind} {name:?} is no longer needed: {why}"));
     }
     failures.dedup();
     failures
@@ -107,7 +107,13 @@ fn low_coverage(report: &Report<'_>, gate: &Gate) -> Vec<String> {
         .filter(|total| total.percent().is_some())
         .map(|total| total.kind)
         .collect();
-    let missing = gate.kinds.iter().filter(|kind| !measured.contains(kind));
+    let has_catalog =
+        gate.kinds.is_empty() && gate.min_coverage > 0.0 && report.has_share(Kind::Action);
+    let missing = gate
+        .kinds
+        .iter()
+        .chain(has_catalog.then_some(&Kind::Action))
+        .filter(|kind| !measured.contains(kind));
     failures.extend(missing.map(|kind| {
         format!("no {kind} is known to be served, so its coverage cannot be measured")
     }));

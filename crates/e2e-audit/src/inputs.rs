@@ -15,7 +15,7 @@ pub struct Catalog(pub BTreeMap<String, Vec<String>>);
 
 /// Cells that need no coverage.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+
 pub struct Exemption {
     /// Their kind.
     pub kind: Kind,

@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
-use e2ecalls::{Call, Line, Run, TestStatus, Writer, run_id};
+use e2ecalls::{Call, Line, Run, Skip, TestStatus, Writer, run_id};
 use helper_loc::{T, Verdict};
 
 use crate::Suite;
@@ -56,22 +56,42 @@ impl Record {
     }
 
     /// Keeps `call` until the test ends. A test that is killed writes none.
-    pub(crate) fn hold(&'static self, t: &T, mut call: Call) {
+    pub(crate) fn hold(&'static self, t: &T, session: &e2ecalls::Session, call: Call) {
+        if !self.writer.is_on() {
+            return;
+        }
         let t = t.clone();
         let top = lineage(&t).last().unwrap_or(&t).clone();
-        call.test = top.name().to_owned();
-        top.on_end(move |_| {
+        let e2ecalls::Session { label, surface, mode, capabilities, credential, .. } =
+            session.clone();
+        let (test, requirement) = (top.name().to_owned(), self.suite.0.requirement.clone());
+        let call = Call {
+            test,
+            session: label,
+            surface,
+            mode,
+            capabilities,
+            credential,
+            requirement,
+            ..call
+        };
+        top.on_end(move |own| {
             // The outermost test that did not pass decides, so a skipped subtest earns no credit.
             let verdict = lineage(&t)
                 .map(T::verdict)
                 .filter(|verdict| *verdict != Some(Verdict::Passed))
                 .last();
-            call.test_status = match verdict {
+            let test_status = match verdict {
                 None => TestStatus::Passed,
-                Some(Some(Verdict::Skipped(_))) => TestStatus::Skipped,
+                Some(Some(Verdict::Skipped(reason))) => {
+                    if *own == Verdict::Passed {
+                        self.write(&t, &Line::Skip(Skip { test: t.name().to_owned(), reason }));
+                    }
+                    TestStatus::Skipped
+                }
                 Some(_) => TestStatus::Failed,
             };
-            self.write(&t, &Line::Call(call));
+            self.write(&t, &Line::Call(Call { test_status, ..call }));
         });
     }
 }

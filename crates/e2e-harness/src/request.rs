@@ -1,5 +1,6 @@
 //! One call: what is sent, how its answer is judged, and what is recorded.
 
+use std::panic::Location;
 use std::time::Instant;
 
 use e2ecalls::{Call, Outcome, Purpose};
@@ -13,11 +14,12 @@ use crate::reply::{INPUT_REQUIRED, TASK};
 use crate::telemetry::Trace;
 use crate::{Checked, Expect, Reply, Session};
 
-/// A call that is ready to be awaited. By default it is a test's, and must succeed.
+/// A call that is ready to be awaited. By default it must succeed.
 #[must_use = "a request does nothing until it is awaited"]
 pub struct Request<'s, R> {
     session: &'s Session,
     t: T,
+    origin: &'static Location<'static>,
     message: Result<Message, String>,
     /// What is known of its line before it is sent.
     line: Call,
@@ -35,6 +37,7 @@ enum Message {
 
 impl Session {
     /// Calls a tool. `arguments` is a JSON object.
+    #[track_caller]
     pub fn tool(&self, t: &T, name: &str, arguments: Value) -> Request<'_, CallToolResult> {
         let action = if self.server().naming.action.is_none() { name } else { "" };
         let line = Call {
@@ -58,6 +61,7 @@ impl Session {
     }
 
     /// Reads a resource.
+    #[track_caller]
     pub fn resource(&self, t: &T, uri: &str) -> Request<'_, ReadResourceResult> {
         let request = ReadResourceRequest::new(ReadResourceRequestParams::new(uri));
         self.request(t, line("resources/read", uri), Ok(request.into()), |result| match result {
@@ -67,6 +71,7 @@ impl Session {
     }
 
     /// Gets a prompt. `arguments` is a JSON object.
+    #[track_caller]
     pub fn prompt(&self, t: &T, name: &str, arguments: Value) -> Request<'_, GetPromptResult> {
         let line = Call { arguments: names(&arguments), ..line("prompts/get", name) };
         let params = object(arguments)
@@ -80,6 +85,7 @@ impl Session {
     }
 
     /// Asks for the values that complete `typed`, in an argument of a prompt or a URI template.
+    #[track_caller]
     pub fn complete(
         &self,
         t: &T,
@@ -108,6 +114,7 @@ impl Session {
     }
 
     /// Subscribes to a resource until the session ends. See [`next_update`](Self::next_update).
+    #[track_caller]
     pub fn subscribe(&self, t: &T, uri: &str) -> Request<'_, ()> {
         #[expect(deprecated, reason = "servers before protocol 2026-07-28 have no other way")]
         let legacy = SubscribeRequest::new(SubscribeRequestParams::new(uri));
@@ -124,6 +131,7 @@ impl Session {
         request
     }
 
+    #[track_caller]
     fn request<R>(
         &self,
         t: &T,
@@ -135,8 +143,12 @@ impl Session {
         Request {
             session: self,
             t: t.clone(),
+            origin: Location::caller(),
             message,
-            line,
+            line: Call {
+                purpose: if t.is_cleaning_up() { Purpose::Cleanup } else { Purpose::Test },
+                ..line
+            },
             expect: Expect::Ok,
             meta: RequestMetaObject::new(),
             extract,
@@ -145,7 +157,7 @@ impl Session {
 }
 
 fn line(method: &str, target: &str) -> Call {
-    Call { method: method.into(), target: target.into(), purpose: Purpose::Test, ..Call::default() }
+    Call { method: method.into(), target: target.into(), ..Call::default() }
 }
 
 fn object(arguments: Value) -> Result<JsonObject, String> {
@@ -169,7 +181,8 @@ impl<R> Request<'_, R> {
         self
     }
 
-    /// Says why the call is made, which decides the credit that it can earn.
+    /// Says why the call is made, which decides the credit that it can earn. The default is
+    /// `Test`, and in a clean-up `Cleanup`.
     pub fn purpose(mut self, purpose: Purpose) -> Self {
         self.line.purpose = purpose;
         self
@@ -188,7 +201,7 @@ impl<R> Request<'_, R> {
     }
 
     async fn send(self) -> Result<Reply<R>, String> {
-        let Self { session, t, message, mut line, expect, mut meta, extract } = self;
+        let Self { session, t, message, mut line, expect, mut meta, extract, .. } = self;
         let message = message?;
         if let Message::Request(_) = message {
             let trace = Trace::new();
@@ -302,6 +315,6 @@ impl<'s, R: Send + 's> IntoFuture for Request<'s, R> {
     type IntoFuture = Checked<'s, Reply<R>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Checked::new(&self.t.clone(), self.send())
+        Checked::new(&self.t.clone(), self.origin, self.send())
     }
 }

@@ -193,8 +193,9 @@ impl Server {
     }
 
     /// Starts or connects to the server, and lists what it serves. It is closed when `t` ends.
+    #[track_caller]
     pub fn start(self, t: &T) -> Checked<'static, Session> {
-        Checked::new(t, Session::open(self, t.clone()))
+        Checked::new(t, std::panic::Location::caller(), Session::open(self, t.clone()))
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use e2ecalls::{Call, Line};
+use e2ecalls::{Call, Line, Purpose};
 use helper_loc::T;
 use rmcp::model::{ResourceUpdatedNotificationParam, ServerNotification, SubscriptionFilter};
 use rmcp::service::{ClientServiceExt, NotificationContext, RunningService};
@@ -69,8 +69,9 @@ impl Session {
     }
 
     /// Waits for the URI of the next subscribed resource that changes.
+    #[track_caller]
     pub fn next_update(&self, t: &T) -> Checked<'_, String> {
-        Checked::new(t, async {
+        Checked::new(t, std::panic::Location::caller(), async {
             let limit = self.0.server.timeout;
             let update = timeout(limit, async { self.0.updated.lock().await.recv().await }).await;
             update.ok().flatten().ok_or_else(|| format!("no resource was updated within {limit:?}"))
@@ -94,6 +95,14 @@ impl Session {
         {
             Ok(connected) => connected,
             Err(cause) => {
+                // Without these lines, an earlier run's pass in the same folder would hide this failure.
+                let (method, outcome) = ("initialize".into(), e2ecalls::Outcome::TransportError);
+                record.hold(
+                    &t,
+                    &server.line,
+                    Call { method, outcome, purpose: Purpose::Raw, ..Call::default() },
+                );
+                record.write(&t, &Line::Session(e2ecalls::Session { idle: true, ..server.line }));
                 return Err(format!(
                     "cannot start {}: {cause}{}",
                     server.address,
@@ -157,24 +166,7 @@ impl Session {
     }
 
     pub(crate) fn record(&self, t: &T, call: Call) {
-        let Inner { record, server, .. } = &*self.0;
-        if record.writer.is_on() {
-            let e2ecalls::Session { label, surface, mode, capabilities, credential, .. } =
-                server.line.clone();
-            let requirement = record.suite.0.requirement.clone();
-            record.hold(
-                t,
-                Call {
-                    session: label,
-                    surface,
-                    mode,
-                    capabilities,
-                    credential,
-                    requirement,
-                    ..call
-                },
-            );
-        }
+        self.0.record.hold(t, &self.0.server.line, call);
     }
 
     async fn close(self, mut service: RunningService<RoleClient, Updates>) {

@@ -64,7 +64,7 @@ fn clean_ups_run_last_in_first_out_after_a_panic_and_before_the_verdict() {
         events.on_cleanup(t, "first added");
         t.cleanup(|| panic!("in a clean-up"));
         let (inner, test) = (events.clone(), t.clone());
-        t.cleanup_async(async move { inner.on_cleanup(&test, "added late") });
+        t.cleanup(move || inner.on_cleanup(&test, "added late"));
         events.on_cleanup(t, "last added");
         panic!("in the body");
     });
@@ -126,9 +126,11 @@ async fn an_async_test_can_be_spawned_and_awaits_its_clean_ups() {
     let events = Events::default();
     let inner = events.clone();
     let test = run_async(async move |t| {
-        t.cleanup_async(async move {
-            tokio::time::sleep(Duration::from_millis(1)).await;
-            inner.add("cleaned");
+        t.run("sync", |t| {
+            t.cleanup_async(async move {
+                tokio::time::sleep(Duration::from_millis(1)).await;
+                inner.add("cleaned");
+            })
         });
         t.run_async("sub", async |t| {
             tokio::task::yield_now().await;
@@ -150,4 +152,12 @@ async fn a_cancelled_test_cleans_up_and_did_not_pass() {
     });
     assert!(tokio::time::timeout(Duration::from_millis(1), test).await.is_err());
     assert_eq!(events.all(), ["cleaned", "Failed"]);
+}
+
+#[test]
+fn a_sync_test_refuses_an_async_clean_up() {
+    assert!(
+        messages(run(|t| t.cleanup_async(std::future::pending())))[0]
+            .contains("needs a test that `run_async` runs")
+    );
 }

@@ -173,8 +173,9 @@ fn parse<'line, R: Record + Deserialize<'line>>(
             return Fault::Torn;
         }
         let (cause, column) = (error.to_string(), error.column());
+        let kind = if error.is_data() { "" } else { "not JSON: " };
         Fault::Bad(format!(
-            "{} (column {column})",
+            "{kind}{} (column {column})",
             cause.trim_end_matches(&format!(" at line 1 column {column}"))
         ))
     })?;

@@ -47,6 +47,7 @@ thread_local! {
 /// `body`. Therefore:
 ///
 /// - What comes before the call runs twice, and what `body` changes in memory is not seen after it.
+/// - What comes after it runs once, so make the first part's resources ones that clean up on drop.
 /// - A folder with a random name gets another name the second time. For the length of `body` that
 ///   name is a link to the home, so both reach the same files; to compare them, canonicalize. On
 ///   Windows links need developer mode, so prefer a fixed folder under `CARGO_TARGET_TMPDIR`.
@@ -190,7 +191,10 @@ impl Drop for Alias {
             let _ = remove_all(&self.link);
         }
         if let Some(aside) = &self.set_aside {
-            let _ = std::fs::rename(aside, &self.link);
+            // The test's own clean-up comes after the call, and is skipped here. Without a time of
+            // birth, though, the folder may be an old one that was only written to.
+            let is_ours = aside.symlink_metadata().is_ok_and(|metadata| metadata.created().is_ok());
+            let _ = if is_ours { remove_all(aside) } else { std::fs::rename(aside, &self.link) };
         }
     }
 }

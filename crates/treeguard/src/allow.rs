@@ -106,7 +106,8 @@ impl Allowances {
             .any(|rule| names.iter().flatten().any(|name| rule.command.is_match(name)))
     }
 
-    fn cover(&self, finding: &Finding, root: &Path) -> bool {
+    /// Whether `finding` is allowed.
+    pub fn cover(&self, finding: &Finding, root: &Path) -> bool {
         let matches = |rule: &Rule, path: &Path| {
             path.ancestors().any(|path| !path.as_os_str().is_empty() && rule.path.is_match(path))
         };

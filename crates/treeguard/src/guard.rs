@@ -105,7 +105,7 @@ impl<S: Suite> Guard<S> {
 
         let mut report = Report::default();
         processes.into_iter().for_each(|check| report.merge(check.finish()));
-        temp.into_iter().for_each(|check| report.merge(check.finish()));
+        temp.into_iter().for_each(|check| report.merge(check.findings()));
         alone.into_iter().for_each(|check| report.merge(check.finish(&env, status.passed())));
         if !report.is_clean() {
             Allowances::new(&allowances).sift(&mut report, &root);

@@ -65,7 +65,7 @@ pub use testmain;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::allow::{Allowance, Allowances};
-    pub use crate::checks::{ProcessCheck, TempCheck, TreeCheck, last_touched};
+    pub use crate::checks::{CLOCK_LAG, ProcessCheck, TempCheck, TreeCheck, last_touched};
     pub use crate::handover::{hand_over, handed_allowances};
     pub use crate::render::{path_text, printable};
     pub use crate::report::Culprit;

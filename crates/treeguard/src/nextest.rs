@@ -7,19 +7,17 @@
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use testmain::Env;
 use testmain::internal::{SharedScratch, args, runner_pid};
 
 use crate::allow::{Allowance, Allowances};
-use crate::checks::{TreeCheck, last_touched};
+use crate::checks::{CLOCK_LAG, TreeCheck, last_touched};
 use crate::stored::{OsText, append_line, read_lines};
 use crate::{Change, Finding, Place, Report};
 
-/// How far a file's timestamp may lag behind the clock.
-const CLOCK_LAG: Duration = Duration::from_millis(20);
 const MOST_SUSPECTS: usize = 12;
 
 /// The test that nextest started this process for.

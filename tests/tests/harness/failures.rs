@@ -90,3 +90,14 @@ fn what_a_launcher_started_is_ended_too() {
     });
     tidytest_tests::wait_until(|| !tidytest_tests::signals::is_running(pid));
 }
+
+#[test]
+fn a_call_inside_a_combinator_fails_at_its_own_line() {
+    let line = line!() + 3;
+    let missed = failures(async |t| {
+        let mcp = mock().start(t).await;
+        let call = mcp.tool(t, "fail", json!({}));
+        let _ = tokio::time::timeout(Duration::from_secs(60), call).await;
+    });
+    assert_only(&missed, &[&format!("failures.rs:{line}:")]);
+}

@@ -52,10 +52,13 @@ fn send(seen: &Value, start: &str, headers: &str, body: &[u8]) -> u16 {
 
 fn export(seen: &Value, spans: &[(u8, Value)]) -> Vec<u8> {
     let trace = seen["meta"]["traceparent"].as_str().unwrap().split('-').nth(1).unwrap();
+    let call = seen["meta"]["traceparent"].as_str().unwrap().split('-').nth(2).unwrap();
     let span = |(id, (kind, attributes)): (usize, &(u8, Value))| {
         let attribute = |(key, value)| json!({"key": key, "value": {"stringValue": value}});
         let attributes: Vec<_> = attributes.as_object().unwrap().iter().map(attribute).collect();
-        json!({"traceId": trace, "spanId": format!("{:016x}", id + 1), "name": "x", "kind": kind, "attributes": attributes})
+        // The last span is the outermost.
+        let parent = if id + 1 == spans.len() { call } else { "00000000000000ff" };
+        json!({"traceId": trace, "parentSpanId": parent, "spanId": format!("{:016x}", id + 1), "name": "x", "kind": kind, "attributes": attributes})
     };
     json!({"resourceSpans": [{"scopeSpans": [{"spans": spans.iter().enumerate().map(span).collect::<Vec<_>>()}]}]}).to_string().into()
 }
@@ -104,6 +107,9 @@ fn a_dispatch_line_has_the_named_attributes_and_the_traces_routes() {
                 ),
                 (CLIENT, json!({"http.request.method": "GET", "url.template": "/p/{id}"})),
                 (INTERNAL, json!({"gen_ai.tool.name": "other", "my.action": "a.nested"})),
+                (INTERNAL, json!({"gen_ai.tool.name": "echo"})),
+                (INTERNAL, json!({"my.action": "a.nested"})),
+                (SERVER, json!({"gen_ai.tool.name": "a.nested"})),
                 (
                     SERVER,
                     json!({"gen_ai.tool.name": "echo", "my.action": "p.get", "my.refusal": "quota", "error.type": "429"}),
@@ -139,7 +145,12 @@ fn a_dispatch_line_has_the_named_attributes_and_the_traces_routes() {
             ..Dispatch::default()
         }
     );
-    assert!(session.dispatch_observed && !format!("{:?}", lines(&twin)).contains("a.nested"));
+    assert!(
+        session.dispatch_observed
+            && lines(&twin)
+                .iter()
+                .all(|line| !matches!(line, Line::Dispatch(other) if other.action != "p.get"))
+    );
 }
 
 #[test]
@@ -209,4 +220,22 @@ fn it_listens_on_loopback_only() {
         return;
     };
     recording(&twin).run_to_end().exits(0);
+}
+
+#[test]
+fn a_span_under_an_http_layers_own_still_counts() {
+    let Some(twin) = twin(|| {
+        passes(async |t| {
+            let seen = echo(t, &mock().start(t).await).await;
+            let spans = [
+                (INTERNAL, json!({"gen_ai.tool.name": "echo"})),
+                (SERVER, json!({"http.route": "/mcp"})),
+            ];
+            assert_eq!(send(&seen, "POST /v1/traces", JSON, &export(&seen, &spans)), 200);
+        });
+    }) else {
+        return;
+    };
+    recording(&twin).run_to_end().exits(0);
+    assert_eq!(state(&twin, "action", "echo"), "asserted");
 }

@@ -72,7 +72,7 @@ fn only_a_test_that_ran_to_a_pass_earns_credit() {
         assert_eq!(sessions.count(), if way == "is killed" { 1 } else { 2 }, "{way}");
         assert_eq!(
             report(&twin)["skips"].as_array().unwrap().len(),
-            usize::from(way == "skips"),
+            usize::from(way.ends_with("skips")),
             "{way}"
         );
         fs::remove_dir_all(twin.outside("calls")).unwrap();
@@ -180,4 +180,31 @@ fn a_relative_folder_fails_the_test_and_names_the_variable() {
         .run_to_end()
         .exits(101)
         .prints("TIDYTEST_E2E_CALLS_DIR must be an absolute path");
+}
+
+#[test]
+fn a_call_in_a_clean_up_earns_no_more_than_that() {
+    let Some(twin) = twin(|| {
+        passes(async |t| {
+            let (mcp, test) = (mock().start(t).await, t.clone());
+            t.cleanup_async(async move { drop(echo(&test, &mcp).await) });
+        });
+    }) else {
+        return;
+    };
+    recording(&twin).run_to_end().exits(0);
+    assert_eq!(state(&twin, "tool", "echo"), "cleanup");
+}
+
+#[test]
+fn an_earlier_pass_does_not_hide_a_server_that_no_longer_starts() {
+    let Some(twin) = twin(|| {
+        drop(failures(async |t| drop(echo(t, &mock().args(env::var("MODE")).start(t).await).await)))
+    }) else {
+        return;
+    };
+    recording(&twin).run_to_end().exits(0);
+    recording(&twin).env("MODE", "crash").run_to_end().exits(0);
+    assert_eq!(report(&twin)["mixed_runs"].as_array().unwrap().len(), 1);
+    assert_eq!(lines(&twin).iter().filter(|line| matches!(line, Line::Session(_))).count(), 2);
 }

@@ -79,8 +79,9 @@ fn a_test_that_deletes_a_file_is_named() {
     let project =
         Project::new(&suite(r#"#[test] fn removes() { fs::remove_file("data/seed").unwrap() }"#))
             .file("data/seed", "");
-    project.tidytest("--lib").run_to_end().exits(1).says("restore a deleted file");
+    let ran = project.tidytest("--lib").run_to_end().exits(1);
     assert_eq!(project.findings(), ["tree deleted data/seed by removes"]);
+    assert!(paste_reruns(&project, &ran)[0].contains("deleted   data/seed"));
     assert!(!project.dir().join("data/seed").exists());
 }
 
@@ -93,8 +94,9 @@ fn a_test_that_rewrites_only_what_differs_is_named_through_git() {
         .args(["-c", "git init -q && git add seed"])
         .run_to_end()
         .exits(0);
-    project.tidytest("--lib").run_to_end().exits(1);
+    let ran = project.tidytest("--lib").run_to_end().exits(1);
     assert_eq!(project.findings(), ["tree modified seed by updates"]);
+    assert!(paste_reruns(&project, &ran)[0].contains("modified  seed"));
     assert_eq!(project.read("seed"), "new");
 }
 
@@ -196,4 +198,46 @@ fn a_rerun_that_hangs_ends_with_the_budget() {
         .exits(1)
         .says("ran out, which left stray unnamed");
     assert_eq!(tidytest_tests::names(project.temp()), [""; 0]);
+}
+
+#[test]
+fn a_failed_neighbour_does_not_make_a_test_that_fails_in_the_copy_guilty() {
+    let project = Project::new(&suite(
+        r#"#[test] fn a_clean() { fs::write("work", "").unwrap(); fs::read("../beside").unwrap(); fs::remove_file("work").unwrap() }
+        #[test] fn b_fails() { fs::write("work", "").unwrap(); panic!() }"#,
+    ))
+    .file("../beside", "");
+    project
+        .tidytest("--lib -- --test-threads=1")
+        .run_to_end()
+        .exits(101)
+        .says("prove nothing: a_clean, b_fails");
+    assert_eq!(project.findings(), ["tree added work"]);
+}
+
+#[test]
+fn a_name_with_a_clock_or_a_threads_id_is_matched() {
+    let project = Project::new(&suite(
+        r#"#[test] fn dated() { fs::write(format!("backup_{}.bak", UNIX_EPOCH.elapsed().unwrap().as_secs()), "").unwrap() }
+        #[test] fn slow() { sleep(Duration::from_millis(1100)) }
+        #[test] fn threaded() { fs::write(format!("t-{:?}", std::thread::current().id()), "").unwrap() }"#,
+    ));
+    project.tidytest("--lib").run_to_end().exits(1).says("by dated\n").says("by threaded\n");
+}
+
+#[test]
+fn a_leak_that_needs_a_siblings_feature_is_named_and_can_be_rerun() {
+    let source = "//! ```\n//! a::log();\n//! ```\npub fn log() { if cfg!(feature = \"log\") { std::fs::write(\"log\", \"\").unwrap() } }\n#[test] fn unit() { log() }";
+    let project = Project::empty()
+        .file("Cargo.toml", "[workspace]\nresolver = '3'\nmembers = ['a', 'b']")
+        .file("a/Cargo.toml", &(Project::manifest("a") + "[features]\nlog = []"))
+        .file("a/src/lib.rs", source)
+        .file(
+            "b/Cargo.toml",
+            &(Project::manifest("b") + "[dependencies]\na = { path = '../a', features = ['log'] }"),
+        )
+        .file("b/src/lib.rs", "//! ```\n//! assert!(true);\n//! ```");
+    let ran = project.tidytest("--workspace").run_to_end().exits(1);
+    assert_eq!(project.findings(), ["tree added a/log by a/src/lib.rs - (line 1), unit"]);
+    assert_eq!(paste_reruns(&project, &ran).len(), 2);
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use tidytest_tests::signals::{Job, SIGINT, SIGKILL};
+use tidytest_tests::signals::{Job, SIGINT, SIGKILL, is_running, send};
 use tidytest_tests::{Project, Run, contents, names, wait_until, write};
 
 use crate::suite;
@@ -90,4 +90,44 @@ fn a_file_that_something_else_keeps_writing_is_pinned_on_no_test() {
     });
     ran.exits(1).says("notes.txt also changes while no test runs").omits("compiled in");
     assert_eq!(project.findings(), ["tree modified notes.txt"]);
+}
+
+#[test]
+fn a_tests_own_cargo_and_git_do_not_reach_the_real_target_folder_or_repository() {
+    let test = r#"#[test] fn rebuilds() {
+        fs::write("seed", id().to_string()).unwrap();
+        assert!(Command::new(env!("CARGO")).arg("build").status().unwrap().success());
+        assert!(Command::new("git").args(["commit", "--allow-empty", "-m", "by the test"]).status().unwrap().success());
+    }"#;
+    let main = r#"fn main() { print!("{}{}", env!("CARGO_MANIFEST_DIR"), &include_str!("../seed")[..0]) }"#;
+    let project = Project::new(&suite(test)).file("src/main.rs", main).file("seed", "");
+    let shell = |script| {
+        project
+            .enter(std::process::Command::new("sh"))
+            .args(["-c", script])
+            .run_to_end()
+            .exits(0)
+            .stdout
+    };
+    shell("git init -q");
+    project.tidytest("--lib").run_to_end().exits(1);
+    assert_eq!(project.findings(), ["tree modified seed by rebuilds"]);
+    assert!(
+        shell("cargo run -q").starts_with(project.dir().canonicalize().unwrap().to_str().unwrap())
+    );
+    assert_eq!(shell("git rev-list --count HEAD"), "1\n");
+}
+
+#[test]
+fn reruns_leave_no_more_of_an_allowed_process() {
+    let test = r#"#[test] fn leaks() {
+        let server = Command::new("sleep").arg("300").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        fs::write(format!("{}/pids/{}", env::var("OUTSIDE").unwrap(), server.id()), "").unwrap();
+        fs::write("stray", "").unwrap();
+    }"#;
+    let project = Project::new(&suite(test));
+    fs::create_dir(project.outside("pids")).unwrap();
+    project.tidytest("--lib --allow process:sleep").run_to_end().exits(1).says("by leaks");
+    let pids = names(project.outside("pids")).into_iter().map(|pid| pid.parse().unwrap());
+    assert_eq!(pids.filter(|&pid| is_running(pid) && send(pid as i32, SIGKILL)).count(), 1);
 }

@@ -43,7 +43,7 @@ fn the_tree_is_the_workspace_root_from_any_folder() {
         .file("b/Cargo.toml", &Project::manifest("b"))
         .file("b/src/lib.rs", "");
     let ran = project.tidytest("").current_dir(project.dir().join("a/src")).run_to_end().exits(1);
-    ran.says("`cargo tidytest -p a --lib -- --exact climbs`");
+    ran.says("`cargo tidytest --lib -- --exact climbs`");
     assert_eq!(project.findings(), ["tree added b/stray by climbs"]);
 }
 
@@ -174,4 +174,33 @@ fn the_macros_survive_link_time_optimisation() {
     let project = Project::using(&["treeguard"], &format!("{PRELUDE}{tests}"))
         .with_toml("[profile.release]\nlto = true");
     project.cargo("test --lib --release").run_to_end().exits(1).says("added     stray");
+}
+
+#[test]
+fn a_binarys_allowance_covers_no_other_binarys_leak() {
+    let writes = |name| {
+        format!(
+            "#[test] fn {name}() {{ sleep(Duration::from_millis(100)); fs::write(\"{name}.log\", \"\").unwrap() }}"
+        )
+    };
+    let allowing = format!(
+        "{PRELUDE}#[cfg(test)] treeguard::main!(allow = [\"*.log\"]);{}",
+        writes("allowed")
+    );
+    let project = Project::using(&["treeguard"], &allowing)
+        .file("tests/other.rs", &format!("{PRELUDE}{}", writes("other")));
+    project.tidytest("--tests").run_to_end().exits(1);
+    assert_eq!(project.findings(), ["tree added other.log by other"]);
+}
+
+#[test]
+fn a_variable_that_the_project_sets_for_its_tests_is_kept() {
+    let test =
+        r#"#[test] fn t() { assert!(env::var("XDG_CONFIG_HOME").unwrap().ends_with("fixtures")) }"#;
+    let config = "[env]\nXDG_CONFIG_HOME = { value = 'fixtures', relative = true, force = true }";
+    Project::new(&format!("{PRELUDE}{test}"))
+        .file(".cargo/config.toml", config)
+        .tidytest("--lib")
+        .run_to_end()
+        .exits(0);
 }

@@ -238,6 +238,7 @@ fn a_policy_that_checks_nothing_exits_2_and_says_why() {
     ] {
         check(&fixture(policy, &[])).exits(2).says(cause);
     }
+    check(&fixture("shipped.app = {}", &[])).exits(0).says("names nothing to keep out");
     check(&Project::new("")).exits(2).says("there is no such table");
     check(&Project::empty()).exits(2).says("does not exist");
 }

@@ -108,3 +108,14 @@ fn the_tool_works_over_binaries_that_use_the_macros() {
     project.tidytest("nextest run -j8").env("LEAK", "1").run_to_end().exits(1).says("40 passed");
     assert_eq!(project.findings(), ["tree added file-17 by t17"]);
 }
+
+#[test]
+#[ignore = "needs nextest"]
+fn an_ignored_test_in_a_bench_can_be_rerun() {
+    let project = Project::new("").file(
+        "benches/b.rs",
+        r#"#[test] #[ignore] fn leaks() { std::fs::write("stray", "").unwrap() }"#,
+    );
+    let ran = project.tidytest("nextest run --benches --run-ignored all").run_to_end().exits(1);
+    assert!(paste_reruns(&project, &ran)[0].contains("modified  stray"));
+}

@@ -1,8 +1,7 @@
 //! Signals, crashes, debuggers, and what is left of scratch folders after each.
 
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::Duration;
+
 use std::{env, fs};
 
 use tidytest_tests::signals::*;
@@ -36,6 +35,9 @@ fn an_interrupt_is_cleaned_up_after_and_raised_again() {
 #[test]
 #[cfg(target_os = "linux")]
 fn an_interrupt_reaches_the_tests_once() {
+    use std::sync::atomic::{AtomicU32, Ordering};
+    use std::time::Duration;
+
     static COUNT: AtomicU32 = AtomicU32::new(0);
     extern "C" fn count(_: i32) {
         COUNT.fetch_add(1, Ordering::SeqCst);

@@ -85,3 +85,18 @@ fn a_folder_with_a_random_name_is_the_home() {
     with_home(&dir, || fs::write(env::home_dir().unwrap().join("made"), "").unwrap());
     assert!(dir.path().join("made").exists());
 }
+
+#[test]
+#[cfg(unix)]
+fn a_folder_that_the_test_removes_by_hand_is_not_left_behind() {
+    let Some(twin) = twin(|| {
+        let dir = env::temp_dir().join(format!("home-{}", std::process::id()));
+        fs::create_dir(&dir).unwrap();
+        with_home(&dir, || {});
+        fs::remove_dir_all(dir).unwrap();
+    }) else {
+        return;
+    };
+    twin.run().exits(0);
+    assert_eq!(tidytest_tests::names(twin.temp()), [""; 0]);
+}

@@ -99,6 +99,7 @@ fn snapshots_may_change_only_on_request() {
     for (variable, value, file, code) in [
         ("INSTA_UPDATE", "always", "a.snap", 0),
         ("INSTA_UPDATE", "no", "a.snap", 1),
+        ("INSTA_UPDATE", "new", "a.snap", 1),
         ("INSTA_UPDATE", "always", "a.log", 1),
         ("UPDATE_EXPECT", "1", "expected.txt", 0),
         ("SNAPSHOTS", "overwrite", "out.svg", 0),

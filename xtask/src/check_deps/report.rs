@@ -11,6 +11,7 @@ pub struct Report {
     pub violations: Vec<Violation>,
     /// The shipped packages that were checked.
     pub shipped: Vec<String>,
+    pub(crate) forbids_nothing: bool,
 }
 
 /// One broken rule. `{}` prints it, with its chain and the remedy.
@@ -46,7 +47,12 @@ pub enum Offence {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.violations.is_empty() {
+        if self.forbids_nothing {
+            return writeln!(
+                f,
+                "warning: every binary has a role, but the policy names nothing to keep out of them"
+            );
+        } else if self.violations.is_empty() {
             return writeln!(f, "ok: nothing test-only reaches {}", self.shipped.join(", "));
         }
         self.violations.iter().try_for_each(|violation| writeln!(f, "{violation}"))

@@ -49,7 +49,10 @@ pub(crate) fn check(workspace: &Workspace, policy: &Policy) -> Result<Report, Er
         }
     }
     violations.extend(dev_dependencies(workspace, policy));
-    Ok(Report { violations, shipped: policy.shipped.keys().cloned().collect() })
+    let forbids_nothing = [&policy.test_only, &policy.test_only_features, &policy.record]
+        .iter()
+        .all(|names| names.is_empty());
+    Ok(Report { violations, forbids_nothing, shipped: policy.shipped.keys().cloned().collect() })
 }
 
 /// What the package at `root` must not reach and does, each with its node.

@@ -18,6 +18,7 @@ type Key<T> = (Place, bool, T);
 type Verdict = Option<Vec<Rc<Suspect>>>;
 
 /// A test that reproduced a finding alone.
+#[derive(Default)]
 pub(super) struct Suspect {
     pub(super) unit: usize,
     pub(super) name: String,
@@ -25,6 +26,10 @@ pub(super) struct Suspect {
     pub(super) args: Vec<String>,
     /// The strays that must be missing for it to leak again.
     pub(super) without: BTreeSet<PathBuf>,
+    /// The files that must be as they were.
+    pub(super) originals: BTreeSet<PathBuf>,
+    /// Whether it passed alone.
+    pub(super) passed: bool,
 }
 
 pub(super) struct Evidence {
@@ -32,6 +37,8 @@ pub(super) struct Evidence {
     by_path: HashMap<Key<PathBuf>, Vec<usize>>,
     by_skeleton: HashMap<Key<String>, Vec<usize>>,
     notes: Vec<String>,
+    /// The tests that prove nothing, since they fail alone.
+    doubts: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -54,7 +61,13 @@ impl Evidence {
         }
         let entries =
             findings.iter().map(|finding| Entry { name: name(finding), ..Entry::default() });
-        Self { entries: entries.collect(), by_path, by_skeleton, notes: Vec::new() }
+        Self {
+            entries: entries.collect(),
+            by_path,
+            by_skeleton,
+            notes: Vec::new(),
+            doubts: BTreeSet::new(),
+        }
     }
 
     /// The findings that `seen` repeats, name for name.
@@ -70,23 +83,33 @@ impl Evidence {
         self.unexplained(keys.iter().filter_map(|key| self.by_skeleton.get(key)))
     }
 
-    /// The findings that fit what varies between two reruns of one test.
+    /// The findings that two reruns of one test left under other names.
     pub(super) fn alike(&self, first: &[Finding], second: &[Finding]) -> Hits {
-        let (first, second) = (self.varying(first, second), self.varying(second, first));
+        let (first, second) = (self.strange_names(first), self.strange_names(second));
         let mut hits = Hits::new();
         for (key, names) in &first {
             let (Some(others), Some(candidates)) = (second.get(key), self.by_skeleton.get(key))
             else {
                 continue;
             };
-            // Both are sorted, so a name meets its own kind.
-            let pairs = || names.iter().zip(others);
-            let fits = |&&index: &&usize| {
-                pairs().any(|(a, b)| shape::fits(&self.entries[index].name, a, b))
+            let matching = |fits: &dyn Fn(&str) -> bool| {
+                Vec::from_iter(candidates.iter().filter(|&&index| fits(&self.entries[index].name)))
             };
-            hits.extend(candidates.iter().filter(fits));
+            // Both are sorted, so a name meets its own kind.
+            for (a, b) in names.iter().zip(others) {
+                let close = matching(&|name| shape::fits(name, a, b));
+                hits.extend(if close.is_empty() {
+                    matching(&|name| shape::differs_only_in_numbers(name, a, b))
+                } else {
+                    close
+                });
+            }
         }
         hits
+    }
+
+    pub(super) fn doubt(&mut self, test: &str) {
+        self.doubts.insert(test.to_owned());
     }
 
     pub(super) fn is_open(&self, index: usize) -> bool {
@@ -119,13 +142,28 @@ impl Evidence {
     }
 
     /// Each finding's verdict, and the notes.
-    pub(super) fn close(self) -> (Vec<Verdict>, Vec<String>) {
-        let verdict = |Entry { exact, alike, is_explained, .. }| {
-            let mut culprits: Vec<Rc<Suspect>> = if exact.is_empty() { alike } else { exact };
+    pub(super) fn close(mut self) -> (Vec<Verdict>, Vec<String>) {
+        let mut verdicts = Vec::new();
+        for Entry { exact, alike, is_explained, .. } in self.entries {
+            let mut culprits = if exact.is_empty() { alike } else { exact };
+            // Which tests failed at first is not known, so one that fails alone needs to be the only one.
+            if culprits.len() > 1 {
+                self.doubts.extend(
+                    culprits
+                        .extract_if(.., |suspect| !suspect.passed)
+                        .map(|suspect| suspect.name.clone()),
+                );
+            }
             culprits.sort_by(|a, b| a.name.cmp(&b.name));
-            (!is_explained).then_some(culprits)
-        };
-        (self.entries.into_iter().map(verdict).collect(), self.notes)
+            verdicts.push((!is_explained).then_some(culprits));
+        }
+        if !self.doubts.is_empty() && verdicts.iter().flatten().any(Vec::is_empty) {
+            let tests = super::list(self.doubts.into_iter());
+            self.notes.push(format!(
+                "these fail when rerun alone in a copy of the tree, so they prove nothing: {tests}"
+            ));
+        }
+        (verdicts, self.notes)
     }
 
     fn unexplained<'i>(&self, indices: impl Iterator<Item = &'i Vec<usize>>) -> Hits {
@@ -136,13 +174,11 @@ impl Evidence {
         seen.iter().filter(|finding| !self.by_path.contains_key(&path_key(finding)))
     }
 
-    /// The names in `seen` that `other` lacks.
-    fn varying(&self, seen: &[Finding], other: &[Finding]) -> HashMap<Key<String>, Vec<String>> {
-        let steady: BTreeSet<_> = other.iter().map(path_key).collect();
+    fn strange_names(&self, seen: &[Finding]) -> HashMap<Key<String>, Vec<String>> {
         let mut names = HashMap::<_, Vec<_>>::new();
-        for finding in self.strangers(seen).filter(|finding| !steady.contains(&path_key(finding))) {
-            names.entry(skeleton_key(finding)).or_default().push(name(finding));
-        }
+        self.strangers(seen).for_each(|finding| {
+            names.entry(skeleton_key(finding)).or_default().push(name(finding))
+        });
         names
     }
 }

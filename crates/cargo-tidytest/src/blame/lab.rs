@@ -126,7 +126,8 @@ impl<'r> Lab<'r> {
         let stdout = self.stdout_file();
         let quietly =
             Quietly { stdout: &stdout, deadline: hangs_at.min(self.started + self.case.budget) };
-        let arena = Arena::new(self.case.settings, Some(self.stage.relocation()))?;
+        let arena =
+            Arena::new(self.case.settings, Some(self.stage.relocation()))?.sparing_nothing();
         let status = match job {
             Job::Direct(launch) => arena.run(&launch, Some(&quietly))?,
             Job::Cargo(command, cargo) => {
@@ -142,7 +143,7 @@ impl<'r> Lab<'r> {
         if Instant::now() >= hangs_at {
             return Ok(Trial::default());
         }
-        report.merge(arena.finish()?.report);
+        arena.finish(&mut report, self.stage.root())?;
         let (copy, real) = (self.stage.root().display().to_string(), self.case.before.root());
         for finding in report.findings.iter_mut().filter(|finding| finding.place == Place::Process)
         {

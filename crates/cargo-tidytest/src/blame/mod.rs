@@ -15,7 +15,7 @@ mod unit;
 use std::time::Duration;
 
 use treeguard::internal::{Listing, path_text};
-use treeguard::{Change, Finding, Place, Report};
+use treeguard::{Place, Report};
 
 use crate::output;
 use crate::plan::Run;
@@ -65,7 +65,7 @@ pub(crate) fn blame(report: &mut Report, case: &Case<'_>) {
     }
     report.notes.extend(notes);
     if !unnamed.is_empty() {
-        let list = list(&unnamed);
+        let list = list(unnamed.iter().map(|finding| path_text(&finding.path)));
         report.notes.push(match outcome {
             Ok(()) if unnamed.iter().any(|finding| finding.place == Place::Tree) => format!(
                 "no test reproduced {list} alone: it may take two tests, happen only sometimes, or be your own edit"
@@ -76,19 +76,10 @@ pub(crate) fn blame(report: &mut Report, case: &Case<'_>) {
             Err(Stop::Failed(error)) => format!("the reruns failed, which left {list} unnamed: {error:#}"),
         });
     }
-    let needs_restoring = |found: &Finding| {
-        (found.place, found.change) == (Place::Tree, Change::Deleted) && !found.culprits.is_empty()
-    };
-    if report.findings.iter().any(needs_restoring) {
-        report.notes.push("restore a deleted file before you rerun its test".to_owned());
-    }
 }
 
-fn list(findings: &[&Finding]) -> String {
-    let names: Vec<_> =
-        findings.iter().take(MOST_LISTED).map(|finding| path_text(&finding.path)).collect();
-    match findings.len() - names.len() {
-        0 => names.join(", "),
-        more => format!("{} and {more} more", names.join(", ")),
-    }
+fn list(names: impl ExactSizeIterator<Item = String>) -> String {
+    let more = names.len().saturating_sub(MOST_LISTED);
+    let first = Vec::from_iter(names.take(MOST_LISTED)).join(", ");
+    if more == 0 { first } else { format!("{first} and {more} more") }
 }

@@ -11,7 +11,7 @@ use treeguard::internal::{Culprit, path_text};
 use super::Case;
 use super::evidence::Suspect;
 use super::unit::{Kind, Unit};
-use crate::cargo::{self, Cargo, Package};
+use crate::cargo::{self, Cargo};
 use crate::plan::Launch;
 use crate::run::Subject;
 
@@ -42,6 +42,9 @@ impl<'r> Commands<'r> {
         let mut words = vec!["cargo".to_owned(), "tidytest".to_owned()];
         words.extend(self.case.globs.iter().map(|glob| format!("--allow={glob}")));
         words.extend(suspect.without.iter().map(|path| format!("--without={}", path_text(path))));
+        words.extend(
+            suspect.originals.iter().map(|path| format!("--with-original={}", path_text(path))),
+        );
         match self.case.subject {
             Subject::Command(launch) => {
                 words.extend(
@@ -53,8 +56,8 @@ impl<'r> Commands<'r> {
                     words.extend(["nextest", "run"].map(String::from));
                 }
                 words.extend(cargo.args.build_flags(true).map(|flag| flag.display().to_string()));
-                words.extend(package_flags(cargo, unit.launch));
-                words.extend(self.selector(cargo, unit));
+
+                words.extend(self.selector(cargo, unit, &suspect.name));
                 words.extend((!suspect.args.is_empty()).then(|| "--".to_owned()));
             }
         }
@@ -64,14 +67,10 @@ impl<'r> Commands<'r> {
         Culprit { name: suspect.name.clone(), rerun: quoted.join(" ") }
     }
 
-    fn selector(&self, cargo: &Cargo, unit: &Unit<'_>) -> Vec<String> {
-        match unit.kind {
+    fn selector(&self, cargo: &Cargo, unit: &Unit<'_>, test: &str) -> Vec<String> {
+        match &unit.kind {
             Kind::Doctests(_) => vec!["--doc".to_owned()],
-            Kind::Nextest { .. } => (unit.launch.var("NEXTEST_BINARY_ID").iter())
-                .flat_map(|id| {
-                    ["-E".to_owned(), format!("binary_id(={})", id.as_os_str().display())]
-                })
-                .collect(),
+            Kind::Nextest { launches, .. } => nextest_selector(launches[test]),
             Kind::Binary => {
                 let selectors = self.selectors.get_or_init(|| selectors(cargo));
                 let name = unit.launch.program.path().file_name().map(PathBuf::from);
@@ -81,15 +80,21 @@ impl<'r> Commands<'r> {
     }
 }
 
-/// The flags that pick the package of `launch`.
-pub(super) fn package_flags(cargo: &Cargo, launch: &Launch) -> Vec<String> {
-    // A feature of another member would be an error for this one alone.
-    let has_features = cargo.args.values("--features").next().is_some();
-    match cargo.project.package_in(launch.dir.path()) {
-        Some(_) if cargo.project.packages.len() == 1 => Vec::new(),
-        Some(Package { name, .. }) if !has_features => vec!["-p".to_owned(), name.clone()],
-        _ => cargo.args.package_flags().map(|flag| flag.display().to_string()).collect(),
-    }
+/// nextest builds benches and examples, and runs ignored tests, only when asked.
+fn nextest_selector(launch: &Launch) -> Vec<String> {
+    let id = launch.var("NEXTEST_BINARY_ID").map(|id| id.as_os_str().display().to_string());
+    let target = id.as_ref().and_then(|id| id.split_once("::")?.1.split_once('/'));
+    let mut flags: Vec<_> =
+        target.iter().flat_map(|(kind, name)| [format!("--{kind}"), name.to_string()]).collect();
+    flags.extend(id.iter().flat_map(|id| ["-E".to_owned(), format!("binary_id(={id})")]));
+    flags.extend(
+        launch
+            .args
+            .iter()
+            .any(|arg| arg.as_os_str() == "--ignored")
+            .then(|| "--run-ignored=all".to_owned()),
+    );
+    flags
 }
 
 /// A library and a binary often share a name, so only cargo can tell which a file is.

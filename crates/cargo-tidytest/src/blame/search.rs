@@ -123,35 +123,21 @@ impl<'r> Search<'_, '_, 'r> {
         let started = Instant::now();
         let first = self.lab.run(job())?;
         // A test that fails only here skipped a clean-up that it would have done.
-        if !first.passed && self.unit.passed || !self.is_promising(&first) {
+        if !first.passed && self.unit.passed {
+            self.evidence.doubt(name);
+            return Ok(());
+        } else if !self.is_promising(&first) {
             return Ok(());
         }
         let mut suspect = Suspect {
             unit: self.index,
             name: name.to_owned(),
             args: args.to_vec(),
-            without: [].into(),
+            passed: first.passed,
+            ..Suspect::default()
         };
         let mut exact = self.evidence.exact(&first.findings);
-        let is_stray = |finding: &&Finding| {
-            (finding.place, finding.change) == (Place::Tree, Change::Added)
-                && !self.evidence.exact([*finding]).is_empty()
-        };
-        let strays: Vec<_> = first.findings.iter().filter(is_stray).collect();
-        if !strays.is_empty() {
-            let again = self.lab.run_on_strays(job())?;
-            if again.passed != first.passed
-                || !self
-                    .evidence
-                    .exact(strays.clone())
-                    .is_subset(&self.evidence.exact(&again.findings))
-            {
-                suspect.without = strays
-                    .iter()
-                    .map(|stray| self.lab.first_new_part(&stray.path).into())
-                    .collect();
-            }
-        }
+        self.note_what_a_rerun_needs(&mut suspect, &first, job())?;
         let mut alike = Hits::new();
         if !self.evidence.similar(&first.findings).is_empty() {
             alike = self.evidence.alike(&first.findings, &self.lab.run(job())?.findings);
@@ -171,6 +157,35 @@ impl<'r> Search<'_, '_, 'r> {
         if !exact.is_empty() || !alike.is_empty() {
             self.run_control()?;
             self.evidence.accuse(suspect, &exact, &alike);
+        }
+        Ok(())
+    }
+
+    /// A pasted command runs on the tree as the tests left it, where some leaks do not show again.
+    fn note_what_a_rerun_needs(
+        &mut self,
+        suspect: &mut Suspect,
+        first: &Trial,
+        job: Job<'r>,
+    ) -> Result<(), Stop> {
+        let is_leak = |found: &&Finding| {
+            found.place == Place::Tree && !self.evidence.exact([*found]).is_empty()
+        };
+        let leaks: Vec<_> = first.findings.iter().filter(is_leak).collect();
+        if leaks.is_empty() {
+            return Ok(());
+        }
+        let again = self.lab.run_on_strays(job)?;
+        if again.passed == first.passed
+            && self.evidence.exact(leaks.clone()).is_subset(&self.evidence.exact(&again.findings))
+        {
+            return Ok(());
+        }
+        for leak in leaks {
+            match leak.change {
+                Change::Added => suspect.without.insert(self.lab.first_new_part(&leak.path).into()),
+                _ => suspect.originals.insert(leak.path.clone()),
+            };
         }
         Ok(())
     }

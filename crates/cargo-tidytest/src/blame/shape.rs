@@ -14,6 +14,16 @@ pub(super) fn fits(name: &str, first: &str, second: &str) -> bool {
         && words(name).zip(pattern).all(|(word, (a, b))| word_fits(word, a, b))
 }
 
+/// A clock, a counter or a thread's id may be the same in two reruns, and was not in the run.
+pub(super) fn differs_only_in_numbers(name: &str, first: &str, second: &str) -> bool {
+    let text =
+        |name| str::split(name, |c: char| c.is_ascii_digit()).filter(|part| !part.is_empty());
+    let has_number = |name: &str| name.contains(|c: char| c.is_ascii_digit());
+    [first, second]
+        .into_iter()
+        .all(|sample| has_number(sample) && has_number(name) && text(sample).eq(text(name)))
+}
+
 fn word_fits(word: &str, a: &str, b: &str) -> bool {
     let is_number = |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_digit());
     if a == b {

@@ -3,19 +3,16 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use treeguard::internal::{OsText, last_touched};
+use treeguard::internal::{CLOCK_LAG, OsText, last_touched};
 use treeguard::{Finding, Place};
 
 use super::libtest::{self, Selection};
-use super::{Case, doctests, rerun};
+use super::{Case, doctests};
 use crate::cargo::{self, Cargo, Harness};
 use crate::plan::{Launch, Run};
 use crate::run::Subject;
-
-/// How far a file's timestamp may lag behind the clock.
-const CLOCK_LAG: Duration = Duration::from_millis(20);
 
 pub(super) struct Unit<'r> {
     pub(super) kind: Kind<'r>,
@@ -164,7 +161,8 @@ impl<'r> Unit<'r> {
         };
         let mut command = cargo::program();
         command.args(["test", "--doc"]).args(cargo.args.build_flags(false));
-        command.args(rerun::package_flags(cargo, self.launch)).arg("--").args(args);
+        command.arg("--").args(args);
+        cargo::rustdoc::limit_to(&mut command, self.launch.dir.path(), &cargo.rustdoc);
         Job::Cargo(command, cargo)
     }
 }

@@ -6,19 +6,17 @@ use super::targets::inline_runner;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Role {
-    /// It shapes the build, so a rerun needs it too.
+    /// It shapes the build, so a rerun needs it too. The choice of packages does, by their features.
     Build,
-    /// It picks packages.
-    Packages,
     Other,
 }
 
 /// The long name, the short one, whether a value follows, and the role.
 const FLAGS: &[(&str, &str, bool, Role)] = &[
-    ("--package", "-p", true, Role::Packages),
-    ("--exclude", "", true, Role::Packages),
-    ("--workspace", "", false, Role::Packages),
-    ("--all", "", false, Role::Packages),
+    ("--package", "-p", true, Role::Build),
+    ("--exclude", "", true, Role::Build),
+    ("--workspace", "", false, Role::Build),
+    ("--all", "", false, Role::Build),
     ("--features", "-F", true, Role::Build),
     ("--all-features", "", false, Role::Build),
     ("--no-default-features", "", false, Role::Build),
@@ -38,7 +36,6 @@ const FLAGS: &[(&str, &str, bool, Role)] = &[
     ("--config-file", "", true, Role::Build),
     ("--archive-file", "", true, Role::Build),
     ("--workspace-remap", "", true, Role::Build),
-    ("--run-ignored", "", true, Role::Build),
     ("--ignore-default-filter", "", false, Role::Build),
     // Listed so that their values are not taken for a test's name.
     ("--bin", "", true, Role::Other),
@@ -110,13 +107,9 @@ impl Args {
         self.words(|item| item.name != "--message-format" && item.words[0] != "--no-run")
     }
 
-    /// What a rerun of one test must repeat, but for the choice of packages.
+    /// What a rerun of one test must repeat.
     pub(crate) fn build_flags(&self, with_runner: bool) -> impl Iterator<Item = &OsString> {
         self.words(move |item| item.role == Role::Build && (with_runner || !item.sets_runner()))
-    }
-
-    pub(crate) fn package_flags(&self) -> impl Iterator<Item = &OsString> {
-        self.words(|item| item.role == Role::Packages)
     }
 
     /// What `cargo test` gives to each harness.
@@ -150,8 +143,11 @@ mod tests {
             words.map(|word| word.to_str().unwrap()).collect::<Vec<_>>().join(" ")
         };
         assert_eq!(join(&mut args.to_pass_on()), line);
-        assert_eq!(join(&mut args.build_flags(true)), "-F x --features=y -r --target t");
-        assert_eq!(join(&mut args.package_flags()), "-pa --workspace");
+        assert_eq!(
+            join(&mut args.build_flags(true)),
+            "-pa -F x --features=y -r --target t --workspace"
+        );
+
         assert_eq!(join(&mut args.for_harness()), "name --skip z");
         assert_eq!(join(&mut args.values("--features")), "x y");
     }

@@ -2,16 +2,17 @@
 
 mod args;
 mod project;
+pub(crate) mod rustdoc;
 mod targets;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 pub(crate) use args::Args;
-pub(crate) use project::{Package, Project};
+pub(crate) use project::Project;
 pub(crate) use targets::Target;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,6 +26,7 @@ pub(crate) struct Cargo {
     pub(crate) args: Args,
     pub(crate) project: Project,
     pub(crate) targets: Vec<Target>,
+    pub(crate) rustdoc: OsString,
 }
 
 impl Cargo {
@@ -41,10 +43,21 @@ impl Cargo {
         }
         // Each waits for a process, and a clean run should cost next to nothing.
         let (project, targets) = std::thread::scope(|scope| {
-            let targets = scope.spawn(|| targets::find(&args));
+            let targets = scope.spawn(|| {
+                let config =
+                    cargo_config2::Config::load().context("cannot read Cargo's configuration")?;
+                anyhow::Ok((targets::find(&config, &args)?, config.build.rustdoc))
+            });
             (Project::find(&args), targets.join().expect("no panic"))
         });
-        Ok(Self { harness, project: project?, targets: targets?, args })
+        let (project, (targets, rustdoc)) = (project?, targets?);
+        Ok(Self {
+            harness,
+            project,
+            targets,
+            rustdoc: rustdoc.map_or_else(|| "rustdoc".into(), Into::into),
+            args,
+        })
     }
 
     /// The command that the user asked for.

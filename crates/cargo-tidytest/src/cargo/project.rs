@@ -1,6 +1,6 @@
 //! The workspace, as `cargo metadata` describes it.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
@@ -10,13 +10,12 @@ use super::Args;
 
 pub(crate) struct Project {
     pub(crate) root: PathBuf,
-    pub(crate) packages: Vec<Package>,
+    packages: Vec<Package>,
     pub(crate) output_folders: Vec<PathBuf>,
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Package {
-    pub(crate) name: String,
+struct Package {
     manifest_path: PathBuf,
     metadata: serde_json::Value,
 }
@@ -65,12 +64,6 @@ impl Project {
             self.packages.iter().filter(|package| package.metadata.get("tidytest").is_some());
         let folders = members.filter_map(Package::folder).filter(|folder| *folder != self.root);
         [self.root.clone()].into_iter().chain(folders)
-    }
-
-    /// The member whose tests run in `dir`.
-    pub(crate) fn package_in(&self, dir: &Path) -> Option<&Package> {
-        let dir = canonical(dir).ok()?;
-        self.packages.iter().find(|package| package.folder().is_some_and(|folder| folder == dir))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use cargo_config2::Config;
 use serde::{Deserialize, Serialize};
 use treeguard::internal::OsText;
@@ -26,8 +26,7 @@ impl Target {
     }
 }
 
-pub(super) fn find(args: &Args) -> Result<Vec<Target>> {
-    let config = Config::load().context("cannot read Cargo's configuration")?;
+pub(super) fn find(config: &Config, args: &Args) -> Result<Vec<Target>> {
     let mut named: Vec<_> =
         args.values("--target").map(|name| name.display().to_string()).collect();
     let mut inline = Vec::new();

@@ -27,6 +27,11 @@ fn check_fails_where_a_kind_is_under_the_minimum() {
 
 #[test]
 fn a_minimum_over_nothing_does_not_pass() {
+    partly_covered().file("c.json", r#"{"x": ["typo"]}"#).says(
+        "check calls --min-coverage 1 --catalog c.json",
+        1,
+        "no action is known",
+    );
     partly_covered().says(
         "check calls --min-coverage 1 --kind resource",
         1,
@@ -59,7 +64,7 @@ fn an_exemption_excuses_a_gap_until_it_is_no_longer_needed() {
     check(
         &[tool, prompt, ("tool", "a", "old")],
         1,
-        "the tool a is no longer needed: it is covered",
+        r#"the tool "a" is no longer needed: it is covered"#,
     );
     check(&[tool, prompt, ("tool", "gone", "old")], 1, "no session serves it");
     check(&[("tool", "c", " ")], 2, "has an empty reason");
@@ -98,6 +103,7 @@ fn mixed_runs_are_said_first_and_fail_the_check() {
         (with(json!({"run_id": later}), "t"), "the test t appears"),
     ] {
         folder.says("check calls", 1, sign);
+        folder.says("diff calls calls", 1, sign);
         assert!(folder.audit("report calls").stdout.starts_with("warning: The input mixes runs"));
     }
     // A partition, a retry, another package and another runtime are all one run.

@@ -25,6 +25,10 @@ struct Known {
     /// The tool that was called, if this process made the call.
     called: Option<String>,
     is_observed: bool,
+    /// The span that answers the call itself has come.
+    is_answered: bool,
+    /// A line is out, so its action is final.
+    is_written: bool,
     line: Dispatch,
     /// An exporter may send a batch twice.
     requests: HashSet<Vec<u8>>,
@@ -40,10 +44,10 @@ impl Traces {
     }
 
     pub(super) fn is_dispatched(&self, trace: &Trace) -> bool {
-        self.0.get(trace).is_some_and(|known| !known.line.action.is_empty())
+        self.0.get(trace).is_some_and(|known| known.is_written)
     }
 
-    /// Gives a line if `span` names a tool or an action, or adds a request to such a trace.
+    /// Gives a line if `span` settles what ran, or adds a request to such a trace.
     ///
     /// A trace that is not this process's counts too: its call may be in another shard.
     pub(super) fn add(&mut self, span: &Span, naming: &Naming) -> Option<Dispatch> {
@@ -51,7 +55,11 @@ impl Traces {
         let known = self.0.entry(trace).or_default();
         match span.kind() {
             SpanKind::Client => known.add_request(span),
-            _ => known.add_dispatch(span, naming),
+            _ => known.add_dispatch(
+                span,
+                naming,
+                span.parent_span_id == trace.call_span().to_be_bytes(),
+            ),
         }
         .then(|| Dispatch { trace_id: trace.to_string(), ..known.line.clone() })
     }
@@ -72,17 +80,19 @@ impl Known {
                 self.line.routes.insert(position, route);
             }
         }
-        !self.line.action.is_empty()
+        self.is_written
     }
 
-    fn add_dispatch(&mut self, span: &Span, naming: &Naming) -> bool {
+    /// Inner spans end first. They may fill in what the outer one lacks, but only that one decides.
+    fn add_dispatch(&mut self, span: &Span, naming: &Naming, answers_call: bool) -> bool {
         self.is_observed = true;
+        self.is_answered |= answers_call;
         let named = |name: &Option<String>| text(span, name.as_deref()?);
         let (tool, action) = (text(span, "gen_ai.tool.name"), named(&naming.action));
         // One tool may use another, and the call earns that one nothing.
-        let is_nested = span.kind() != SpanKind::Server
+        let is_nested = !answers_call
             && tool.zip(self.called.as_deref()).is_some_and(|(tool, called)| tool != called);
-        if is_nested || tool.or(action).is_none() {
+        if is_nested || self.is_written {
             return false;
         }
         let status = span.status.as_ref().and_then(|status| match status.code() {
@@ -91,8 +101,9 @@ impl Known {
             StatusCode::Unset => None,
         });
         let line = &mut self.line;
-        // A child span, which ends first, may have named the action already.
-        let action = action.or(tool.filter(|_| line.action.is_empty()));
+        // An inner span's failure may have been handled.
+        line.error_type.clear();
+        line.status.clear();
         let fields = [
             (&mut line.tool, tool),
             (&mut line.action, action),
@@ -103,7 +114,15 @@ impl Known {
         for (field, value) in fields {
             value.inspect(|value| (*value).clone_into(field));
         }
-        true
+        let is_server = span.kind() == SpanKind::Server;
+        self.is_written = match line.tool.is_empty() {
+            true => is_server && answers_call && !line.action.is_empty(),
+            false => self.is_answered || is_server && tool.is_some(),
+        };
+        if self.is_written && line.action.is_empty() {
+            line.action.clone_from(&line.tool);
+        }
+        self.is_written
     }
 }
 

@@ -16,9 +16,14 @@ impl Trace {
         Some(Self(u128::from_be_bytes(bytes.try_into().ok()?)))
     }
 
-    /// A `traceparent` that asks for the trace to be sampled. A span id may not be zero.
+    /// A `traceparent` that asks for the trace to be sampled.
     pub(crate) fn parent_header(self) -> String {
-        format!("00-{self}-{:016x}-01", self.0 as u64 | 1)
+        format!("00-{self}-{:016x}-01", self.call_span())
+    }
+
+    /// The id of the span that the call stands for, which any process can work out. It is not zero.
+    pub(super) fn call_span(self) -> u64 {
+        self.0 as u64 | 1
     }
 }
 

@@ -13,7 +13,7 @@ pub use outcome::{Outcome, TestResult, Verdict};
 pub use running::{run, run_async};
 
 use crate::exit;
-use crate::locate::{Stack, place_of};
+use crate::locate::{Stack, place_of, place_of_earlier};
 use running::{Cleanup, Stop};
 
 /// A running test or subtest. Its clones stand for the same one, on any thread.
@@ -27,12 +27,14 @@ struct Test {
     id: u64,
     name: String,
     parent: Option<T>,
+    is_async: bool,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
     has_failed: bool,
+    is_cleaning_up: bool,
     skip_reason: Option<String>,
     cleanups: Vec<(Stack, Cleanup)>,
     observers: Vec<Observer>,
@@ -62,6 +64,11 @@ impl T {
         self.state().skip_reason.is_some()
     }
 
+    /// Whether its body is over, so that what runs now is a clean-up.
+    pub fn is_cleaning_up(&self) -> bool {
+        self.state().is_cleaning_up
+    }
+
     /// How it ended, once it has.
     pub fn verdict(&self) -> Option<Verdict> {
         self.state().verdict.clone()
@@ -83,6 +90,12 @@ impl T {
     #[track_caller]
     pub fn fatal(&self, message: impl Display) -> ! {
         self.error(message);
+        resume_unwind(Box::new(Stop(self.0.id)))
+    }
+
+    /// Like [`fatal`](Self::fatal), for a future that noted `Location::caller()` when it was made.
+    pub fn fatal_at(&self, origin: &Location<'_>, message: impl Display) -> ! {
+        self.fail_at(place_of_earlier(origin), message);
         resume_unwind(Box::new(Stop(self.0.id)))
     }
 
@@ -116,9 +129,14 @@ impl T {
     }
 
     /// Like [`cleanup`](Self::cleanup), for a future. It is dropped if the test is cancelled.
+    ///
+    /// Only an async test can await it, so a sync subtest leaves it to the nearest one above.
     #[track_caller]
     pub fn cleanup_async(&self, cleanup: impl Future<Output = ()> + Send + 'static) {
-        self.add_cleanup(Cleanup::Async(Box::pin(cleanup)));
+        match self.lineage().find(|test| test.0.is_async) {
+            Some(test) => test.add_cleanup(Cleanup::Async(Box::pin(cleanup))),
+            None => self.error("an async clean-up needs a test that `run_async` runs"),
+        }
     }
 
     /// Tells `observer` how the test ended, after all its clean-ups; at once if it is over.
@@ -131,12 +149,13 @@ impl T {
         observer(&verdict);
     }
 
-    fn new(name: String, parent: Option<T>) -> Self {
+    fn new(name: String, parent: Option<T>, is_async: bool) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self(Arc::new(Test {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             name,
             parent,
+            is_async,
             state: Mutex::default(),
         }))
     }
@@ -159,10 +178,13 @@ impl T {
     }
 
     fn record(&self, failure: String) {
-        let lineage = || std::iter::successors(Some(self), |test| test.parent());
-        lineage().for_each(|test| test.state().has_failed = true);
-        let top = lineage().last().unwrap_or(self);
+        self.lineage().for_each(|test| test.state().has_failed = true);
+        let top = self.lineage().last().unwrap_or(self);
         exit::owe(top.0.id, top.name(), failure);
+    }
+
+    fn lineage(&self) -> impl Iterator<Item = &T> {
+        std::iter::successors(Some(self), |test| test.parent())
     }
 
     /// The harness shows the top-level test's name, and knows of no subtest.

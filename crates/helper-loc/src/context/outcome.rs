@@ -31,7 +31,7 @@ pub enum Verdict {
 pub struct Outcome(pub(super) T);
 
 impl Outcome {
-    /// Takes the failures, each as `file:line:column: message`, so that they fail nothing.
+    /// Takes the failures, each as `place: message`, so that they fail nothing.
     ///
     /// Use it to test a helper, or to pass the result to a harness of your own.
     ///
@@ -59,6 +59,8 @@ impl Termination for Outcome {
 }
 
 /// What the body of a test may return: nothing, or a `Result` whose `Err` fails it.
+///
+/// A body that uses `?` must name its error, as in `|t| -> std::io::Result<()> { .. }`.
 pub trait TestResult {
     /// The failure's message, if it is one.
     fn failure(self) -> Option<String>;

@@ -4,9 +4,8 @@ use std::any::Any;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
 use std::pin::{Pin, pin};
-use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::Thread;
+
+use std::task::{Context, Poll, Waker};
 
 use super::{Outcome, T, TestResult, Verdict};
 use crate::hook;
@@ -23,8 +22,8 @@ pub(super) enum Cleanup {
 /// Runs the body of a test. Return the result from the `#[test]`, or from a benchmark's `main`.
 #[track_caller]
 pub fn run<R: TestResult>(body: impl FnOnce(&T) -> R) -> Outcome {
-    let test = T::top_level();
-    wait_for(test.perform(Location::caller(), async |t| body(t)));
+    let test = T::top_level(false);
+    finish_now(test.perform(Location::caller(), async |t| body(t)));
     Outcome(test)
 }
 
@@ -45,7 +44,7 @@ pub fn run<R: TestResult>(body: impl FnOnce(&T) -> R) -> Outcome {
 /// ```
 #[track_caller]
 pub fn run_async<R: TestResult>(body: impl AsyncFnOnce(&T) -> R) -> impl Future<Output = Outcome> {
-    let (test, origin) = (T::top_level(), Location::caller());
+    let (test, origin) = (T::top_level(true), Location::caller());
     async move {
         test.perform(origin, body).await;
         Outcome(test)
@@ -56,7 +55,9 @@ impl T {
     /// Runs a subtest, and tells whether it did not fail. Its failure fails this test, which goes on.
     #[track_caller]
     pub fn run<R: TestResult>(&self, name: impl Display, body: impl FnOnce(&T) -> R) -> bool {
-        wait_for(self.run_async(name, async |t| body(t)))
+        let subtest = self.subtest(name, false);
+        finish_now(subtest.perform(Location::caller(), async |t| body(t)));
+        !subtest.failed()
     }
 
     /// Like [`run`](Self::run), for an async body.
@@ -66,8 +67,7 @@ impl T {
         name: impl Display,
         body: impl AsyncFnOnce(&T) -> R,
     ) -> impl Future<Output = bool> {
-        let (subtest, origin) =
-            (Self::new(format!("{}/{name}", self.name()), Some(self.clone())), Location::caller());
+        let (subtest, origin) = (self.subtest(name, true), Location::caller());
         async move {
             subtest.perform(origin, body).await;
             !subtest.failed()
@@ -75,8 +75,12 @@ impl T {
     }
 
     /// libtest names each test's thread after it.
-    fn top_level() -> Self {
-        Self::new(std::thread::current().name().unwrap_or("test").to_owned(), None)
+    fn top_level(is_async: bool) -> Self {
+        Self::new(std::thread::current().name().unwrap_or("test").to_owned(), None, is_async)
+    }
+
+    fn subtest(&self, name: impl Display, is_async: bool) -> Self {
+        Self::new(format!("{}/{name}", self.name()), Some(self.clone()), is_async)
     }
 
     async fn perform<R: TestResult>(
@@ -111,7 +115,9 @@ impl T {
     }
 
     fn next_cleanup(&self) -> Option<(Stack, Cleanup)> {
-        self.state().cleanups.pop()
+        let mut state = self.state();
+        state.is_cleaning_up = true;
+        state.cleanups.pop()
     }
 }
 
@@ -125,7 +131,7 @@ struct Ending<'t> {
 
 impl Ending<'_> {
     fn absorb(&mut self, payload: Box<dyn Any + Send>) {
-        let mut above = std::iter::successors(self.test.parent(), |test| test.parent());
+        let mut above = self.test.lineage().skip(1);
         match payload.downcast_ref() {
             Some(&Stop(id)) if id == self.test.0.id => {}
             Some(&Stop(id)) if above.any(|test| test.0.id == id) => self.outer_stop = Some(payload),
@@ -134,9 +140,8 @@ impl Ending<'_> {
             }
             // The panic hook has printed it, with its place.
             None => self.test.record(format!(
-                "{}: {}the test panicked: {}",
-                self.origin,
-                self.test.prefix(),
+                "{}: the test panicked: {}",
+                self.test.name(),
                 hook::message(&*payload)
             )),
         }
@@ -179,20 +184,7 @@ async fn catching<F: Future>(future: F, caller: Option<&Stack>) -> std::thread::
     .await
 }
 
-/// Only an async clean-up can make a sync test wait here.
-fn wait_for<F: Future>(future: F) -> F::Output {
-    struct Unpark(Thread);
-    impl Wake for Unpark {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
-        }
-    }
-    let waker = Waker::from(Arc::new(Unpark(std::thread::current())));
-    let mut future = pin!(future);
-    loop {
-        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            Poll::Ready(output) => return output,
-            Poll::Pending => std::thread::park(),
-        }
-    }
+/// A sync test has nothing to wait for.
+fn finish_now(test: impl Future<Output = ()>) {
+    assert!(pin!(test).poll(&mut Context::from_waker(Waker::noop())).is_ready());
 }

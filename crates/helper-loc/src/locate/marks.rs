@@ -76,7 +76,7 @@ impl Site {
 }
 
 /// Whether any helper has been called.
-pub(crate) fn any() -> bool {
+pub(super) fn any() -> bool {
     !SITES.lock().unwrap_or_else(PoisonError::into_inner).is_empty()
 }
 

@@ -10,7 +10,6 @@ use std::fmt;
 use std::panic::Location;
 use std::path::{Path, PathBuf};
 
-pub(crate) use marks::any as any_helper;
 pub use marks::{NoTailCall, Site};
 pub(crate) use stack::{Frame, Stack};
 
@@ -26,21 +25,30 @@ pub(crate) struct Place {
 
 /// The place for a report that the compiler would put at `origin`.
 pub(crate) fn place_of(origin: &Location<'_>) -> Place {
-    let moved = any_helper().then(|| relocate(origin, &Stack::capture().resolve())).flatten();
-    moved.unwrap_or_else(|| Place {
+    locate(origin, |_| 0)
+}
+
+/// The same for an `origin` that was noted earlier, by a function that has since been called into.
+pub(crate) fn place_of_earlier(origin: &Location<'_>) -> Place {
+    locate(origin, |frames| {
+        frames.iter().position(|frame| frame.is_in(origin)).unwrap_or(frames.len())
+    })
+}
+
+fn locate(origin: &Location<'_>, first: impl Fn(&[Frame]) -> usize) -> Place {
+    let frames = if marks::any() { Stack::capture().resolve() } else { Vec::new() };
+    let own = || Place {
         file: origin.file().into(),
         line: origin.line(),
         column: origin.column(),
         is_certain: true,
-    })
+    };
+    relocate(origin, &frames[first(&frames)..]).unwrap_or_else(own)
 }
 
 /// The caller to blame, if `origin` is in a helper and the debug info names one.
 pub(crate) fn relocate(origin: &Location<'_>, frames: &[Frame]) -> Option<Place> {
-    let is_origin = |frame: &Frame| {
-        frame.line == origin.line()
-            && frame.file.as_ref().is_some_and(|file| file.ends_with(origin.file()))
-    };
+    let is_origin = |frame: &Frame| frame.line == origin.line() && frame.is_in(origin);
     // `#[track_caller]` may have moved the origin up already; a macro may hide its line.
     let start = frames.iter().position(is_origin);
     let (caller, is_certain) =
@@ -117,7 +125,10 @@ impl<'f> Walk<'f> {
                 .filter(|frame| frame.name == parent && frame.file == closure.file);
             // Of the closures with that name, the one that starts last before this one holds it.
             let start = |frame: &'f Frame| match self.mark_of(frame) {
-                Some((helper, is_sure)) => (helper.frame.line, Some(is_sure)),
+                // The closure's real parent may have returned, and left only this namesake.
+                Some((helper, is_sure)) => {
+                    (helper.frame.line, frame.reaches(closure.line).then_some(is_sure))
+                }
                 None => (frame.first_line().unwrap_or(closure.line), None),
             };
             namesakes.map(start).filter(|(line, _)| *line <= closure.line).max()?.1

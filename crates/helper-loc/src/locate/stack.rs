@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 /// Where `helper-loc`'s own frames are.
 const OWN_SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src");
 /// Where the standard library's and dependencies' frames are.
-const FOREIGN_SOURCE: [&str; 6] =
-    ["/rustc/", "/rust/deps/", "/rustlib/src/", "/registry/src/", "/git/checkouts/", "/vendor/"];
+const FOREIGN_SOURCE: [&str; 5] =
+    ["/rustc/", "/rust/deps/", "/rustlib/src/", "/registry/src/", "/git/checkouts/"];
 const FOREIGN_CRATES: [&str; 6] =
     ["std::", "core::", "alloc::", "test::", "__rust", "helper_loc::"];
 /// How a closure or an async body is set off from its parent's name: legacy, v0 and MSVC.
@@ -35,6 +35,8 @@ pub(crate) struct Frame {
     pub(super) is_inlined: bool,
     /// Where its code starts, if it is not inlined and the platform tells.
     pub(super) entry: Option<usize>,
+    /// Where it goes on after the call that it is in.
+    address: usize,
 }
 
 impl Stack {
@@ -98,7 +100,7 @@ impl Stack {
                 frames.push(Frame::default());
             }
             let outermost = frames.last_mut().expect("one was just added");
-            outermost.is_inlined = false;
+            (outermost.is_inlined, outermost.address) = (false, raw.ip().addr());
             // Apple's and Windows's unwinders answer with the return address.
             outermost.entry = Some(raw.symbol_address().addr())
                 .filter(|&entry| entry != raw.ip().addr() && entry != 0);
@@ -117,7 +119,12 @@ impl Frame {
             column: symbol.colno().unwrap_or(1),
             is_inlined: true,
             entry: None,
+            address: 0,
         }
+    }
+
+    pub(super) fn is_in(&self, location: &std::panic::Location<'_>) -> bool {
+        self.file.as_ref().is_some_and(|file| file.ends_with(location.file()))
     }
 
     /// Whether its name has the whole path, and so tells it from every other function.
@@ -131,6 +138,7 @@ impl Frame {
         match &self.file {
             Some(file) => {
                 file.starts_with(OWN_SOURCE)
+                    || is_vendored(file)
                     || FOREIGN_SOURCE.iter().any(|part| self.is_under(part))
             }
             None => FOREIGN_CRATES
@@ -141,8 +149,8 @@ impl Frame {
 
     /// Whether an executor starts a spawned task here. Whoever is above did not call the task.
     pub(super) fn starts_task(&self) -> bool {
-        self.is_plumbing()
-            && ["/runtime/task/", "/async-task-"].iter().any(|part| self.is_under(part))
+        let is_task = ["/runtime/task/", "/async-task"].iter().any(|part| self.is_under(part));
+        self.is_plumbing() && (is_task || self.name.contains("LocalPool"))
     }
 
     /// The names of the functions that this closure is written in, the innermost first.
@@ -160,11 +168,30 @@ impl Frame {
         line
     }
 
+    /// Whether the function's text goes on as far as `line`, judging by the code after this call.
+    pub(super) fn reaches(&self, line: u32) -> bool {
+        const FARTHEST: usize = 16 << 10;
+        let later = (self.address..self.address + FARTHEST).step_by(2).map_while(|address| {
+            let mut outermost = None;
+            backtrace::resolve(std::ptr::without_provenance_mut(address), |symbol| {
+                outermost = Some(Self::inlined(symbol))
+            });
+            outermost.filter(|frame| frame.symbol == self.symbol)
+        });
+        self.line >= line
+            || later.into_iter().any(|frame| frame.file == self.file && frame.line >= line)
+    }
+
     fn is_under(&self, part: &str) -> bool {
         self.file
             .as_ref()
             .is_some_and(|file| file.to_string_lossy().replace('\\', "/").contains(part))
     }
+}
+
+/// `cargo vendor` puts this file in each package. A folder of the user's may be called `vendor` too.
+fn is_vendored(file: &Path) -> bool {
+    file.ancestors().skip(1).any(|folder| folder.join(".cargo-checksum.json").exists())
 }
 
 /// The name of the function that the closure `name` is written in.

@@ -346,6 +346,22 @@ fn a_neighbours_callback_to_a_marked_closure() -> Outcome {
 }
 
 #[test]
+fn a_table_of_callbacks_for_a_marked_closure() -> Outcome {
+    shape(|t| {
+        let calls = |callback: &dyn Fn()| {
+            helper!();
+            callback();
+        };
+        let case = |_| {
+            move || {
+                fail!(t); // here
+            }
+        };
+        calls(&[0].map(case)[0]);
+    })
+}
+
+#[test]
 fn a_marked_subtest_body() -> Outcome {
     shape(|t| {
         let body = |t: &T| {
@@ -387,7 +403,7 @@ fn a_clean_up_that_a_helper_adds() -> Outcome {
     fn fixture(t: &T) {
         helper!();
         let test = t.clone();
-        t.cleanup_async(async move { marked_async(&test).await });
+        t.cleanup(move || marked(&test));
     }
     shape(|t| {
         fixture(t); // here

@@ -15,7 +15,11 @@ struct Request {
 }
 
 const REQUESTS: [Request; 5] = [
-    Request { variable: "INSTA_UPDATE", is_on: |value| value != "no", endings: &[".snap", ".rs"] },
+    Request {
+        variable: "INSTA_UPDATE",
+        is_on: |value| !matches!(value, "no" | "new" | "auto"),
+        endings: &[".snap", ".rs"],
+    },
     Request { variable: "TRYBUILD", is_on: |value| value == "overwrite", endings: &[".stderr"] },
     Request { variable: "UPDATE_EXPECT", is_on: |_| true, endings: &[] },
     Request { variable: "SNAPSHOTS", is_on: |value| value == "overwrite", endings: &[] },

@@ -7,4 +7,4 @@ mod tree;
 
 pub use processes::ProcessCheck;
 pub use temp::TempCheck;
-pub use tree::{TreeCheck, last_touched};
+pub use tree::{CLOCK_LAG, TreeCheck, last_touched};

@@ -28,8 +28,8 @@ impl TempCheck {
         &self.folder
     }
 
-    /// The top-level entries. The folder is then removed.
-    pub fn finish(self) -> Report {
+    /// The top-level entries. The folder is removed when the check is dropped.
+    pub fn findings(&self) -> Report {
         let entries =
             fs_err::read_dir(&self.folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
         match entries {

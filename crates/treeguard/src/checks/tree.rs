@@ -1,5 +1,5 @@
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use testmain::Env;
@@ -8,6 +8,9 @@ use testmain::internal::canonical;
 use super::excuses::excuse;
 use crate::Report;
 use crate::snapshot::Listing;
+
+/// How far a file's timestamp may lag behind the clock.
+pub const CLOCK_LAG: Duration = Duration::from_millis(20);
 
 const TARGET_VARIABLES: [&str; 3] =
     ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"];

@@ -96,17 +96,12 @@ fn run(cli: Cli) -> Result<Vec<String>> {
         Command::Diff { old_dir, new_dir } => {
             let ledgers = [read(&[old_dir], true)?, read(&[new_dir], false)?];
             let [old, new] = ledgers.each_ref().map(|ledger| audit(ledger, &options));
-            for sign in &new.remarks.mixed_runs {
-                say(
-                    "warning",
-                    AnsiColor::Yellow,
-                    &format!("the new side mixes runs, which may hide a fall: {sign}"),
-                );
-            }
+            let mixed = |sign| format!("the new side mixes runs, which may hide a fall: {sign}");
+            failures.extend(new.remarks.mixed_runs.iter().map(mixed));
             let describe = |Fall { context, action, from, to }| {
                 format!("{action} fell from {from} to {to} in {context}")
             };
-            failures = e2e_audit::diff(&old, &new).into_iter().map(describe).collect();
+            failures.extend(e2e_audit::diff(&old, &new).into_iter().map(describe));
             if failures.is_empty() {
                 let count = old
                     .cells

@@ -1,15 +1,18 @@
 //! A scratch copy of the tree, in which tests can run as if some of its files were not there.
 
+mod git;
+mod relocation;
+
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Component, Path, PathBuf};
-use std::process::{Command, Stdio};
 
-use serde::{Deserialize, Serialize};
 use testmain::Env;
 use testmain::internal::{Scratch, remove_all, symlink};
 use treeguard::internal::{Listing, OsText, TreeCheck};
 use treeguard::{Change, Report};
+
+pub(crate) use relocation::Relocation;
 
 /// A larger file, if the tests left it alone, is linked to and not copied.
 const LARGEST_COPY: u64 = 32 << 20;
@@ -27,15 +30,7 @@ pub(crate) struct Stage {
     /// The files that the tests changed or deleted, with git's content where it has one.
     damaged: HashMap<PathBuf, Option<Vec<u8>>>,
     check: Option<TreeCheck>,
-    _scratch: Scratch,
-}
-
-/// Leads a test from the real tree to the copy.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Relocation {
-    real: OsText,
-    copy: OsText,
-    shared: Vec<OsText>,
+    scratch: Scratch,
 }
 
 impl Stage {
@@ -43,32 +38,36 @@ impl Stage {
     pub(crate) fn new(
         listing: &Listing,
         without: &[PathBuf],
-        damaged: &[&Path],
+        damaged: &[PathBuf],
         may_go_on: impl Fn() -> bool,
     ) -> io::Result<Self> {
         let real = listing.root().to_owned();
         let scratch = Scratch::new()?;
         let is_wanted = |path: &PathBuf| !without.iter().any(|absent| path.starts_with(absent));
         let mut folders: Vec<_> = listing.folders().map(Path::to_owned).filter(is_wanted).collect();
+        folders
+            .extend(damaged.iter().flat_map(|path| path.ancestors().skip(1).map(Path::to_owned)));
         folders.sort();
-        let original = |(index, path): (usize, &&Path)| {
+        folders.dedup();
+        let original = |(index, path): (usize, &PathBuf)| {
             (
-                path.to_path_buf(),
-                (index < MOST_RESTORED).then(|| indexed_content(&real, path)).flatten(),
+                path.clone(),
+                (index < MOST_RESTORED).then(|| git::indexed_content(&real, path)).flatten(),
             )
         };
         let mut stage = Self {
             // Under the same name, which a test may know.
             root: scratch.subfolder("tree")?.join(real.file_name().unwrap_or("root".as_ref())),
             folders,
-            files: listing.files().filter(is_wanted).collect(),
+            files: listing.files().filter(is_wanted).chain(damaged.iter().cloned()).collect(),
             shared: listing.skipped().map(Path::to_owned).filter(is_wanted).collect(),
             damaged: damaged.iter().enumerate().map(original).collect(),
             check: None,
             real,
-            _scratch: scratch,
+            scratch,
         };
         stage.make_folders()?;
+        git::share_history(&stage.real, &stage.root)?;
         for path in stage.files.iter().chain(&stage.shared) {
             if !may_go_on() {
                 return Err(io::ErrorKind::TimedOut.into());
@@ -84,6 +83,7 @@ impl Stage {
             real: (&self.real).into(),
             copy: (&self.root).into(),
             shared: self.shared.iter().map(OsText::from).collect(),
+            builds: (&self.scratch.path().join("target")).into(),
         }
     }
 
@@ -157,13 +157,18 @@ impl Stage {
                     .read_link()
                     .and_then(|target| symlink(&self.link_target(path, target), &copy));
             }
-            (Some(Some(content)), _) => fs_err::write(&copy, content)?,
+            (Some(Some(content)), metadata) => {
+                fs_err::write(&copy, content)?;
+                metadata.iter().try_for_each(|metadata| {
+                    fs_err::set_permissions(&copy, metadata.permissions())
+                })?;
+            }
             (Some(None), None) => fs_err::write(&copy, "")?,
             (None, Some(metadata)) if metadata.is_dir() || metadata.len() > LARGEST_COPY => {
                 let _ = symlink(&source, &copy);
             }
             (_, Some(metadata)) if metadata.is_file() => match fs_err::copy(&source, &copy) {
-                // With a new time, a nested cargo would rebuild into the shared target folder.
+                // A test may regenerate what is older than its source.
                 Ok(_) => drop(
                     std::fs::File::open(&copy)
                         .and_then(|file| file.set_modified(metadata.modified()?)),
@@ -200,42 +205,11 @@ impl Stage {
     }
 }
 
-impl Relocation {
-    /// Moves the folder, and each variable that names a place in the tree.
-    pub(crate) fn apply(&self, env: Env) -> io::Result<Env> {
-        let moved = |path: &Path| {
-            let inside = path.strip_prefix(self.real.path()).ok()?;
-            let is_shared = self.shared.iter().any(|shared| inside.starts_with(shared.path()));
-            (!is_shared).then(|| {
-                self.copy.path().components().chain(inside.components()).collect::<PathBuf>()
-            })
-        };
-        let vars: Vec<_> =
-            env.vars().filter_map(|(name, value)| Some((name, moved(value.as_ref())?))).collect();
-        let dir = env.dir()?;
-        let env = env.in_dir(moved(&dir).unwrap_or(dir));
-        Ok(vars.into_iter().fold(env, |env, (name, value)| env.set(name, value)))
-    }
-}
-
-/// A test that writes only what differs would leave today's content alone.
-fn indexed_content(root: &Path, path: &Path) -> Option<Vec<u8>> {
-    let name = format!(":./{}", treeguard::internal::path_text(path));
-    let mut git = Command::new("git");
-    let output = git
-        .current_dir(root)
-        .args(["cat-file", "blob", &name])
-        .stdin(Stdio::null())
-        .output()
-        .ok()?;
-    output.status.success().then_some(output.stdout)
-}
-
 /// The paths in the tree that `report` says were there before, and are no longer as they were.
-pub(crate) fn damaged_files(report: &Report) -> Vec<&Path> {
+pub(crate) fn damaged_files(report: &Report) -> Vec<PathBuf> {
     let in_tree = report.findings.iter().filter(|finding| finding.place == treeguard::Place::Tree);
     in_tree
         .filter(|finding| finding.change != Change::Added)
-        .map(|finding| finding.path.as_path())
+        .map(|finding| finding.path.clone())
         .collect()
 }
