@@ -1,6 +1,7 @@
 -- The best state of each tool and action that was called, with one of its tests, in DuckDB.
 -- Run it in the folder of shards. Each shard must have its run line.
-WITH lines AS MATERIALIZED (
+-- Reading the files three times is as fast as keeping them, in a fifth of the memory.
+WITH lines AS NOT MATERIALIZED (
   FROM read_json('**/calls-*.jsonl', format = 'newline_delimited', filename = true, columns = {
     run: 'STRUCT(edition TEXT, tier TEXT)',
     dispatch: 'STRUCT(trace_id TEXT, action TEXT, refusal_reason TEXT)',

@@ -10,7 +10,7 @@ use treeguard::internal::{TempCheck, TreeCheck, read_lines};
 use treeguard::{Change, Finding, Place, Report};
 
 use crate::cargo::Target;
-use crate::handed::Handed;
+use crate::handed;
 use crate::home::HomeCheck;
 use crate::plan::{Launch, Plan, Quietly, Run, fingerprint};
 use crate::runner::{self, Orders, Tree};
@@ -121,7 +121,7 @@ impl Arena {
     pub(crate) fn finish(self, report: &mut Report, root: &Path) -> Result<Vec<Run>> {
         let runs: Vec<Run> = read_lines(&self.plan.runs_file())?;
         report.merge(self.temp.findings());
-        Handed::of(&runs).sift(report, root, self.temp.folder());
+        handed::sift(report, &runs, root, self.temp.folder());
         let leftovers = runs.iter().flat_map(|run| &run.leftovers).map(|(command, pid)| {
             let mut finding = Finding::new(Place::Process, Change::Added, command.path());
             finding.pid = *pid;

@@ -11,8 +11,7 @@ use serde::{Deserialize, Serialize};
 use testmain::internal::{remove_all, run_command, supervision};
 use testmain::{Env, Status};
 use treeguard::internal::{
-    Allowance, Allowances, CLOCK_LAG, OsText, ProcessCheck, append_line, hand_over,
-    handed_allowances,
+    Allowance, CLOCK_LAG, OsText, ProcessCheck, append_line, hand_over, handed_allowances,
 };
 
 use crate::stage::Relocation;
@@ -122,9 +121,9 @@ impl Plan {
         let (allowances, handover) = (self.allowances.clone(), self.handover_file());
         let processes = ProcessCheck::begin(&mut env, move |command| {
             let handed = handed_allowances(&handover).unwrap_or_default();
-            allowances
-                .as_ref()
-                .is_some_and(|own| Allowances::new(own.iter().chain(&handed)).spare(command))
+            allowances.as_ref().is_some_and(|own| {
+                own.iter().chain(&handed).any(|allowance| allowance.spares(command))
+            })
         });
         let started = SystemTime::now();
         let status = run_command(command, &env)?;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail, ensure};
 use testmain::internal::{canonical, interrupted};
 use testmain::{Env, Status};
-use treeguard::internal::{Allowance, Allowances, TreeCheck};
+use treeguard::internal::{self, Allowance, TreeCheck};
 use treeguard::{Place, Report};
 
 use crate::arena::Arena;
@@ -156,10 +156,7 @@ fn nothing_ran(status: Status, options: &Options) -> Result<Status> {
 }
 
 fn sift(report: &mut Report, subject: &Subject, settings: &Settings, root: &Path) {
-    if report.is_clean() {
-        return;
-    }
-    Allowances::new(&settings.allowances).sift(report, root);
+    internal::sift(report, &settings.allowances, root);
     // A script may build before it tests.
     if let Subject::Command(_) = subject {
         report

@@ -34,13 +34,17 @@ impl Rules {
     }
 
     pub(crate) fn check(&self, env: &Env, home: &Path) -> Result<(), Error> {
+        let mut checked = Vec::new();
         for (variable, _) in &self.folders {
             let value = env.get(variable).ok_or_else(|| Error::Unset(variable.clone()))?;
-            if variable.ends_with("_DIRS") {
+            if checked.contains(&value) {
+                continue;
+            } else if variable.ends_with("_DIRS") {
                 std::env::split_paths(&value)
                     .try_for_each(|path| check_inside(variable, &path, home))?;
             } else {
                 check_inside(variable, value.as_ref(), home)?;
+                checked.push(value);
             }
         }
         let search: Vec<_> = std::env::split_paths(&env.get("PATH").unwrap_or_default()).collect();

@@ -1,11 +1,13 @@
 //! The leftovers that the user accepts.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use globset::{Glob, GlobBuilder, GlobMatcher};
+// Not globset: its regex tables alone add a millisecond to the start of each guarded binary.
+use fast_glob::glob_match;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+use crate::render::path_text;
 use crate::report::{Finding, Place, Report};
 use crate::stored::OsText;
 
@@ -32,24 +34,54 @@ impl Allowance {
             .iter()
             .find_map(|&(prefix, place)| Some((Some(place), text.strip_prefix(prefix)?)));
         let (place, glob) = prefixed.unwrap_or((None, text));
-        let allowance = Self { place, base: base.into(), glob: glob.to_owned() };
-        let cause = match (allowance.path_glob(), Glob::new(glob)) {
+        let cause = match fast_glob::validate(glob) {
             _ if glob.is_empty() => "it is empty".to_owned(),
-            (Err(error), _) | (_, Err(error)) => error.kind().to_string(),
-            _ => return Ok(allowance),
+            _ if glob.starts_with('!') => {
+                "it cannot be negated; for a name that starts with `!`, write `\\!`".to_owned()
+            }
+            Err(error) => error.to_string(),
+            Ok(()) => return Ok(Self { place, base: base.into(), glob: glob.to_owned() }),
         };
         Err(Error::Glob { glob: text.to_owned(), cause })
     }
 
     /// The same allowance for one place, if it applies there.
     pub(crate) fn only_in(&self, place: Place) -> Option<Self> {
-        self.place
-            .is_none_or(|own| own == place)
-            .then(|| Self { place: Some(place), ..self.clone() })
+        self.applies_in(place).then(|| Self { place: Some(place), ..self.clone() })
+    }
+
+    /// Whether it allows `finding`. One in the tree is relative to `root`.
+    pub fn covers(&self, finding: &Finding, root: &Path) -> bool {
+        match finding.place {
+            Place::Process => self.spares(&finding.path.to_string_lossy()),
+            place if !self.applies_in(place) => false,
+            Place::Tree => root
+                .join(&finding.path)
+                .strip_prefix(self.base.path())
+                .is_ok_and(|path| self.matches(path)),
+            _ => self.matches(&finding.path),
+        }
+    }
+
+    /// Whether a process may stay: the glob matches its whole command line, or its program's name.
+    pub fn spares(&self, command: &str) -> bool {
+        // In a command line, `*` passes over slashes.
+        let flat = |text: &str| text.replace('/', "\u{1}");
+        let program = Path::new(command.split(' ').next().unwrap_or(command));
+        let names = [Some(command.as_ref()), program.file_name(), program.file_stem()];
+        self.applies_in(Place::Process)
+            && names
+                .iter()
+                .flatten()
+                .any(|name| glob_match(flat(&self.glob), flat(&name.to_string_lossy())))
+    }
+
+    fn applies_in(&self, place: Place) -> bool {
+        self.place.is_none_or(|own| own == place)
     }
 
     /// As in `.gitignore`, a glob with no inner slash matches at any depth.
-    fn path_glob(&self) -> Result<Glob, globset::Error> {
+    fn matches(&self, path: &Path) -> bool {
         let glob = self.glob.trim_end_matches('/');
         let anchored = glob
             .strip_prefix("./")
@@ -57,74 +89,17 @@ impl Allowance {
             .or(glob.contains('/').then_some(glob));
         let glob = anchored.map_or_else(|| format!("**/{glob}"), str::to_owned);
         // Temp findings are top-level entries, so `dir/**` has to cover `dir` itself.
-        GlobBuilder::new(glob.strip_suffix("/**").unwrap_or(&glob)).literal_separator(true).build()
+        let glob = glob.strip_suffix("/**").unwrap_or(&glob);
+        path.ancestors()
+            .any(|path| !path.as_os_str().is_empty() && glob_match(glob, path_text(path)))
     }
 }
 
-/// Allowances, ready to match. Compiling is slow in a debug build, so do it only after a finding.
-#[derive(Debug)]
-pub struct Allowances(Vec<Rule>);
-
-#[derive(Debug)]
-struct Rule {
-    place: Option<Place>,
-    base: PathBuf,
-    path: GlobMatcher,
-    command: GlobMatcher,
-}
-
-impl Allowances {
-    /// Compiles each distinct allowance.
-    pub fn new<'a>(allowances: impl IntoIterator<Item = &'a Allowance>) -> Self {
-        let mut seen = Vec::new();
-        let distinct = allowances.into_iter().filter(|allowance| {
-            let is_new = !seen.contains(allowance);
-            seen.extend(is_new.then_some(*allowance));
-            is_new
-        });
-        let compile = |allowance: &Allowance| {
-            Some(Rule {
-                place: allowance.place,
-                base: allowance.base.path().to_owned(),
-                path: allowance.path_glob().ok()?.compile_matcher(),
-                command: Glob::new(&allowance.glob).ok()?.compile_matcher(),
-            })
-        };
-        Self(distinct.filter_map(compile).collect())
-    }
-
-    /// Drops the allowed findings. Those in the tree are relative to `root`.
-    pub fn sift(&self, report: &mut Report, root: &Path) {
-        report.findings.retain(|finding| !self.cover(finding, root));
-    }
-
-    /// Whether a process may stay: a glob matches its whole command line, or its program's name.
-    pub fn spare(&self, command: &str) -> bool {
-        let program = Path::new(command.split(' ').next().unwrap_or(command));
-        let names = [Some(command.as_ref()), program.file_name(), program.file_stem()];
-        self.rules(Place::Process)
-            .any(|rule| names.iter().flatten().any(|name| rule.command.is_match(name)))
-    }
-
-    /// Whether `finding` is allowed.
-    pub fn cover(&self, finding: &Finding, root: &Path) -> bool {
-        let matches = |rule: &Rule, path: &Path| {
-            path.ancestors().any(|path| !path.as_os_str().is_empty() && rule.path.is_match(path))
-        };
-        match finding.place {
-            Place::Process => self.spare(&finding.path.to_string_lossy()),
-            Place::Tree => self.rules(Place::Tree).any(|rule| {
-                root.join(&finding.path)
-                    .strip_prefix(&rule.base)
-                    .is_ok_and(|path| matches(rule, path))
-            }),
-            place => self.rules(place).any(|rule| matches(rule, &finding.path)),
-        }
-    }
-
-    fn rules(&self, place: Place) -> impl Iterator<Item = &Rule> {
-        self.0.iter().filter(move |rule| rule.place.is_none_or(|own| own == place))
-    }
+/// Drops the findings that one of `allowances` covers.
+pub fn sift(report: &mut Report, allowances: &[Allowance], root: &Path) {
+    report
+        .findings
+        .retain(|finding| !allowances.iter().any(|allowance| allowance.covers(finding, root)));
 }
 
 #[cfg(test)]
@@ -134,8 +109,9 @@ mod tests {
 
     fn covers(glob: &str, place: Place, path: &str) -> bool {
         let root = Path::new("/root");
-        let allowances = Allowances::new([&Allowance::parse(glob, root).unwrap()]);
-        allowances.cover(&Finding::new(place, Change::Added, path), root)
+        Allowance::parse(glob, root)
+            .unwrap()
+            .covers(&Finding::new(place, Change::Added, path), root)
     }
 
     #[test]
@@ -173,5 +149,6 @@ mod tests {
     fn a_bad_glob_is_named_with_its_cause() {
         let error = Allowance::parse("a[", Path::new("/")).unwrap_err().to_string();
         assert!(error.contains(r#""a[""#) && error.contains("unclosed"), "{error}");
+        assert!(Allowance::parse("!a", Path::new("/")).is_err());
     }
 }

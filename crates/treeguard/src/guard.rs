@@ -5,7 +5,7 @@ use std::path::Path;
 use testmain::internal::{canonical, not_run, say, supervision};
 use testmain::{Env, Status, Suite};
 
-use crate::allow::{Allowance, Allowances};
+use crate::allow::{Allowance, sift};
 use crate::checks::{ProcessCheck, TempCheck, TreeCheck};
 use crate::{Error, Place, Report, handover, nextest};
 
@@ -90,7 +90,7 @@ impl<S: Suite> Guard<S> {
         let processes = guards(Place::Process).then(|| {
             let allowances = allowances.clone();
             ProcessCheck::begin(&mut env, move |command| {
-                Allowances::new(&allowances).spare(command)
+                allowances.iter().any(|allowance| allowance.spares(command))
             })
         });
         let (mut alone, mut shared) = (None, None);
@@ -107,9 +107,7 @@ impl<S: Suite> Guard<S> {
         processes.into_iter().for_each(|check| report.merge(check.finish()));
         temp.into_iter().for_each(|check| report.merge(check.findings()));
         alone.into_iter().for_each(|check| report.merge(check.finish(&env, status.passed())));
-        if !report.is_clean() {
-            Allowances::new(&allowances).sift(&mut report, &root);
-        }
+        sift(&mut report, &allowances, &root);
         if let Some(visit) = shared {
             report.merge(visit.leave(&env, status.passed())?);
         }

@@ -64,7 +64,7 @@ pub use testmain;
 /// What `cargo tidytest` builds on. It is not public API, and changes freely.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::allow::{Allowance, Allowances};
+    pub use crate::allow::{Allowance, sift};
     pub use crate::checks::{CLOCK_LAG, ProcessCheck, TempCheck, TreeCheck, last_touched};
     pub use crate::handover::{hand_over, handed_allowances};
     pub use crate::render::{path_text, printable};

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use testmain::Env;
 use testmain::internal::{SharedScratch, args, runner_pid};
 
-use crate::allow::{Allowance, Allowances};
+use crate::allow::{Allowance, sift};
 use crate::checks::{CLOCK_LAG, TreeCheck, last_touched};
 use crate::stored::{OsText, append_line, read_lines};
 use crate::{Change, Finding, Place, Report};
@@ -261,13 +261,12 @@ impl Run {
             }
             report.merge(part);
         }
-        if !report.is_clean() {
-            let allowed = events.iter().flat_map(|event| match event {
-                Event::Allowed(allowances) => allowances.as_slice(),
-                Event::Ran { .. } => &[],
-            });
-            Allowances::new(allowed).sift(&mut report, own_root);
-        }
+        let mut lists: Vec<_> = events
+            .iter()
+            .filter_map(|event| if let Event::Allowed(list) = event { Some(list) } else { None })
+            .collect();
+        lists.dedup();
+        lists.into_iter().for_each(|allowances| sift(&mut report, allowances, own_root));
         if !report.is_clean() {
             report.notes.extend(messenger_notes(&report, own_root, &events));
         }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use indicatif::ProgressBar;
 use testmain::Status;
 use testmain::internal::{Scratch, interrupted};
-use treeguard::internal::{Allowances, Listing, printable};
+use treeguard::internal::{Listing, printable, sift};
 use treeguard::{Finding, Place, Report};
 
 use super::Case;
@@ -39,7 +39,7 @@ pub(super) struct Lab<'r> {
     last_changes: Vec<PathBuf>,
     /// The real tree, which a compiled-in path still reaches. Only tree findings need it.
     real: Option<Listing>,
-    allowances: Allowances,
+
     output: Scratch,
     started: Instant,
     progress: ProgressBar,
@@ -73,7 +73,7 @@ impl<'r> Lab<'r> {
             overlooked: Vec::new(),
             last_changes: Vec::new(),
             real: watches_tree.then(|| case.before.retake().settled()),
-            allowances: Allowances::new(&case.settings.allowances),
+
             output: Scratch::new()?,
             started,
             progress,
@@ -150,7 +150,7 @@ impl<'r> Lab<'r> {
             finding.path =
                 finding.path.to_string_lossy().replace(&copy, &real.to_string_lossy()).into();
         }
-        self.allowances.sift(&mut report, real);
+        sift(&mut report, &self.case.settings.allowances, real);
         Ok(Trial { passed: status == Status::PASSED, findings: report.findings, real_findings })
     }
 
