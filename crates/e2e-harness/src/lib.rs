@@ -31,6 +31,7 @@
 //!
 //! [`Server`] has the settings of one configuration, and [`Suite`] those of the backend behind it.
 
+mod calls;
 mod checked;
 mod process;
 mod record;

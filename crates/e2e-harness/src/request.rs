@@ -6,7 +6,7 @@ use std::time::Instant;
 use e2ecalls::{Call, Outcome, Purpose};
 use helper_loc::T;
 use rmcp::ServiceError;
-use rmcp::model::*;
+use rmcp::model::{ClientRequest, RequestMetaObject, ServerResult};
 use rmcp::service::PeerRequestOptions;
 use serde_json::Value;
 
@@ -31,117 +31,22 @@ pub struct Request<'s, R> {
 
 enum Message {
     Request(Box<ClientRequest>),
-    /// A subscription from protocol 2026-07-28 on, which stays open and carries no trace.
+    /// A subscription that stays open and carries no trace.
     Listen(String),
 }
 
-impl Session {
-    /// Calls a tool. `arguments` is a JSON object.
+impl<'s, R> Request<'s, R> {
     #[track_caller]
-    pub fn tool(&self, t: &T, name: &str, arguments: Value) -> Request<'_, CallToolResult> {
-        let action = if self.server().naming.action.is_none() { name } else { "" };
-        let line = Call {
-            tool: name.into(),
-            action: action.into(),
-            arguments: names(&arguments),
-            ..line("tools/call", "")
-        };
-        let params = object(arguments)
-            .map(|arguments| CallToolRequestParams::new(name.to_owned()).with_arguments(arguments));
-        self.request(t, line, params.map(|params| CallToolRequest::new(params).into()), |result| {
-            match result {
-                ServerResult::CallToolResult(result) => Some(result),
-                // A result with no content reads as one of these.
-                ServerResult::EmptyResult(_) | ServerResult::TaskAckResult(_) => {
-                    Some(CallToolResult::default())
-                }
-                _ => None,
-            }
-        })
-    }
-
-    /// Reads a resource.
-    #[track_caller]
-    pub fn resource(&self, t: &T, uri: &str) -> Request<'_, ReadResourceResult> {
-        let request = ReadResourceRequest::new(ReadResourceRequestParams::new(uri));
-        self.request(t, line("resources/read", uri), Ok(request.into()), |result| match result {
-            ServerResult::ReadResourceResult(result) => Some(result),
-            _ => None,
-        })
-    }
-
-    /// Gets a prompt. `arguments` is a JSON object.
-    #[track_caller]
-    pub fn prompt(&self, t: &T, name: &str, arguments: Value) -> Request<'_, GetPromptResult> {
-        let line = Call { arguments: names(&arguments), ..line("prompts/get", name) };
-        let params = object(arguments)
-            .map(|arguments| GetPromptRequestParams::new(name).with_arguments(arguments));
-        self.request(t, line, params.map(|params| GetPromptRequest::new(params).into()), |result| {
-            match result {
-                ServerResult::GetPromptResult(result) => Some(result),
-                _ => None,
-            }
-        })
-    }
-
-    /// Asks for the values that complete `typed`, in an argument of a prompt or a URI template.
-    #[track_caller]
-    pub fn complete(
-        &self,
-        t: &T,
-        prompt_or_template: &str,
-        argument: &str,
-        typed: &str,
-    ) -> Request<'_, Vec<String>> {
-        let reference = match self
-            .served()
-            .resource_templates
-            .iter()
-            .any(|template| template == prompt_or_template)
-        {
-            true => Reference::for_resource(prompt_or_template),
-            false => Reference::for_prompt(prompt_or_template),
-        };
-        let request = CompleteRequest::new(CompleteRequestParams::new(
-            reference,
-            ArgumentInfo::new(argument, typed),
-        ));
-        let line = line("completion/complete", &format!("{prompt_or_template} {argument}"));
-        self.request(t, line, Ok(request.into()), |result| match result {
-            ServerResult::CompleteResult(result) => Some(result.completion.values),
-            _ => None,
-        })
-    }
-
-    /// Subscribes to a resource until the session ends. See [`next_update`](Self::next_update).
-    #[track_caller]
-    pub fn subscribe(&self, t: &T, uri: &str) -> Request<'_, ()> {
-        #[expect(deprecated, reason = "servers before protocol 2026-07-28 have no other way")]
-        let legacy = SubscribeRequest::new(SubscribeRequestParams::new(uri));
-        let mut request =
-            self.request(t, line("resources/subscribe", uri), Ok(legacy.into()), |_| Some(()));
-        if self
-            .peer()
-            .peer_info()
-            .is_some_and(|info| info.protocol_version >= ProtocolVersion::V_2026_07_28)
-        {
-            request.line.method = "subscriptions/listen".into();
-            request.message = Ok(Message::Listen(uri.into()));
-        }
-        request
-    }
-
-    #[track_caller]
-    fn request<R>(
-        &self,
+    pub(crate) fn new(
+        session: &'s Session,
         t: &T,
         line: Call,
         request: Result<ClientRequest, String>,
         extract: fn(ServerResult) -> Option<R>,
-    ) -> Request<'_, R> {
+    ) -> Self {
         let message = request.map(|request| Message::Request(Box::new(request)));
-        Request {
-            session: self,
+        Self {
+            session,
             t: t.clone(),
             origin: Location::caller(),
             message,
@@ -154,27 +59,14 @@ impl Session {
             extract,
         }
     }
-}
 
-fn line(method: &str, target: &str) -> Call {
-    Call { method: method.into(), target: target.into(), ..Call::default() }
-}
-
-fn object(arguments: Value) -> Result<JsonObject, String> {
-    match arguments {
-        Value::Object(arguments) => Ok(arguments),
-        other => Err(format!("the arguments must be a JSON object, not {other}")),
+    /// From protocol 2026-07-28 on, a subscription is a request of another kind.
+    pub(crate) fn listening(mut self, uri: &str) -> Self {
+        self.line.method = "subscriptions/listen".into();
+        self.message = Ok(Message::Listen(uri.into()));
+        self
     }
-}
 
-fn names(arguments: &Value) -> Vec<String> {
-    let mut names: Vec<_> =
-        arguments.as_object().into_iter().flat_map(JsonObject::keys).cloned().collect();
-    names.sort();
-    names
-}
-
-impl<R> Request<'_, R> {
     /// Sets how the call should end.
     pub fn expect(mut self, expect: Expect) -> Self {
         self.expect = expect;

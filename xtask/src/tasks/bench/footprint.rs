@@ -19,16 +19,13 @@ pub(super) fn run() -> Result<()> {
     )?;
     for name in PRODUCTS {
         let dir = package("footprint", &[name])?;
-        let tree = read(&mut cargo(
-            &dir,
-            &format!("tree --quiet --edges=normal,build --prefix=none --package={name}"),
-        ))?;
+        let tree = read(&mut cargo(&dir, "tree --quiet --prefix=none"))?;
         let crates: BTreeSet<_> = tree.lines().map(|line| line.trim_end_matches(" (*)")).collect();
         let clean_build = |dir| {
             ["clean --target-dir=target", "test --no-run --target-dir=target"]
                 .map(|args| cargo(dir, args))
         };
-        let work = format!("a clean build of `{name}` and its {} dependencies", crates.len() - 1);
+        let work = format!("a clean build of `{name}` and its {} dependencies", crates.len() - 2);
         Row { work: &work, peer: "`serde` with derive, and `serde_json`", target: None }
             .seconds(race(1, [&mut clean_build(&dir), &mut clean_build(&peer)])?);
     }

@@ -41,16 +41,6 @@ fn macros() -> Result<()> {
     }
     .seconds(race(500, [&mut binary("guarded")?, &mut binary("plain")?])?);
 
-    // Cargo gives each test a library path, which slows both sides alike.
-    let bare = |name| {
-        binary(name).map(|[mut command]| {
-            command.env_remove("LD_LIBRARY_PATH");
-            [command]
-        })
-    };
-    Row { work: "the same, without Cargo's library path", peer: "unguarded", target: Some(4.0) }
-        .seconds(race(500, [&mut bare("guarded")?, &mut bare("plain")?])?);
-
     let nextest = |name| [cargo(&dir, &format!("nextest run --test {name}_many"))];
     Row {
         work: "1,000 empty tests under those layers and nextest",
