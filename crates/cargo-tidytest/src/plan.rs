@@ -167,8 +167,10 @@ impl Plan {
         }
         // Cargo adds to PATH, so it cannot be planned ahead.
         let path = env.get("PATH").unwrap_or_default();
-        let path =
-            [self.stand_ins.path().to_owned()].into_iter().chain(std::env::split_paths(&path));
+        // The stand-ins of a run further out would overrule `unblock`.
+        let rest = std::env::split_paths(&path)
+            .filter(|folder| folder.file_name() != self.stand_ins.path().file_name());
+        let path = [self.stand_ins.path().to_owned()].into_iter().chain(rest);
         env = env.set("PATH", std::env::join_paths(path).map_err(io::Error::other)?);
         // Given a runner, rustdoc omits this, and merged doctests would share one process.
         if launch.is_doctest() && launch.runner.is_empty() {
