@@ -191,10 +191,11 @@ impl Drop for Alias {
             let _ = remove_all(&self.link);
         }
         if let Some(aside) = &self.set_aside {
-            // The test's own clean-up comes after the call, and is skipped here. Without a time of
-            // birth, though, the folder may be an old one that was only written to.
+            // The test's own clean-up comes after the call, and is skipped here. With no time of
+            // birth, as on musl, the folder may be an old one that was only written to.
             let is_ours = aside.symlink_metadata().is_ok_and(|metadata| metadata.created().is_ok());
-            let _ = if is_ours { remove_all(aside) } else { std::fs::rename(aside, &self.link) };
+            let removed = if is_ours { remove_all(aside) } else { std::fs::remove_dir(aside) };
+            let _ = removed.or_else(|_| std::fs::rename(aside, &self.link));
         }
     }
 }
