@@ -3,7 +3,7 @@ use std::time::Duration;
 use e2e_harness::{Expect, Server, Session, T, json};
 use helper_loc::helper;
 
-use crate::{failures, mock, passes};
+use crate::{failures, mock};
 
 #[track_caller]
 fn assert_only(failures: &[String], parts: &[&str]) {
@@ -81,7 +81,7 @@ fn arguments_that_are_no_object_are_refused() {
 #[cfg(unix)]
 fn what_a_launcher_started_is_ended_too() {
     let mut pid = 0;
-    passes(async |t| {
+    crate::passes(async |t| {
         let launcher =
             Server::stdio("sh").args(["-c", "\"$0\"; true", env!("CARGO_BIN_EXE_mock-server")]);
         let mcp = launcher.timeout(Duration::from_secs(2)).start(t).await;
