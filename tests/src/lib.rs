@@ -1,6 +1,7 @@
 //! What the test binaries of this package share.
 
 mod files;
+mod folders;
 mod project;
 mod race;
 mod ran;
@@ -9,6 +10,7 @@ pub mod signals;
 mod twin;
 
 pub use files::{contents, names, wait_until, write};
+pub use folders::Folders;
 pub use project::{Project, binary, cargo, workspace};
 pub use race::race;
 pub use ran::{Ran, Run};

@@ -6,9 +6,8 @@ use std::process::Command;
 use std::sync::Mutex;
 
 use serde_json::Value;
-use tempfile::TempDir;
 
-use crate::{Run, write};
+use crate::{Folders, Run, write};
 
 /// This workspace's root.
 pub fn workspace() -> &'static Path {
@@ -71,7 +70,7 @@ pub(crate) fn leave_outer_run(command: &mut Command, temp: &Path, home: &Path) {
 
 /// A package in a temp folder, with a decoy home and a temp folder of its own.
 pub struct Project {
-    root: TempDir,
+    folders: Folders,
     target: Option<PathBuf>,
 }
 
@@ -83,11 +82,7 @@ impl Project {
 
     /// A folder with no file.
     pub fn empty() -> Self {
-        let project = Self { root: tempfile::tempdir().unwrap(), target: None };
-        for folder in [project.dir(), project.temp(), project.home()] {
-            std::fs::create_dir(folder).unwrap();
-        }
-        project
+        Self { folders: Folders::new(tempfile::tempdir().unwrap(), "my app"), target: None }
     }
 
     /// A package whose library is `source`, with dev-dependencies on crates of this workspace.
@@ -130,26 +125,6 @@ impl Project {
         std::fs::read_to_string(self.dir().join(path)).unwrap()
     }
 
-    /// The package's folder.
-    pub fn dir(&self) -> PathBuf {
-        self.outside("my app")
-    }
-
-    /// Its temp folder.
-    pub fn temp(&self) -> PathBuf {
-        self.outside("t")
-    }
-
-    /// The decoy that it takes for the real home.
-    pub fn home(&self) -> PathBuf {
-        self.outside("home")
-    }
-
-    /// A path that no guard watches. Its commands find the folder in `$OUTSIDE`.
-    pub fn outside(&self, name: &str) -> PathBuf {
-        self.root.path().join(name)
-    }
-
     /// Makes `command` run here, with `cargo tidytest` on its PATH.
     pub fn enter(&self, mut command: Command) -> Command {
         leave_outer_run(&mut command, &self.temp(), &self.home());
@@ -164,7 +139,7 @@ impl Project {
             None => command.env_remove("CARGO_TARGET_DIR"),
         };
         command.env("CARGO_NET_OFFLINE", "true").env("CARGO_TERM_COLOR", "never");
-        command.env("OUTSIDE", self.root.path()).current_dir(self.dir());
+        command.env("OUTSIDE", self.root()).current_dir(self.dir());
         command
     }
 
@@ -199,5 +174,13 @@ impl Project {
             if tests.is_empty() { what } else { format!("{what} by {}", tests.join(", ")) }
         };
         self.report()["findings"].as_array().unwrap().iter().map(line).collect()
+    }
+}
+
+impl std::ops::Deref for Project {
+    type Target = Folders;
+
+    fn deref(&self) -> &Folders {
+        &self.folders
     }
 }

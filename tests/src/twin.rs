@@ -1,15 +1,15 @@
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::{Ran, Run};
+use crate::{Folders, Ran, Run};
 
 const ROLE: &str = "TWIN_OF";
 
 /// The current test, ready to run again as a test binary of its own, in an empty folder.
 pub struct Twin {
-    root: TempDir,
+    folders: Folders,
     test: String,
 }
 
@@ -25,11 +25,7 @@ pub fn twin(body: impl FnOnce()) -> Option<Twin> {
 
 impl Twin {
     fn new(root: TempDir, test: String) -> Self {
-        let twin = Self { root, test };
-        for folder in [twin.dir(), twin.temp(), twin.home()] {
-            std::fs::create_dir(folder).unwrap();
-        }
-        twin
+        Self { folders: Folders::new(root, "dir"), test }
     }
 
     /// The same twin, with a command that runs it as a user whom permissions bind.
@@ -58,26 +54,6 @@ impl Twin {
         (twin, command)
     }
 
-    /// The folder that it runs in.
-    pub fn dir(&self) -> PathBuf {
-        self.outside("dir")
-    }
-
-    /// Its temp folder.
-    pub fn temp(&self) -> PathBuf {
-        self.outside("t")
-    }
-
-    /// The decoy that it takes for the real home.
-    pub fn home(&self) -> PathBuf {
-        self.outside("home")
-    }
-
-    /// A path that no guard watches. The twin reaches it as `../<name>`.
-    pub fn outside(&self, name: &str) -> PathBuf {
-        self.root.path().join(name)
-    }
-
     /// The command that starts it.
     pub fn command(&self) -> Command {
         self.command_for(&std::env::current_exe().unwrap(), &[])
@@ -95,5 +71,13 @@ impl Twin {
     /// Runs it to the end.
     pub fn run(&self) -> Ran {
         self.command().run_to_end()
+    }
+}
+
+impl std::ops::Deref for Twin {
+    type Target = Folders;
+
+    fn deref(&self) -> &Folders {
+        &self.folders
     }
 }
