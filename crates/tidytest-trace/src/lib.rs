@@ -1,0 +1,71 @@
+//! Says which test, and which source line, changed a path, used a socket or started a process.
+//!
+//! Three processes take part, and all must be one build of one program:
+//!
+//! - The *tracer* calls [`serve`] with a [`Policy`], which says what to record and what to refuse.
+//! - A *runner* calls [`attach`] on each command before it starts it.
+//! - The *owner* starts the tracer, and after the tests asks it for the [`Trace`].
+//!
+//! ```no_run
+//! use std::path::Path;
+//! use std::process::Command;
+//! use tidytest_trace::{Launch, Policy, Tracer, Zone};
+//!
+//! struct WatchOut;
+//!
+//! impl Policy for WatchOut {
+//!     fn zone(&self, path: &Path) -> Zone {
+//!         if path.starts_with("/srv/out") { Zone::Watched } else { Zone::Free }
+//!     }
+//! }
+//!
+//! if std::env::args().any(|arg| arg == "--tracer") {
+//!     return tidytest_trace::serve(WatchOut);
+//! }
+//! let socket = Path::new("/run/user/1000/tracer.sock");
+//! let mut own = Command::new(std::env::current_exe()?);
+//! own.arg("--tracer");
+//! let mut tracer = Tracer::start(own, socket)?;
+//!
+//! let mut tests = Command::new("target/debug/deps/app-0123456789abcdef");
+//! tidytest_trace::attach(socket, &mut tests, Launch::new(1))?;
+//! tests.status()?;
+//!
+//! let sites = tracer.finish()?.sites_that_changed("/srv/out/report.csv".as_ref());
+//! for origin in tracer.origins(&sites)? {
+//!     println!("{:?} at {:?}", origin.test, origin.stack.first());
+//! }
+//! # Ok::<(), std::io::Error>(())
+//! ```
+//!
+//! # How it works
+//!
+//! A seccomp filter stops only the calls that matter, and ptrace reports those stops and each new
+//! thread or process. At a stop the stack is unwound to addresses. Symbols, lines and test names
+//! are looked up later, and only for the sites that the owner asks about.
+//!
+//! With no tracer a filtered call fails, so the tracer stays for as long as any traced process does.
+//!
+//! It guards against accidents, and is no defence against hostile code. It works on Linux, for
+//! x86-64 and aarch64; elsewhere [`Tracer::start`] gives an error.
+
+mod launch;
+mod origin;
+mod policy;
+mod trace;
+
+#[cfg_attr(
+    all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")),
+    path = "linux/mod.rs"
+)]
+#[cfg_attr(
+    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    path = "unsupported.rs"
+)]
+mod platform;
+
+pub use launch::{Launch, Outcome};
+pub use origin::{Frame, Origin, TestList};
+pub use platform::{Tracer, attach, listeners, outcome, serve};
+pub use policy::{Policy, Refusal, Zone};
+pub use trace::{Action, Address, Binding, Effect, History, Site, Touch, Trace};

@@ -1,0 +1,157 @@
+//! Turns a call's path into the absolute one that the kernel will reach.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+
+use super::calls::PathArg;
+use super::proc;
+use super::sys::Tid;
+
+/// As many links as Linux follows in one path.
+const MOST_LINKS: u32 = 40;
+const PATH_MAX: usize = 4096;
+/// Most paths fit, and a short read is cheaper.
+const SHORT_PATH: usize = 256;
+
+/// Why a call has no path.
+#[derive(Debug)]
+pub(super) enum Unresolved {
+    /// It will fail, or it is about something with no name, such as a pipe.
+    NoPath,
+    /// The tracer cannot tell, for this reason.
+    Unseen(&'static str),
+}
+
+/// The file system as one stopped thread sees it.
+#[derive(Clone, Copy)]
+pub(super) struct View {
+    pub(super) tid: Tid,
+    pub(super) pid: Tid,
+    /// Whether it may have another root, other mounts or other rights than the tracer.
+    pub(super) may_differ: bool,
+}
+
+impl View {
+    pub(super) fn path(self, arg: PathArg) -> Result<PathBuf, Unresolved> {
+        self.resolve(arg.dir, &self.text(arg.text)?, arg.follow)
+    }
+
+    /// The path as the call spells it.
+    pub(super) fn text(self, address: u64) -> Result<PathBuf, Unresolved> {
+        if address == 0 {
+            return Ok(PathBuf::new());
+        }
+        for size in [SHORT_PATH, PATH_MAX] {
+            let mut text = vec![0; size];
+            let length = self.tid.read(address, &mut text).map_err(unresolved)?;
+            if let Some(end) = memchr::memchr(0, &text[..length]) {
+                text.truncate(end);
+                return Ok(OsString::from_vec(text).into());
+            }
+        }
+        Err(Unresolved::NoPath)
+    }
+
+    pub(super) fn resolve(
+        self,
+        dir: i32,
+        text: &Path,
+        follow: bool,
+    ) -> Result<PathBuf, Unresolved> {
+        let root = if self.may_differ { self.link("root")? } else { "/".into() };
+        let start = match dir {
+            _ if text.is_absolute() => PathBuf::new(),
+            libc::AT_FDCWD => self.link("cwd")?,
+            descriptor => self.link(&format!("fd/{descriptor}"))?,
+        };
+        let mut walk = Walk { view: self, root, path: start, links_left: MOST_LINKS };
+        walk.along(text, follow)?;
+        if self.may_differ && !self.shares_mount(&walk) {
+            return Err(Unresolved::Unseen("a test changed files under a mount of its own"));
+        }
+        Ok(walk.path)
+    }
+
+    fn link(self, name: &str) -> Result<PathBuf, Unresolved> {
+        let target = proc::entry(self.tid, name).read_link().map_err(unresolved)?;
+        if target.is_absolute() && !is_deleted(&target) {
+            Ok(target)
+        } else {
+            Err(Unresolved::NoPath)
+        }
+    }
+
+    /// Whether the thread and the tracer find the same directory above the path.
+    fn shares_mount(self, walk: &Walk) -> bool {
+        let parent = walk.path.parent().unwrap_or(&walk.path);
+        let Ok(inside) = parent.strip_prefix(&walk.root) else { return true };
+        let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
+        identity(&proc::entry(self.tid, "root").join(inside)) == identity(parent)
+    }
+}
+
+struct Walk {
+    view: View,
+    root: PathBuf,
+    path: PathBuf,
+    links_left: u32,
+}
+
+impl Walk {
+    fn along(&mut self, text: &Path, follow_last: bool) -> Result<(), Unresolved> {
+        let mut parts = text.components().peekable();
+        while let Some(part) = parts.next() {
+            match part {
+                Component::RootDir => self.path.clone_from(&self.root),
+                Component::ParentDir if !self.path.is_dir() => return Err(Unresolved::NoPath),
+                Component::ParentDir if self.path != self.root => drop(self.path.pop()),
+                Component::Normal(name) => {
+                    self.path.push(name);
+                    if follow_last || parts.peek().is_some() {
+                        self.follow_link()?;
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn follow_link(&mut self) -> Result<(), Unresolved> {
+        let target = match self.path.as_os_str().as_bytes() {
+            b"/proc/self" => self.view.pid.0.to_string().into(),
+            b"/proc/thread-self" => self.view.tid.0.to_string().into(),
+            _ => match self.path.read_link() {
+                Ok(target) => target,
+                Err(error) if error.kind() == io::ErrorKind::InvalidFilename => {
+                    return Err(unresolved(error));
+                }
+                Err(_) => return Ok(()),
+            },
+        };
+        if self.links_left == 0 || self.path.starts_with("/proc") && is_deleted(&target) {
+            return Err(Unresolved::NoPath);
+        }
+        self.links_left -= 1;
+        self.path.pop();
+        self.along(&target, true)
+    }
+}
+
+/// `/proc` marks an open file that has lost its name in this way.
+fn is_deleted(target: &Path) -> bool {
+    target.as_os_str().as_bytes().ends_with(b" (deleted)")
+}
+
+pub(super) fn unresolved(error: io::Error) -> Unresolved {
+    match error.kind() {
+        io::ErrorKind::PermissionDenied => {
+            Unresolved::Unseen("a process hid its memory from the tracer")
+        }
+        io::ErrorKind::InvalidFilename => Unresolved::Unseen("a path was too long to follow"),
+        _ => Unresolved::NoPath,
+    }
+}

@@ -1,0 +1,64 @@
+use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64};
+
+pub(crate) type Unwinder = UnwinderAarch64<std::sync::Arc<[u8]>>;
+pub(crate) type UnwindCache = CacheAarch64;
+
+/// `AUDIT_ARCH_AARCH64`.
+pub(super) const AUDIT_ARCH: u32 = 0xC000_00B7;
+/// The register set that holds the call's number: `NT_ARM_SYSTEM_CALL`.
+pub(super) const CALL_NUMBER_SET: Option<i32> = Some(0x404);
+/// The highest address of a user process; the bits above it may hold a signature.
+const HIGHEST_ADDRESS: u64 = (1 << 48) - 1;
+
+/// The numbers of the calls that newer processors lack. One below zero is left out of the filter.
+pub(crate) mod legacy {
+    pub(crate) const OPEN: i64 = -2;
+    pub(crate) const CREAT: i64 = -3;
+    pub(crate) const MKDIR: i64 = -4;
+    pub(crate) const MKNOD: i64 = -5;
+    pub(crate) const UNLINK: i64 = -6;
+    pub(crate) const RMDIR: i64 = -7;
+    pub(crate) const RENAME: i64 = -8;
+    pub(crate) const RENAMEAT: i64 = 38;
+    pub(crate) const LINK: i64 = -9;
+    pub(crate) const SYMLINK: i64 = -10;
+    pub(crate) const CHMOD: i64 = -11;
+    pub(crate) const CHOWN: i64 = -12;
+    pub(crate) const LCHOWN: i64 = -13;
+    pub(crate) const UTIME: i64 = -14;
+    pub(crate) const UTIMES: i64 = -15;
+    pub(crate) const FUTIMESAT: i64 = -16;
+}
+
+/// The registers of a stopped thread.
+#[repr(transparent)]
+pub(crate) struct Registers(libc::user_regs_struct);
+
+impl Registers {
+    pub(crate) fn call(&self) -> i64 {
+        self.0.regs[8] as i64
+    }
+
+    pub(crate) fn args(&self) -> [u64; 6] {
+        std::array::from_fn(|index| self.0.regs[index])
+    }
+
+    pub(crate) fn result(&self) -> i64 {
+        self.0.regs[0] as i64
+    }
+
+    pub(crate) fn for_unwinding(&self) -> (u64, UnwindRegsAarch64) {
+        let mask = PtrAuthMask::from_max_known_address(HIGHEST_ADDRESS);
+        let (link, frame) = (self.0.regs[30], self.0.regs[29]);
+        (self.0.pc, UnwindRegsAarch64::new_with_ptr_auth_mask(mask, link, self.0.sp, frame))
+    }
+
+    pub(super) fn skip_call(&mut self, result: i64) {
+        self.0.regs[0] = result as u64;
+    }
+
+    /// Always false: the result has overwritten the call's first argument, so it cannot restart.
+    pub(super) fn restart_interrupted_call(&mut self) -> bool {
+        false
+    }
+}

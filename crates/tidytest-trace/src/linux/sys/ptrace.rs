@@ -1,0 +1,187 @@
+//! A safe face on `ptrace` and `waitpid`. Only the thread that seized a process may use these on it.
+//!
+//! A request fails when its thread has just been killed. That death is reported by [`wait`], so
+//! most errors are dropped here.
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::ptr::null_mut;
+
+use super::arch::{CALL_NUMBER_SET, Registers};
+
+/// If the tracer dies, its tracees die too, since their filtered calls would all fail.
+const OPTIONS: i32 = libc::PTRACE_O_TRACECLONE
+    | libc::PTRACE_O_TRACEFORK
+    | libc::PTRACE_O_TRACEVFORK
+    | libc::PTRACE_O_TRACEEXEC
+    | libc::PTRACE_O_TRACESECCOMP
+    | libc::PTRACE_O_TRACESYSGOOD
+    | libc::PTRACE_O_EXITKILL;
+const PTRACE_EVENT_STOP: i32 = 128;
+
+/// The id of a thread. A process has the id of its first thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Tid(pub(crate) u32);
+
+/// Why a traced thread was reported.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Event {
+    /// It is about to make a filtered call.
+    CallEntry,
+    /// That call has returned.
+    CallExit,
+    /// It started a thread or a process.
+    Spawned,
+    /// It began a new program.
+    Exec,
+    /// It is about to end.
+    Exiting,
+    /// It is gone.
+    Dead,
+    /// A signal is about to reach it.
+    Signal(i32),
+    /// Its process was stopped by a signal.
+    GroupStop,
+    /// It is new, or was continued after a group stop.
+    Started,
+}
+
+/// How a stopped thread goes on.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Resume {
+    Continue,
+    /// Until the current call returns.
+    UntilCallExit,
+    WithSignal(i32),
+    /// It stays stopped until SIGCONT, as it would untraced.
+    Listen,
+    Detach,
+}
+
+/// The next event of this thread's tracees; `None` if there is none yet and `block` is false.
+///
+/// It fails when no tracee is left.
+pub(crate) fn wait(block: bool) -> io::Result<Option<(Tid, Event)>> {
+    let flags = libc::__WALL | libc::__WNOTHREAD | if block { 0 } else { libc::WNOHANG };
+    let mut status = 0;
+    // SAFETY: `status` outlives the call.
+    let tid = match unsafe { libc::waitpid(-1, &mut status, flags) } {
+        0 => return Ok(None),
+        -1 if io::Error::last_os_error().kind() == io::ErrorKind::Interrupted => return Ok(None),
+        -1 => return Err(io::Error::last_os_error()),
+        tid => Tid(tid as u32),
+    };
+    let event = match (status >> 16, libc::WSTOPSIG(status)) {
+        _ if !libc::WIFSTOPPED(status) => Event::Dead,
+        (libc::PTRACE_EVENT_SECCOMP, _) => Event::CallEntry,
+        (libc::PTRACE_EVENT_EXEC, _) => Event::Exec,
+        (libc::PTRACE_EVENT_EXIT, _) => Event::Exiting,
+        (PTRACE_EVENT_STOP, libc::SIGTRAP) => Event::Started,
+        (PTRACE_EVENT_STOP, _) => Event::GroupStop,
+        (0, signal) if signal == libc::SIGTRAP | 0x80 => Event::CallExit,
+        (0, signal) => Event::Signal(signal),
+        _ => Event::Spawned,
+    };
+    Ok(Some((tid, event)))
+}
+
+impl Tid {
+    pub(crate) fn seize(self) -> io::Result<()> {
+        self.request(libc::PTRACE_SEIZE as _, OPTIONS as usize)
+    }
+
+    /// Chooses whether this thread, and those that it starts, report [`Event::Exiting`].
+    pub(crate) fn report_exit(self, wanted: bool) {
+        let options = OPTIONS | if wanted { libc::PTRACE_O_TRACEEXIT } else { 0 };
+        let _ = self.request(libc::PTRACE_SETOPTIONS as _, options as usize);
+    }
+
+    pub(crate) fn resume(self, how: Resume) {
+        let _ = match how {
+            Resume::Continue => self.request(libc::PTRACE_CONT as _, 0),
+            Resume::UntilCallExit => self.request(libc::PTRACE_SYSCALL as _, 0),
+            Resume::WithSignal(signal) => self.request(libc::PTRACE_CONT as _, signal as usize),
+            Resume::Listen => self.request(libc::PTRACE_LISTEN as _, 0),
+            Resume::Detach => self.request(libc::PTRACE_DETACH as _, 0),
+        };
+    }
+
+    /// After `Spawned`, the new thread. After `Exec`, the id that this thread had before.
+    pub(crate) fn other_of_event(self) -> Option<Self> {
+        let mut message: libc::c_ulong = 0;
+        // SAFETY: the request writes one `c_ulong`.
+        let result = unsafe {
+            libc::ptrace(libc::PTRACE_GETEVENTMSG, self.0, null_mut::<()>(), &raw mut message)
+        };
+        (result == 0).then_some(Self(message as u32))
+    }
+
+    pub(crate) fn registers(self) -> Option<Registers> {
+        let mut registers = MaybeUninit::<Registers>::zeroed();
+        let mut buffer = libc::iovec {
+            iov_base: registers.as_mut_ptr().cast(),
+            iov_len: size_of::<Registers>(),
+        };
+        // SAFETY: the buffer has its own size, and any bytes are valid registers.
+        unsafe {
+            let set = libc::NT_PRSTATUS as usize;
+            let result = libc::ptrace(libc::PTRACE_GETREGSET, self.0, set, &raw mut buffer);
+            // A 32-bit program has fewer.
+            (result == 0 && buffer.iov_len == size_of::<Registers>())
+                .then(|| registers.assume_init())
+        }
+    }
+
+    /// At `CallEntry`, makes the call fail with `errno` without running.
+    pub(crate) fn fail_call(self, mut registers: Registers, errno: i32) {
+        registers.skip_call(-i64::from(errno));
+        self.set_register_set(libc::NT_PRSTATUS, &mut registers);
+        if let Some(set) = CALL_NUMBER_SET {
+            self.set_register_set(set, &mut -1i32);
+        }
+    }
+
+    /// At `Signal`, hides the interruption unless a handler runs.
+    ///
+    /// The kernel drops an ignored signal at once, except for a traced thread. That one wakes, and
+    /// a call with a timeout would fail with `EINTR`.
+    pub(crate) fn restart_interrupted_call(self) {
+        if let Some(mut registers) = self.registers()
+            && registers.restart_interrupted_call()
+        {
+            self.set_register_set(libc::NT_PRSTATUS, &mut registers);
+        }
+    }
+
+    /// Reads memory up to the first page that is not mapped, and returns how much it read.
+    pub(crate) fn read(self, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+        let remote = libc::iovec { iov_base: address as *mut _, iov_len: buffer.len() };
+        // SAFETY: `local` is the buffer, and only the kernel follows `remote`.
+        let length = unsafe { libc::process_vm_readv(self.0 as i32, &local, 1, &remote, 1, 0) };
+        usize::try_from(length).map_err(|_| io::Error::last_os_error())
+    }
+
+    /// Whether this is a thread of `process`.
+    pub(crate) fn is_thread_of(self, process: Self) -> bool {
+        // SAFETY: `tgkill` touches no memory, and signal 0 only checks.
+        let result = unsafe { libc::syscall(libc::SYS_tgkill, process.0, self.0, 0) };
+        result == 0 || io::Error::last_os_error().raw_os_error() == Some(libc::EPERM)
+    }
+
+    fn set_register_set<T>(self, set: i32, value: &mut T) {
+        let mut buffer =
+            libc::iovec { iov_base: std::ptr::from_mut(value).cast(), iov_len: size_of::<T>() };
+        // SAFETY: the kernel only reads the buffer, which has its own size.
+        unsafe { libc::ptrace(libc::PTRACE_SETREGSET, self.0, set as usize, &raw mut buffer) };
+    }
+
+    /// For the requests whose data is a number.
+    fn request(self, request: i64, data: usize) -> io::Result<()> {
+        // SAFETY: these requests touch no memory.
+        match unsafe { libc::ptrace(request as _, self.0, null_mut::<()>(), data) } {
+            -1 => Err(io::Error::last_os_error()),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! The filter that picks the calls to stop at, and how a new process comes under it.
+
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
+
+use super::arch::AUDIT_ARCH;
+
+/// The byte by which each side of the handshake says that its step worked. Any other is an errno.
+pub(crate) const TRACED: u8 = 0;
+
+/// Where `seccomp_data` keeps its fields.
+const NUMBER: u32 = 0;
+const ARCH: u32 = 4;
+const ARGS: u32 = 16;
+
+/// A test on the low 32 bits of one argument, by its index.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Condition {
+    AnyBit(u32, i32),
+    Equals(u32, i32),
+}
+
+/// A BPF program.
+pub(crate) struct Filter(Vec<sock_filter>);
+
+impl Filter {
+    /// Stops each of `calls` when all its conditions hold. Programs for another processor pass.
+    pub(crate) fn stopping<'c>(calls: impl IntoIterator<Item = (i64, &'c [Condition])>) -> Self {
+        let step = |code: u32, k, jt, jf| sock_filter { code: code as u16, jt, jf, k };
+        let load = |offset| step(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);
+        let skip_unless = |test, value, count| step(BPF_JMP | test | BPF_K, value, 0, count);
+        let allow = step(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW, 0, 0);
+        let stop = step(BPF_RET | BPF_K, libc::SECCOMP_RET_TRACE, 0, 0);
+
+        let is_native = step(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH, 1, 0);
+        let mut program = vec![load(ARCH), is_native, allow, load(NUMBER)];
+        for (number, conditions) in calls.into_iter().filter(|(number, _)| *number >= 0) {
+            let mut left = 2 * conditions.len() as u8;
+            program.push(skip_unless(BPF_JEQ, number as u32, left + 2));
+            for condition in conditions {
+                let (test, index, value) = match *condition {
+                    Condition::AnyBit(index, bits) => (BPF_JSET, index, bits),
+                    Condition::Equals(index, value) => (BPF_JEQ, index, value),
+                };
+                left -= 2;
+                program.extend([load(ARGS + 8 * index), skip_unless(test, value as u32, left + 1)]);
+            }
+            program.extend([stop, allow]);
+        }
+        program.push(allow);
+        Self(program)
+    }
+
+    fn install(&self) -> io::Result<()> {
+        let program =
+            libc::sock_fprog { len: self.0.len() as u16, filter: self.0.as_ptr().cast_mut() };
+        // Without this flag, older kernels slow the tests down with a Spectre mitigation.
+        let (mode, flags) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW);
+        // SAFETY: the kernel only reads the program, which outlives the calls.
+        let installed = unsafe {
+            let install = || libc::syscall(libc::SYS_seccomp, mode, flags, &raw const program) == 0;
+            // Only root may install a filter and keep the right to gain privileges.
+            install()
+                || libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1usize, 0usize, 0usize, 0usize) == 0
+                    && install()
+        };
+        if installed { Ok(()) } else { Err(io::Error::last_os_error()) }
+    }
+}
+
+/// Makes the process of `command` send its id to the tracer, wait to be seized, and only then
+/// install `filter`. If a step fails, the program starts untraced.
+pub(crate) fn handshake_before_exec(
+    command: &mut Command,
+    mut tracer: UnixStream,
+    tracer_pid: u32,
+    filter: Option<Filter>,
+) {
+    let mut handshake = move || {
+        // Under Yama only an ancestor may trace, unless the tracee names another.
+        // SAFETY: this `prctl` touches no memory.
+        unsafe { libc::prctl(libc::PR_SET_PTRACER, tracer_pid as usize, 0usize, 0usize, 0usize) };
+        let mut reply = [0];
+        tracer.write_all(&std::process::id().to_ne_bytes())?;
+        tracer.read_exact(&mut reply)?;
+        if reply == [TRACED] {
+            let error = filter.as_ref().and_then(|filter| filter.install().err());
+            tracer.write_all(&[
+                error.map_or(TRACED, |error| error.raw_os_error().unwrap_or(1) as u8)
+            ])?;
+        }
+        io::Result::Ok(())
+    };
+    // SAFETY: the handshake makes only plain system calls, and neither allocates nor locks.
+    unsafe { command.pre_exec(move || handshake().or(Ok(()))) };
+}
+
+/// The tracer's reading of the last byte of the handshake.
+pub(crate) fn filter_error(byte: u8) -> Option<io::Error> {
+    (byte != TRACED).then(|| io::Error::from_raw_os_error(byte.into()))
+}

@@ -1,0 +1,141 @@
+//! Unwinds a stopped thread's stack to addresses.
+
+use std::ffi::OsStr;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use framehop::{Module, Unwinder as _};
+
+use super::elf::{Elf, ElfCache};
+use super::proc;
+use super::sys::{Registers, Tid, UnwindCache, Unwinder};
+
+const MOST_FRAMES: usize = 256;
+/// How much of a stack is read at a time.
+const WINDOW: usize = 8 * 1024;
+
+/// Each frame's file and its address in that file, innermost first.
+pub(super) type Stack = Arc<[(Arc<Elf>, u64)]>;
+
+/// The code that one process has mapped, and the stacks that were seen in it.
+#[derive(Default)]
+pub(super) struct AddressSpace {
+    unwinder: Unwinder,
+    mappings: Vec<Mapping>,
+    stacks: HashMap<Vec<u64>, Stack>,
+}
+
+struct Mapping {
+    addresses: Range<u64>,
+    /// Where the file's first byte lies.
+    base: u64,
+    elf: Arc<Elf>,
+}
+
+/// What unwinding reuses from one stop to the next.
+pub(super) struct Buffers {
+    cache: UnwindCache,
+    window: Vec<u8>,
+    addresses: Vec<u64>,
+}
+
+impl Buffers {
+    pub(super) fn new() -> Self {
+        Self { cache: UnwindCache::new(), window: vec![0; WINDOW], addresses: Vec::new() }
+    }
+}
+
+impl AddressSpace {
+    /// Equal stacks are one allocation, so they can be compared by address.
+    pub(super) fn stack(
+        &mut self,
+        tid: Tid,
+        registers: &Registers,
+        buffers: &mut Buffers,
+        files: &ElfCache,
+    ) -> Stack {
+        self.unwind(tid, registers, buffers);
+        if let Some(known) = self.stacks.get(&buffers.addresses) {
+            return known.clone();
+        }
+        // The process may have loaded a library since its mappings were last read.
+        if buffers.addresses.iter().any(|&address| self.mapping_at(address).is_none()) {
+            self.read_mappings(tid, files);
+            self.unwind(tid, registers, buffers);
+        }
+        let frame = |&address: &u64| {
+            let mapping = self.mapping_at(address)?;
+            Some((mapping.elf.clone(), address - mapping.base + mapping.elf.base))
+        };
+        let stack = buffers.addresses.iter().map_while(frame).collect();
+        self.stacks.entry(buffers.addresses.clone()).or_insert(stack).clone()
+    }
+
+    fn unwind(&self, tid: Tid, registers: &Registers, buffers: &mut Buffers) {
+        let Buffers { cache, window, addresses } = buffers;
+        let mut loaded = 0..0;
+        let mut read_word = |address: u64| {
+            if !(loaded.contains(&address) && address + 8 <= loaded.end) {
+                // A frame's saved registers lie a little below its return address.
+                let start = address.saturating_sub(64);
+                loaded = start..start + tid.read(start, window).map_err(drop)? as u64;
+            }
+            let word = window[..(loaded.end - loaded.start) as usize]
+                .get((address - loaded.start) as usize..);
+            word.and_then(<[u8]>::first_chunk).map(|word| u64::from_ne_bytes(*word)).ok_or(())
+        };
+        let (counter, registers) = registers.for_unwinding();
+        let mut frames = self.unwinder.iter_frames(counter, registers, cache, &mut read_word);
+        addresses.clear();
+        while addresses.len() < MOST_FRAMES
+            && let Ok(Some(frame)) = frames.next()
+        {
+            addresses.push(frame.address_for_lookup());
+        }
+    }
+
+    fn mapping_at(&self, address: u64) -> Option<&Mapping> {
+        self.mappings.iter().find(|mapping| mapping.addresses.contains(&address))
+    }
+
+    fn read_mappings(&mut self, tid: Tid, files: &ElfCache) {
+        let maps = std::fs::read(proc::entry(tid, "maps")).unwrap_or_default();
+        let (mut file, mut base) = (Path::new(""), 0);
+        for line in maps.split(|&byte| byte == b'\n').filter_map(MapsLine::parse) {
+            // A file's segments are listed together, from its first byte on.
+            if line.path != file {
+                (file, base) = (line.path, line.addresses.start);
+            }
+            if line.is_code
+                && self.mapping_at(line.addresses.start).is_none()
+                && let Some(elf) = files.get(line.path)
+            {
+                let module =
+                    Module::new(String::new(), line.addresses.clone(), base, elf.unwind_info());
+                self.unwinder.add_module(module);
+                self.mappings.push(Mapping { addresses: line.addresses, base, elf });
+            }
+        }
+    }
+}
+
+/// A mapped file, from `start-end permissions offset device inode path`.
+struct MapsLine<'l> {
+    addresses: Range<u64>,
+    is_code: bool,
+    path: &'l Path,
+}
+
+impl<'l> MapsLine<'l> {
+    fn parse(line: &'l [u8]) -> Option<Self> {
+        let (head, path) = line.split_at(memchr::memchr(b'/', line)?);
+        let mut fields = str::from_utf8(head).ok()?.split(' ');
+        let (start, end) = fields.next()?.split_once('-')?;
+        let addresses = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
+        let is_code = fields.next()?.contains('x');
+        Some(Self { addresses, is_code, path: Path::new(OsStr::from_bytes(path)) })
+    }
+}

@@ -1,0 +1,51 @@
+//! The API where tracing cannot work. Each item is documented in `linux/`.
+
+#![allow(missing_docs)]
+
+use std::convert::Infallible;
+use std::io;
+use std::path::Path;
+use std::process::Command;
+
+use crate::{Address, Launch, Origin, Outcome, Policy, Site, TestList, Trace};
+
+fn unsupported() -> io::Error {
+    io::Error::new(io::ErrorKind::Unsupported, "tracing needs Linux on x86-64 or aarch64")
+}
+
+#[derive(Debug)]
+pub struct Tracer(Infallible);
+
+impl Tracer {
+    pub fn start(_command: Command, _socket: &Path) -> io::Result<Self> {
+        Err(unsupported())
+    }
+
+    pub fn finish(&mut self) -> io::Result<Trace> {
+        match self.0 {}
+    }
+
+    pub fn origins(&mut self, _sites: &[Site]) -> io::Result<Vec<Origin>> {
+        match self.0 {}
+    }
+
+    pub fn test_lists(&mut self, _launches: &[u64]) -> io::Result<Vec<TestList>> {
+        match self.0 {}
+    }
+}
+
+pub fn attach(_socket: &Path, _command: &mut Command, _launch: Launch) -> io::Result<()> {
+    Err(unsupported())
+}
+
+pub fn outcome(_socket: &Path, _launch: u64) -> io::Result<Outcome> {
+    Err(unsupported())
+}
+
+pub fn serve(_policy: impl Policy) -> io::Result<()> {
+    Err(unsupported())
+}
+
+pub fn listeners(_address: &Address) -> Vec<u32> {
+    Vec::new()
+}
