@@ -1,4 +1,4 @@
-//! Fails the process, when it exits, for each failure that no test has answered for.
+//! Fails the process, when it exits, for each failure that no test's result shows.
 //!
 //! A destructor could not do that: `mem::forget` skips it, and `should_panic` swallows its panic.
 
@@ -6,40 +6,36 @@ use std::ffi::c_int;
 use std::io::Write;
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
+use crate::sys::{_exit, atexit};
+
 /// The status that libtest gives a failed run.
 const FAILED: c_int = 101;
 
 /// Each failure with the id and the name of its top-level test.
-static UNANSWERED: Mutex<Vec<(u64, String, String)>> = Mutex::new(Vec::new());
+static UNREPORTED: Mutex<Vec<(u64, String, String)>> = Mutex::new(Vec::new());
 
-// SAFETY: these are the C runtime's own signatures, and neither call can break memory safety.
-unsafe extern "C" {
-    safe fn atexit(handler: extern "C" fn()) -> c_int;
-    safe fn _exit(status: c_int) -> !;
-}
-
-pub(crate) fn owe(test: u64, name: &str, failure: String) {
+pub(crate) fn record_failure(test: u64, name: &str, failure: String) {
     static REGISTER: Once = Once::new();
     if !cfg!(miri) {
         REGISTER.call_once(|| {
-            assert_eq!(atexit(fail_if_unanswered), 0, "cannot register an exit handler")
+            assert_eq!(atexit(fail_if_unreported), 0, "cannot register an exit handler")
         });
     }
-    unanswered().push((test, name.to_owned(), failure));
+    unreported().push((test, name.to_owned(), failure));
 }
 
-/// The failures of `test` so far, for which the caller now answers.
-pub(crate) fn settle(test: u64) -> Vec<String> {
-    unanswered().extract_if(.., |(id, ..)| *id == test).map(|(.., failure)| failure).collect()
+/// The failures of `test` so far, which the caller must now report.
+pub(crate) fn take_failures(test: u64) -> Vec<String> {
+    unreported().extract_if(.., |(id, ..)| *id == test).map(|(.., failure)| failure).collect()
 }
 
-extern "C" fn fail_if_unanswered() {
-    let unanswered = unanswered();
-    if unanswered.is_empty() {
+extern "C" fn fail_if_unreported() {
+    let unreported = unreported();
+    if unreported.is_empty() {
         return;
     }
     let mut text = String::new();
-    for (_, name, failure) in unanswered.iter() {
+    for (_, name, failure) in unreported.iter() {
         text += &format!("Error: {failure}\n  in {name}, whose result does not show it\n");
     }
     text += "help: return the `Outcome` from the test, and end its threads and futures before it does\n";
@@ -47,6 +43,6 @@ extern "C" fn fail_if_unanswered() {
     _exit(FAILED);
 }
 
-fn unanswered() -> MutexGuard<'static, Vec<(u64, String, String)>> {
-    UNANSWERED.lock().unwrap_or_else(PoisonError::into_inner)
+fn unreported() -> MutexGuard<'static, Vec<(u64, String, String)>> {
+    UNREPORTED.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,52 +1,51 @@
 //! The panic hook that moves a plain panic to the helper's caller.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::fmt::Write;
 use std::panic::{self, PanicHookInfo};
-use std::sync::{Once, OnceLock};
+use std::sync::Once;
 
 use crate::locate::{self, Frame, Stack};
+use crate::sys;
 
-type Hook = dyn Fn(&PanicHookInfo<'_>) + Send + Sync;
+thread_local! {
+    /// Whether this thread's panic is being reported at another place.
+    static IS_MOVED: Cell<bool> = const { Cell::new(false) };
+}
 
-/// Whether the hook is in place. A thread that is panicking cannot set one.
-pub(crate) fn install() -> bool {
+// Before `main`, std's hook is not yet wrapped by libtest's or replaced by the user's. So this one
+// lies under them all, and keeps std from repeating a moved panic at its old place.
+sys::before_main!({
+    let std_hook = panic::take_hook();
+    panic::set_hook(Box::new(move |info| {
+        if !IS_MOVED.get() {
+            std_hook(info);
+        }
+    }));
+});
+
+/// Puts the hook on top of the others, and tells whether it is in place.
+///
+/// A thread that is panicking cannot set one.
+pub fn install() -> bool {
     static INSTALL: Once = Once::new();
     if !INSTALL.is_completed() && !std::thread::panicking() {
         INSTALL.call_once(|| {
             let previous = panic::take_hook();
-            // Taking it again gives std's own.
-            let is_default = std::ptr::eq(&*previous, &*panic::take_hook());
-            let is_built_in = OnceLock::new();
             panic::set_hook(Box::new(move |info| {
                 let report = moved_report(info);
-                // The built-in hook would only repeat the message at the old place.
-                if report.is_none()
-                    || !is_built_in.get_or_init(|| is_default || is_libtests(&*previous))
-                {
-                    previous(info);
-                }
+                IS_MOVED.set(report.is_some());
+                previous(info);
+                IS_MOVED.set(false);
                 // Last, since nextest takes the last header; by `eprint!`, so that libtest captures it.
-                report.inspect(|report| eprint!("{report}"));
+                if let Some(report) = report {
+                    eprint!("{report}");
+                }
             }));
         });
     }
     INSTALL.is_completed()
-}
-
-/// Whether `hook` is the wrapper that libtest puts around std's. Only the name of its code tells.
-fn is_libtests(hook: &Hook) -> bool {
-    /// After the destructor, the size and the alignment come `call_once`, `call_mut` and `call`.
-    const CALL: usize = 5;
-    // SAFETY: rustc lays out a `dyn Fn` as a data pointer and a pointer to a static table of six
-    // words. The address is only looked up, never called. A test fails if that layout changes.
-    let code =
-        unsafe { std::mem::transmute::<&Hook, [*const *mut u8; 2]>(hook)[1].add(CALL).read() };
-    let mut name = String::new();
-    backtrace::resolve(code.wrapping_add(1).cast(), |symbol| {
-        name = symbol.name().map(|name| format!("{name:#}")).unwrap_or_default();
-    });
-    name.starts_with("test::test_main")
 }
 
 pub(crate) fn message(payload: &(dyn Any + Send)) -> &str {

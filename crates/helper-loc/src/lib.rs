@@ -47,6 +47,10 @@
 //! }
 //! ```
 //!
+//! # Helpers that return `Err`
+//!
+//! An [`Error`] notes where it was made, so a `?` in a helper is reported at the helper's caller too.
+//!
 //! # Limits
 //!
 //! Locations come from debug info. With none, the compiler's own location stands. In optimised
@@ -54,15 +58,19 @@
 //! reported inside the macro, unless that has `#[collapse_debuginfo(yes)]`.
 
 mod context;
+mod error;
 mod exit;
 mod hook;
 mod locate;
+mod sys;
 
-pub use context::{Outcome, T, TestResult, Verdict, run, run_async};
+pub use context::{Outcome, T, TestResult, Verdict, run, run_async, set_test_name};
+pub use error::{Error, Result};
 
 /// What [`helper!`] expands to. It is not public API.
 #[doc(hidden)]
-pub mod internal {
+pub mod __macro_support {
+    pub use crate::hook::install as install_hook;
     pub use crate::locate::{NoTailCall, Site};
 }
 
@@ -73,18 +81,20 @@ pub mod internal {
 #[macro_export]
 macro_rules! helper {
     () => {{
-        static SITE: $crate::internal::Site = $crate::internal::Site::new();
+        static SITE: $crate::__macro_support::Site = $crate::__macro_support::Site::new();
         // The static is shared by all the instances of a generic function; a closure is not.
         let instance = (|| ()) as fn() as usize;
         if SITE.latest.load(::core::sync::atomic::Ordering::Relaxed) != instance {
             // Optimised code has no frame for this, which is how it is recognised.
             fn __helper_loc_probe(instance: usize) {
-                SITE.register(instance)
+                if $crate::__macro_support::install_hook() {
+                    SITE.register(instance)
+                }
             }
             __helper_loc_probe(instance);
         }
     }
     // In a debug build, dropping it would be a real call, and there is no tail call to stop.
     #[cfg(not(debug_assertions))]
-    let _no_tail_call = $crate::internal::NoTailCall;};
+    let _no_tail_call = $crate::__macro_support::NoTailCall;};
 }

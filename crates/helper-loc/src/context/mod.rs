@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use outcome::{Outcome, TestResult, Verdict};
-pub use running::{run, run_async};
+pub use running::{run, run_async, set_test_name};
 
 use crate::exit;
 use crate::locate::{Stack, place_of, place_of_earlier};
@@ -133,7 +133,7 @@ impl T {
     /// Only an async test can await it, so a sync subtest leaves it to the nearest one above.
     #[track_caller]
     pub fn cleanup_async(&self, cleanup: impl Future<Output = ()> + Send + 'static) {
-        match self.lineage().find(|test| test.0.is_async) {
+        match self.ancestors().find(|test| test.0.is_async) {
             Some(test) => test.add_cleanup(Cleanup::Async(Box::pin(cleanup))),
             None => self.error("an async clean-up needs a test that `run_async` runs"),
         }
@@ -178,12 +178,12 @@ impl T {
     }
 
     fn record(&self, failure: String) {
-        self.lineage().for_each(|test| test.state().has_failed = true);
-        let top = self.lineage().last().unwrap_or(self);
-        exit::owe(top.0.id, top.name(), failure);
+        self.ancestors().for_each(|test| test.state().has_failed = true);
+        let top = self.ancestors().last().unwrap_or(self);
+        exit::record_failure(top.0.id, top.name(), failure);
     }
 
-    fn lineage(&self) -> impl Iterator<Item = &T> {
+    fn ancestors(&self) -> impl Iterator<Item = &T> {
         std::iter::successors(Some(self), |test| test.parent())
     }
 

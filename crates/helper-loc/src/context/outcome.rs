@@ -41,7 +41,7 @@ impl Outcome {
     /// ```
     #[must_use = "nothing else will report these"]
     pub fn into_failures(self) -> Vec<String> {
-        exit::settle(self.0.0.id)
+        exit::take_failures(self.0.0.id)
     }
 }
 

@@ -1,6 +1,7 @@
 //! A test from its start to its verdict, on any executor or none.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
 use std::pin::{Pin, pin};
@@ -19,11 +20,23 @@ pub(super) enum Cleanup {
     Async(Pin<Box<dyn Future<Output = ()> + Send>>),
 }
 
+thread_local! {
+    static TEST_NAME: Cell<Option<String>> = const { Cell::new(None) };
+}
+
+/// Names the next test that [`run`] or [`run_async`] starts on this thread.
+///
+/// A test otherwise gets its thread's name. libtest names each thread after its test, but
+/// libtest-mimic does not, so there call this first in each trial.
+pub fn set_test_name(name: impl Into<String>) {
+    TEST_NAME.set(Some(name.into()));
+}
+
 /// Runs the body of a test. Return the result from the `#[test]`, or from a benchmark's `main`.
 #[track_caller]
 pub fn run<R: TestResult>(body: impl FnOnce(&T) -> R) -> Outcome {
     let test = T::top_level(false);
-    finish_now(test.perform(Location::caller(), async |t| body(t)));
+    finish_now(test.execute(Location::caller(), async |t| body(t)));
     Outcome(test)
 }
 
@@ -46,7 +59,7 @@ pub fn run<R: TestResult>(body: impl FnOnce(&T) -> R) -> Outcome {
 pub fn run_async<R: TestResult>(body: impl AsyncFnOnce(&T) -> R) -> impl Future<Output = Outcome> {
     let (test, origin) = (T::top_level(true), Location::caller());
     async move {
-        test.perform(origin, body).await;
+        test.execute(origin, body).await;
         Outcome(test)
     }
 }
@@ -56,7 +69,7 @@ impl T {
     #[track_caller]
     pub fn run<R: TestResult>(&self, name: impl Display, body: impl FnOnce(&T) -> R) -> bool {
         let subtest = self.subtest(name, false);
-        finish_now(subtest.perform(Location::caller(), async |t| body(t)));
+        finish_now(subtest.execute(Location::caller(), async |t| body(t)));
         !subtest.failed()
     }
 
@@ -69,32 +82,33 @@ impl T {
     ) -> impl Future<Output = bool> {
         let (subtest, origin) = (self.subtest(name, true), Location::caller());
         async move {
-            subtest.perform(origin, body).await;
+            subtest.execute(origin, body).await;
             !subtest.failed()
         }
     }
 
-    /// libtest names each test's thread after it.
     fn top_level(is_async: bool) -> Self {
-        Self::new(std::thread::current().name().unwrap_or("test").to_owned(), None, is_async)
+        let thread = || std::thread::current().name().unwrap_or("<unnamed>").to_owned();
+        Self::new(TEST_NAME.take().unwrap_or_else(thread), None, is_async)
     }
 
     fn subtest(&self, name: impl Display, is_async: bool) -> Self {
         Self::new(format!("{}/{name}", self.name()), Some(self.clone()), is_async)
     }
 
-    async fn perform<R: TestResult>(
+    async fn execute<R: TestResult>(
         &self,
         origin: &'static Location<'static>,
         body: impl AsyncFnOnce(&T) -> R,
     ) {
-        let mut ending = Ending { test: self, origin, is_finished: false, outer_stop: None };
+        let mut guard = VerdictGuard { test: self, origin, is_finished: false, outer_stop: None };
         match catching(async { body(self).await }, None).await {
-            Ok(result) => result
-                .failure()
-                .into_iter()
-                .for_each(|failure| self.fail_at(place_of(origin), failure)),
-            Err(payload) => ending.absorb(payload),
+            Ok(result) => {
+                if let Some(failure) = result.failure() {
+                    self.fail_at(place_of(origin), failure);
+                }
+            }
+            Err(payload) => guard.handle_panic(payload),
         }
         while let Some((stack, cleanup)) = self.next_cleanup() {
             let cleanup = async {
@@ -103,13 +117,15 @@ impl T {
                     Cleanup::Async(cleanup) => cleanup.await,
                 }
             };
-            catching(cleanup, Some(&stack)).await.unwrap_or_else(|payload| ending.absorb(payload));
+            catching(cleanup, Some(&stack))
+                .await
+                .unwrap_or_else(|payload| guard.handle_panic(payload));
         }
-        ending.is_finished = true;
-        if let Some(stop) = ending.outer_stop.take() {
+        guard.is_finished = true;
+        if let Some(stop) = guard.outer_stop.take() {
             // The subtest was cut short by the end of a test above it.
-            ending.is_finished = false;
-            drop(ending);
+            guard.is_finished = false;
+            drop(guard);
             resume_unwind(stop);
         }
     }
@@ -122,16 +138,16 @@ impl T {
 }
 
 /// Gives the verdict when dropped, so that a cancelled test has one too.
-struct Ending<'t> {
+struct VerdictGuard<'t> {
     test: &'t T,
     origin: &'static Location<'static>,
     is_finished: bool,
     outer_stop: Option<Box<dyn Any + Send>>,
 }
 
-impl Ending<'_> {
-    fn absorb(&mut self, payload: Box<dyn Any + Send>) {
-        let mut above = self.test.lineage().skip(1);
+impl VerdictGuard<'_> {
+    fn handle_panic(&mut self, payload: Box<dyn Any + Send>) {
+        let mut above = self.test.ancestors().skip(1);
         match payload.downcast_ref() {
             Some(&Stop(id)) if id == self.test.0.id => {}
             Some(&Stop(id)) if above.any(|test| test.0.id == id) => self.outer_stop = Some(payload),
@@ -148,13 +164,13 @@ impl Ending<'_> {
     }
 }
 
-impl Drop for Ending<'_> {
+impl Drop for VerdictGuard<'_> {
     fn drop(&mut self) {
         while let Some((stack, cleanup)) = self.test.next_cleanup() {
             if let Cleanup::Sync(cleanup) = cleanup {
                 stack
-                    .pretend_to_call(|| catch_unwind(AssertUnwindSafe(cleanup)))
-                    .unwrap_or_else(|payload| self.absorb(payload));
+                    .with_as_caller(|| catch_unwind(AssertUnwindSafe(cleanup)))
+                    .unwrap_or_else(|payload| self.handle_panic(payload));
             }
         }
         let mut state = self.test.state();
@@ -176,7 +192,7 @@ async fn catching<F: Future>(future: F, caller: Option<&Stack>) -> std::thread::
     std::future::poll_fn(|context| {
         let mut poll = || catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(context)));
         let polled = match caller {
-            Some(stack) => stack.pretend_to_call(poll),
+            Some(stack) => stack.with_as_caller(poll),
             None => poll(),
         };
         polled.map_or_else(|payload| Poll::Ready(Err(payload)), |poll| poll.map(Ok))

@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, Once, OnceLock, PoisonError};
 
 use super::stack::{Frame, Stack};
-use crate::hook;
 
 const PROBE: &str = "__helper_loc_probe";
 
@@ -54,9 +53,6 @@ impl Site {
     /// Notes who is calling, unless this instance has called before. It reads no debug info.
     #[inline(never)]
     pub fn register(&'static self, instance: usize) {
-        if !hook::install() {
-            return;
-        }
         // A constant would be promoted off the stack.
         let local = std::hint::black_box(0);
         let mut slot = &self.first;

@@ -35,15 +35,24 @@ pub(crate) fn place_of_earlier(origin: &Location<'_>) -> Place {
     })
 }
 
+/// The same for an `origin` whose `stack` was captured then.
+pub(crate) fn place_in(origin: &Location<'_>, stack: &Stack) -> Place {
+    place_among(origin, &if marks::any() { stack.resolve() } else { Vec::new() })
+}
+
 fn locate(origin: &Location<'_>, first: impl Fn(&[Frame]) -> usize) -> Place {
     let frames = if marks::any() { Stack::capture().resolve() } else { Vec::new() };
+    place_among(origin, &frames[first(&frames)..])
+}
+
+fn place_among(origin: &Location<'_>, frames: &[Frame]) -> Place {
     let own = || Place {
         file: origin.file().into(),
         line: origin.line(),
         column: origin.column(),
         is_certain: true,
     };
-    relocate(origin, &frames[first(&frames)..]).unwrap_or_else(own)
+    relocate(origin, frames).unwrap_or_else(own)
 }
 
 /// The caller to blame, if `origin` is in a helper and the debug info names one.
@@ -146,7 +155,8 @@ fn as_the_compiler_names_it(file: &Path, origin: &Location<'_>, frames: &[Frame]
     let root = absolute
         .and_then(|file| file.ancestors().nth(relative.components().count()))
         .filter(|root| file.starts_with(root));
-    let root = root.or_else(|| file.ancestors().find(|folder| folder.join("Cargo.lock").exists()));
+    let root =
+        root.or_else(|| file.ancestors().find(|directory| directory.join("Cargo.lock").exists()));
     root.and_then(|root| file.strip_prefix(root).ok()).unwrap_or(file).to_owned()
 }
 

@@ -68,7 +68,7 @@ impl Stack {
 
     /// Runs `body` as if this stack had called it.
     #[inline(never)]
-    pub(crate) fn pretend_to_call<R>(&self, body: impl FnOnce() -> R) -> R {
+    pub(crate) fn with_as_caller<R>(&self, body: impl FnOnce() -> R) -> R {
         struct Restore(Option<(usize, Stack)>);
         impl Drop for Restore {
             fn drop(&mut self) {
@@ -189,9 +189,9 @@ impl Frame {
     }
 }
 
-/// `cargo vendor` puts this file in each package. A folder of the user's may be called `vendor` too.
+/// `cargo vendor` puts this file in each package. A directory of the user's may be called `vendor` too.
 fn is_vendored(file: &Path) -> bool {
-    file.ancestors().skip(1).any(|folder| folder.join(".cargo-checksum.json").exists())
+    file.ancestors().skip(1).any(|directory| directory.join(".cargo-checksum.json").exists())
 }
 
 /// The name of the function that the closure `name` is written in.
