@@ -6,49 +6,75 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::{CommandFactory, Parser, ValueHint};
 
-use crate::cargo::Harness;
+use crate::cargo::{Harness, nextest_subcommand};
+use crate::levels::LintName;
 
 const USAGE: &str = "\
 cargo tidytest [OPTIONS] [cargo test's arguments]
        cargo tidytest [OPTIONS] nextest run [nextest's arguments]
-       cargo tidytest [OPTIONS] exec -- COMMAND...";
+       cargo tidytest [OPTIONS] exec -- COMMAND...
+       cargo tidytest --undo [--dry-run]";
 
 const AFTER_HELP: &str = r#"Lasting settings go in Cargo.toml, under [workspace.metadata.tidytest] or [package.metadata.tidytest]:
   allow = [{ glob = "logs/", reason = "read by the next CI step" }]
   keep-env = ["SSH_AUTH_SOCK"]
+  clear-env = ["MYAPP_TOKEN"]
+  home-env = { MYAPP_HOME = ".myapp" }
   unblock = ["secret-tool"]
+  untraced = ["app::debugger"]
+  lints = { network = "deny" }
 
 Exit status: 0 clean; 1 the tests passed and left something; 2 they could not be run; else their own"#;
 
-/// Runs the tests, fails if they leave a file, a temp entry, a file in the home folder or a
-/// process, and names the guilty test.
+/// Runs the tests, fails if they leave a file, a temp entry, a file in the home directory or a
+/// process, and names the test and the line.
 #[derive(Debug, Parser)]
 #[command(name = "cargo-tidytest", version, override_usage = USAGE, after_help = AFTER_HELP)]
 pub(crate) struct Options {
-    /// Accept what matches: a glob as in .gitignore, which `tree:`, `temp:`, `home:` or `process:`
-    /// limits to one place
+    /// Accept what matches: a glob as in .gitignore, which `tree:`, `temp:`, `home:`, `outside:` or
+    /// `process:` limits to one place
     #[arg(long, value_name = "GLOB")]
     pub(crate) allow: Vec<String>,
+
+    /// Fail the run if this lint fires; `warnings` stands for all that warn
+    #[arg(long, value_name = "LINT")]
+    pub(crate) deny: Vec<LintName>,
+
+    /// Accept what the tests leave today, by writing it to tidytest-baseline.toml
+    #[arg(long)]
+    pub(crate) bless: bool,
+
+    /// Run no test: remove what earlier runs added, and bring back what they changed
+    #[arg(long, conflicts_with = "bless")]
+    pub(crate) undo: bool,
+
+    /// Only show what --undo would do
+    #[arg(long, requires = "undo")]
+    pub(crate) dry_run: bool,
+
+    /// Keep the run's temp directory and home, and print where they are
+    #[arg(long)]
+    pub(crate) keep_temp: bool,
+
+    /// List every finding, with its whole stack (-v is cargo's)
+    #[arg(long)]
+    pub(crate) verbose: bool,
 
     /// Also write every finding to FILE, as JSON
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub(crate) report_json: Option<PathBuf>,
 
-    /// Do not rerun tests to find who left what
+    /// Also write every finding to FILE, as JUnit XML
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub(crate) report_junit: Option<PathBuf>,
+
+    /// Name no test
     #[arg(long)]
     pub(crate) no_blame: bool,
 
-    /// How long those reruns may take [default: 60, or 4 times the tests' own time]
-    #[arg(long, value_name = "SECONDS")]
-    pub(crate) blame_budget: Option<u32>,
-
-    /// Run in a copy of the tree that lacks PATH, for a leak that happens only while it is missing
-    #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
-    pub(crate) without: Vec<PathBuf>,
-
-    /// Run in a copy of the tree where PATH is as git has it, or else empty, for a test that changed it
-    #[arg(long, value_name = "PATH", value_hint = ValueHint::FilePath)]
-    pub(crate) with_original: Vec<PathBuf>,
+    /// Only compare before and after, without watching the tests' system calls
+    #[arg(long)]
+    pub(crate) no_trace: bool,
 
     /// Print a completion script
     #[arg(long, value_name = "SHELL", exclusive = true)]
@@ -114,12 +140,14 @@ fn mode(args: Vec<OsString>) -> Result<Mode> {
             [program, args @ ..] => Mode::Exec(program.clone(), args.to_vec()),
             [] => bail!("`exec` needs a command\nhelp: `cargo tidytest exec -- ./run-tests.sh`"),
         },
-        [first, rest @ ..] if first == "nextest" => match rest {
-            [run, args @ ..] if run == "run" || run == "r" => {
-                Mode::Cargo(Harness::Nextest, args.to_vec())
+        [first, rest @ ..] if first == "nextest" => match nextest_subcommand(rest) {
+            Some(at) if rest[at] == "run" || rest[at] == "r" => {
+                Mode::Cargo(Harness::Nextest, [&rest[..at], &rest[at + 1..]].concat())
             }
             _ => bail!("`nextest` must be followed by `run`"),
         },
+        // As a filter it would run next to nothing, and pass.
+        [first, rest @ ..] if first == "test" => Mode::Cargo(Harness::CargoTest, rest.to_vec()),
         _ => Mode::Cargo(Harness::CargoTest, args),
     })
 }

@@ -1,44 +1,68 @@
 //! `cargo tidytest`: every guard on any project, with no change to it.
 //!
-//! Cargo builds with the real environment, and starts each test binary through this program, as
-//! its target runner. The runner moves the binary into an `Arena`, the run's temp folder and
-//! home. After a finding, `blame` reruns subsets of the tests in a copy of the tree.
+//! One program plays four parts, each in a process of its own. docs/architecture.md draws them.
+//!
+//! | part | module | job |
+//! | --- | --- | --- |
+//! | the command | `run` | makes the sandbox, starts cargo, and judges what was left |
+//! | Cargo's target runner | `runner` | moves one test binary into the sandbox |
+//! | Cargo's rustdoc | `runner::rustdoc` | makes sure that doctests are guarded and can be named |
+//! | the tracer | `tracing` | records and refuses the tests' system calls |
 
 #![forbid(unsafe_code)]
 
-mod arena;
-mod blame;
+mod attribution;
+mod baseline;
 mod cargo;
 mod cli;
-mod handed;
-mod home;
+mod encoding;
+mod levels;
+mod lints;
+mod messages;
 mod output;
-mod plan;
+mod paths;
+mod rerun;
 mod run;
 mod runner;
 mod settings;
-mod stage;
+mod state;
+mod subject;
+mod sys;
+mod tracing;
+mod tree;
+mod undo;
+mod verdict;
 
+use anyhow::Result;
 use testmain::Status;
-use testmain::internal::{catch_interrupts, exit};
 
 fn main() {
-    let mut args = std::env::args_os().skip(1).peekable();
-    let outcome = if args.next_if_eq(runner::SUBCOMMAND).is_some() {
-        catch_interrupts();
-        runner::main(args)
-    } else if let Some(outcome) = cargo::rustdoc::stand_in(&mut args) {
-        outcome.map_err(Into::into)
-    } else {
-        // Cargo passes the subcommand's name first.
-        args.next_if_eq("tidytest");
-        cli::parse(args.collect()).and_then(|(options, mode)| {
-            catch_interrupts();
-            run::run(&options, mode)
-        })
-    };
-    exit(outcome.unwrap_or_else(|error| {
-        output::error(&error);
+    let status = play_part().unwrap_or_else(|error| {
+        messages::error(&format!("{error:#}"));
         Status::NOT_RUN
-    }))
+    });
+    status.exit()
+}
+
+fn play_part() -> Result<Status> {
+    let mut args = std::env::args_os().peekable();
+    let program = args.next().unwrap_or_default();
+    if args.next_if_eq(tracing::SUBCOMMAND).is_some() {
+        return tracing::serve(args.next().unwrap_or_default().as_ref());
+    }
+    testmain::process::catch_interrupts();
+    if runner::rustdoc::is_started_as(program.as_ref()) {
+        return runner::rustdoc::main(args.collect());
+    }
+    if args.next_if_eq(runner::SUBCOMMAND).is_some() {
+        return runner::main(args);
+    }
+    // Cargo passes the subcommand's name first.
+    args.next_if_eq("tidytest");
+    let (options, mode) = cli::parse(args.collect())?;
+    if options.undo {
+        undo::main(&subject::state_dirs(mode)?, options.dry_run)
+    } else {
+        run::run(&options, mode)
+    }
 }

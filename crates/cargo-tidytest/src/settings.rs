@@ -1,17 +1,31 @@
 //! The lasting settings, from the `metadata.tidytest` tables of manifests.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use serde::Deserialize;
-use treeguard::internal::Allowance;
+use serde::{Deserialize, Serialize};
+use treeguard::Allowlist;
+
+use crate::levels::{Levels, LintName, LintSetting};
 
 #[derive(Debug, Default)]
 pub(crate) struct Settings {
-    pub(crate) allowances: Vec<Allowance>,
-    pub(crate) keep_env: Vec<String>,
-    pub(crate) unblock: Vec<String>,
-    pub(crate) blame_budget: Option<u32>,
+    pub(crate) allowlist: Allowlist,
+    pub(crate) sandbox: SandboxSettings,
+    pub(crate) no_trace: bool,
+    /// The ids of the binaries that run untraced.
+    pub(crate) untraced: Vec<String>,
+    pub(crate) levels: Levels,
+}
+
+/// The settings that shape the tests' environment.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct SandboxSettings {
+    keep_env: Vec<String>,
+    clear_env: Vec<String>,
+    home_env: BTreeMap<String, String>,
+    unblock: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -33,41 +47,59 @@ struct Metadata {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a table of settings")]
 struct Table {
-    allow: Vec<Entry>,
+    allow: Vec<AllowEntry>,
     keep_env: Vec<String>,
+    clear_env: Vec<String>,
+    home_env: Option<HomeEnv>,
     unblock: Vec<String>,
-    blame_budget: Option<u32>,
+    trace: Option<bool>,
+    untraced: Vec<String>,
+    lints: BTreeMap<LintName, LintSetting>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = r#"a table such as { glob = "logs/", reason = "why" }"#)]
-struct Entry {
+struct AllowEntry {
     glob: String,
     reason: String,
 }
 
-impl Settings {
-    /// The settings of a workspace, given the folders of its root and its members.
-    pub(crate) fn of(folders: impl IntoIterator<Item = PathBuf>) -> Result<Self> {
-        let mut settings = Self::default();
-        folders.into_iter().try_for_each(|folder| settings.read(&folder).map(drop))?;
-        Ok(settings)
-    }
+#[derive(Deserialize)]
+#[serde(
+    untagged,
+    expecting = r#"expected a table such as { MYAPP_HOME = ".myapp" }, or a list of names"#
+)]
+enum HomeEnv {
+    Dirs(BTreeMap<String, String>),
+    /// Each gets a directory of its own name.
+    Names(Vec<String>),
+}
 
-    /// The settings that hold in `dir`: those of each manifest up to the workspace's.
-    pub(crate) fn around(dir: &Path) -> Result<Self> {
+impl Settings {
+    /// The settings of a workspace, given the directories of its root and its members.
+    pub(crate) fn of(dirs: impl IntoIterator<Item = PathBuf>) -> Result<Self> {
         let mut settings = Self::default();
-        for folder in dir.ancestors().filter(|folder| folder.join("Cargo.toml").is_file()) {
-            if settings.read(folder)? {
-                break;
-            }
+        for dir in dirs {
+            settings.read(&dir)?;
         }
         Ok(settings)
     }
 
+    /// The settings that hold in `dir`, and the root of its workspace if it is in one.
+    pub(crate) fn around(dir: &Path) -> Result<(Self, Option<&Path>)> {
+        let (mut settings, mut root) = (Self::default(), None);
+        for dir in dir.ancestors().filter(|dir| dir.join("Cargo.toml").is_file()) {
+            if settings.read(dir)? {
+                return Ok((settings, Some(dir)));
+            }
+            root.get_or_insert(dir);
+        }
+        Ok((settings, root))
+    }
+
     /// Returns whether the manifest is a workspace's.
-    fn read(&mut self, folder: &Path) -> Result<bool> {
-        let path = folder.join("Cargo.toml");
+    fn read(&mut self, dir: &Path) -> Result<bool> {
+        let path = dir.join("Cargo.toml");
         let context = || format!("bad setting in {}", path.display());
         let manifest: Manifest = toml::from_str(&fs_err::read_to_string(&path)?)
             .map_err(|error| anyhow!("{}", error.to_string().trim_end()))
@@ -75,19 +107,40 @@ impl Settings {
         let is_workspace = manifest.workspace.is_some();
         let sections = [manifest.workspace, manifest.package].into_iter().flatten();
         for table in sections.filter_map(|section| section.metadata?.tidytest) {
-            self.add(table, folder).with_context(context)?;
+            self.add(table, dir).with_context(context)?;
         }
         Ok(is_workspace)
     }
 
-    fn add(&mut self, table: Table, folder: &Path) -> Result<()> {
-        for Entry { glob, reason } in table.allow {
-            ensure!(!reason.trim().is_empty(), "the allowance {glob:?} has an empty reason");
-            self.allowances.push(Allowance::parse(&glob, folder)?);
+    fn add(&mut self, table: Table, dir: &Path) -> Result<()> {
+        for AllowEntry { glob, reason } in table.allow {
+            ensure!(!reason.trim().is_empty(), "the `allow` entry {glob:?} has an empty reason");
+            self.allowlist.add(&glob, dir)?;
         }
-        self.keep_env.extend(table.keep_env);
-        self.unblock.extend(table.unblock);
-        self.blame_budget = self.blame_budget.max(table.blame_budget);
+        self.sandbox.keep_env.extend(table.keep_env);
+        self.sandbox.clear_env.extend(table.clear_env);
+        self.sandbox.unblock.extend(table.unblock);
+        match table.home_env {
+            Some(HomeEnv::Dirs(dirs)) => self.sandbox.home_env.extend(dirs),
+            Some(HomeEnv::Names(names)) => {
+                self.sandbox.home_env.extend(names.into_iter().map(|name| (name.clone(), name)))
+            }
+            None => {}
+        }
+        self.no_trace |= table.trace == Some(false);
+        self.untraced.extend(table.untraced);
+        self.levels.add_table(table.lints);
         Ok(())
+    }
+}
+
+impl SandboxSettings {
+    pub(crate) fn builder(&self) -> testenv::Builder<'static> {
+        let mut builder = testenv::Builder::new();
+        builder = self.keep_env.iter().fold(builder, |builder, name| builder.keep(name));
+        builder = self.clear_env.iter().fold(builder, |builder, name| builder.clear(name));
+        builder =
+            self.home_env.iter().fold(builder, |builder, (name, dir)| builder.point(name, dir));
+        self.unblock.iter().fold(builder, |builder, name| builder.unblock(name))
     }
 }

@@ -14,9 +14,21 @@ fn exec(twin: &Twin, options: &[&str]) -> Command {
 
 #[test]
 fn a_clean_command_is_silent() {
-    let Some(twin) = twin(|| fs::create_dir("empty").unwrap()) else { return };
+    let Some(twin) = twin(|| drop(tempfile::tempdir().unwrap())) else { return };
     assert_eq!(exec(&twin, &[]).run_to_end().exits(0).stderr, "");
     assert_eq!(names(twin.temp()), [""; 0]);
+}
+
+#[test]
+fn a_passing_run_makes_no_target_directory() {
+    let Some(twin) = twin(|| {
+        fs::rename("kept", "moved").and_then(|()| fs::rename("moved", "kept")).unwrap();
+    }) else {
+        return;
+    };
+    write(twin.dir().join("kept"), "");
+    exec(&twin, &[]).run_to_end().exits(0);
+    assert_eq!(names(twin.dir()), ["kept"]);
 }
 
 #[test]
@@ -38,14 +50,13 @@ fn each_place_is_guarded_and_the_test_is_named() {
         return;
     };
     let ran = exec(&twin, &[]).run_to_end().exits(1);
-    let ran =
-        ran.says("added     out/in-tree").says("added     in-temp").says("added     .app/in-home");
-    let ran = ran.says("left 1 process running");
-    assert_eq!(
-        ran.stderr.matches("by each_place_is_guarded_and_the_test_is_named\n").count(),
-        4,
-        "{ran}"
-    );
+    let ran = ran
+        .says("added  out/in-tree")
+        .says("added  in-temp")
+        .says("added  .app/in-home")
+        .says("left 1 process running");
+    let named = ran.stderr.matches("by each_place_is_guarded_and_the_test_is_named").count();
+    assert_eq!(named, if cfg!(target_os = "linux") { 4 } else { 0 }, "{ran}");
     assert_eq!([names(twin.temp()), names(twin.home())].concat(), [""; 0]);
 }
 
@@ -57,13 +68,12 @@ fn the_json_report_has_every_finding_of_a_flood() {
     };
     let ran =
         exec(&twin, &["--no-blame", "--report-json", "../new/report.json"]).run_to_end().exits(1);
-    assert_eq!(ran.says("added     out/ (200 files)").stderr.lines().count(), 3);
+    assert_eq!(ran.says("added  out/ (200 files)").stderr.lines().count(), 4);
     let report: serde_json::Value =
         serde_json::from_slice(&fs::read(twin.outside("new/report.json")).unwrap()).unwrap();
     assert_eq!((&report["version"], &report["tests_passed"]), (&1.into(), &true.into()));
     assert_eq!(report["findings"].as_array().unwrap().len(), 200);
-    let first =
-        serde_json::json!({"place": "tree", "change": "added", "path": "out/0/0", "tests": []});
+    let first = serde_json::json!({"place": "tree", "change": "added", "path": "out/0/0", "tests": [], "origins": []});
     assert_eq!(report["findings"][0], first);
 }
 
@@ -75,7 +85,7 @@ fn the_commands_own_status_outranks_a_finding() {
     }) else {
         return;
     };
-    exec(&twin, &["--no-blame"]).run_to_end().exits(7).says("added     stray");
+    exec(&twin, &["--no-blame"]).run_to_end().exits(7).says("added  stray");
 }
 
 #[test]
@@ -94,12 +104,12 @@ fn bad_input_is_named_and_nothing_runs() {
     let before = contents(twin.dir());
     let refuses = |command: &mut Command, cause| drop(command.run_to_end().exits(2).says(cause));
     refuses(&mut exec(&twin, &["--allow", "a{"]), r#"bad allow glob "a{""#);
-    refuses(&mut exec(&twin, &["--report-json", "."]), "is a folder");
-    refuses(&mut exec(&twin, &["--blame-budget", "soon"]), "invalid value 'soon'");
-    refuses(&mut exec(&twin, &["--without", "../x"]), "is not a path inside");
+    refuses(&mut exec(&twin, &["--report-json", "."]), "is a directory");
+    refuses(&mut exec(&twin, &["--deny", "flaky"]), "unknown lint `flaky`");
+    refuses(&mut exec(&twin, &["--dry-run"]), "--undo");
     refuses(
         exec(&twin, &[]).envs(["TMPDIR", "TMP"].map(|name| (name, twin.outside("gone")))),
-        "cannot use the temp folder",
+        "cannot use the temp directory",
     );
     refuses(
         &mut twin.command_for(TOOL.as_ref(), &["exec", "--", "no-such-tool"]),
@@ -129,4 +139,19 @@ fn it_describes_itself() {
     tool(&["--help"]).prints("cargo tidytest [OPTIONS] nextest run").prints("Exit status");
     tool(&["--version"]).prints(env!("CARGO_PKG_VERSION"));
     tool(&["--completions", "bash"]).prints("--report-json");
+}
+
+#[test]
+fn keep_temp_keeps_the_temp_directory_and_the_home_for_good() {
+    let Some(twin) = twin(|| {
+        write(env::temp_dir().join("a"), "in temp");
+        write(env::home_dir().unwrap().join("b"), "in home");
+    }) else {
+        return;
+    };
+    exec(&twin, &["--keep-temp"]).run_to_end().exits(1).says("kept the temp directory at");
+    exec(&twin, &[]).run_to_end().exits(1);
+    let kept: Vec<_> = contents(twin.temp()).into_values().flatten().collect();
+    assert!(kept.contains(&b"in temp".to_vec()) && kept.contains(&b"in home".to_vec()));
+    assert_eq!(names(twin.temp()).len(), 1);
 }

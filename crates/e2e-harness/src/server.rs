@@ -96,7 +96,7 @@ impl Server {
         self
     }
 
-    /// Sets the program's folder.
+    /// Sets the program's directory.
     pub fn current_dir(mut self, dir: impl Into<PathBuf>) -> Self {
         self.launch.dir = Some(dir.into());
         self

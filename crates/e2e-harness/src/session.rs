@@ -95,7 +95,7 @@ impl Session {
         {
             Ok(connected) => connected,
             Err(cause) => {
-                // Without these lines, an earlier run's pass in the same folder would hide this failure.
+                // Without these lines, an earlier run's pass in the same directory would hide this failure.
                 let (method, outcome) = ("initialize".into(), e2ecalls::Outcome::TransportError);
                 record.hold(
                     &t,

@@ -1,20 +1,32 @@
 //! What a sandbox changes unless told otherwise.
 
-/// Each variable with its folder inside the home.
-pub(crate) const FOLDERS: [(&str, &str); 10] = [
+/// The variable that holds the sandbox's home.
+///
+/// A test that runs its own binary again is not isolated afresh while this is set, so the fixtures
+/// and variables that the test prepared survive. It is refused if they point at the real home. A
+/// test that clears the environment should pass this on.
+pub const MARKER: &str = "TIDYTEST_SANDBOX";
+
+/// Each variable with its directory inside the home.
+pub(crate) const DIRS: [(&str, &str); 14] = [
     ("HOME", ""),
     ("USERPROFILE", ""),
     ("XDG_CONFIG_HOME", ".config"),
     ("XDG_CACHE_HOME", ".cache"),
     ("XDG_DATA_HOME", ".local/share"),
     ("XDG_STATE_HOME", ".local/state"),
+    ("XDG_BIN_HOME", ".local/bin"),
     ("XDG_RUNTIME_DIR", ".local/run"),
     ("XDG_CONFIG_DIRS", ".local/xdg"),
     ("APPDATA", if cfg!(windows) { "AppData/Roaming" } else { ".config" }),
     ("LOCALAPPDATA", if cfg!(windows) { "AppData/Local" } else { ".local/share" }),
+    // Unset, these would lead to the sockets of the user's own sessions.
+    ("TMUX_TMPDIR", ".local/run"),
+    ("SCREENDIR", ".local/run"),
+    ("ZELLIJ_SOCKET_DIR", ".local/run"),
 ];
 
-/// They default to folders in the home, and `cargo` breaks in an empty one.
+/// They default to directories in the home, and `cargo` breaks in an empty one.
 pub(crate) const PINNED: [(&str, &str); 2] = [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")];
 
 /// A trailing `*` matches any ending.
@@ -35,7 +47,7 @@ pub(crate) const CLEARED: &[&str] = &[
     "ANTHROPIC_API_KEY",
     "OPENAI_API_KEY",
     "GEMINI_API_KEY",
-    // A git hook exports these, and they outrank the current folder: `git rev-parse --local-env-vars`.
+    // A git hook exports these, and they outrank the current directory: `git rev-parse --local-env-vars`.
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_COMMON_DIR",
     "GIT_CONFIG",
@@ -52,6 +64,12 @@ pub(crate) const CLEARED: &[&str] = &[
     "GIT_REPLACE_REF_BASE",
     "GIT_SHALLOW_FILE",
     "GIT_WORK_TREE",
+    // The terminal multiplexer that the user runs the tests in.
+    "TMUX",
+    "TMUX_PANE",
+    "STY",
+    "ZELLIJ",
+    "ZELLIJ_*",
     // Other ways to the user's files, keys and session.
     "GIT_CONFIG_GLOBAL",
     "SSH_AUTH_SOCK",
@@ -70,19 +88,5 @@ pub(crate) const CLEARED: &[&str] = &[
 ];
 
 /// Keychains and coding agents reach the user's account whatever HOME says.
-pub(crate) const STAND_INS: [&str; 8] =
+pub(crate) const STUBS: [&str; 8] =
     ["security", "secret-tool", "claude", "codex", "gemini", "cursor-agent", "copilot", "opencode"];
-
-/// A file, not variables, so that a test's own `git config user.name` still wins. Background
-/// maintenance would outlive the test, and the system's config may ask for a signing key.
-pub(crate) const GITCONFIG: &str = "\
-[user]
-\tname = testenv
-\temail = testenv@example.invalid
-[commit]
-\tgpgSign = false
-[gc]
-\tauto = 0
-[maintenance]
-\tauto = false
-";

@@ -1,12 +1,10 @@
-use std::fmt;
 use std::path::PathBuf;
+use std::{fmt, io};
 
 /// Why there is no safe home to run in.
-#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A variable, or a [resolver](crate::Builder::resolver), leads out of the home.
-    #[error("unsafe test home: {what} resolves to {path:?}, outside {home:?}")]
     Escapes {
         /// The variable or resolver.
         what: String,
@@ -16,16 +14,10 @@ pub enum Error {
         home: PathBuf,
     },
     /// A variable that should point into the home was unset.
-    #[error("unsafe test home: {0} is unset, so programs would fall back to the real one")]
     Unset(String),
-    /// A search of `PATH` would not find the stand-in first.
-    #[error(
-        "unsafe test home: `{0}` does not resolve to its stand-in\n\
-         help: keep the stand-ins first on PATH, and the temp folder off a `noexec` mount"
-    )]
+    /// A search of `PATH` would not find this program's stub first.
     Unblocked(String),
     /// A test relaunched its binary with a variable that points at the user's own files.
-    #[error("unsafe test home: {variable} points back at the real home, at {path:?}")]
     RealHome {
         /// The variable.
         variable: String,
@@ -33,19 +25,60 @@ pub enum Error {
         path: PathBuf,
     },
     /// A name given to the builder cannot be a variable's or a program's.
-    #[error("{0:?} is not a valid name for a variable or a program")]
     BadName(String),
     /// The fixtures callback failed.
-    #[error("cannot set up the home's fixtures: {0}")]
-    Fixtures(#[source] std::io::Error),
+    Fixtures(io::Error),
     /// The home could not be made or removed.
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
+    Io(io::Error),
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Escapes { what, path, home } => {
+                write!(f, "unsafe test home: {what} resolves to {path:?}, outside {home:?}")
+            }
+            Self::Unset(variable) => {
+                write!(
+                    f,
+                    "unsafe test home: {variable} is unset, so programs would fall back to the real one"
+                )
+            }
+            Self::Unblocked(program) => write!(
+                f,
+                "unsafe test home: `{program}` does not resolve to its stub\n\
+                 help: keep the stubs first on PATH, and the temp directory off a `noexec` mount"
+            ),
+            Self::RealHome { variable, path } => {
+                write!(f, "unsafe test home: {variable} points back at the real home, at {path:?}")
+            }
+            Self::BadName(name) => {
+                write!(f, "{name:?} is not a valid name for a variable or a program")
+            }
+            Self::Fixtures(error) => write!(f, "cannot set up the home's fixtures: {error}"),
+            Self::Io(error) => error.fmt(f),
+        }
+    }
 }
 
 /// Reads like `Display`, since tests `unwrap`.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self {
+            Self::Fixtures(error) => Some(error),
+            _ => None,
+        }
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
     }
 }

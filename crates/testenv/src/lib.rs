@@ -1,7 +1,7 @@
 //! Give a test run a home of its own, so that it can neither read nor damage yours.
 //!
 //! One line anywhere in a test binary (`tests/x.rs`, or under `#[cfg(test)]`) runs its tests in a
-//! new home folder, which is removed afterwards:
+//! new home directory, which is removed afterwards:
 //!
 //! ```standalone_crate
 //! testenv::main!();
@@ -15,14 +15,14 @@
 //! ```
 //!
 //! It also clears the variables that lead back to your files and credentials, and puts failing
-//! stand-ins for keychain tools and coding agents first on `PATH`. `cargo` and `git commit` work
+//! stubs for keychain tools and coding agents first on `PATH`. `cargo` and `git commit` work
 //! inside. [`Builder`] has the lists.
 //!
 //! # What it cannot stop
 //!
 //! This is an environment, not a jail. Absolute paths, passwd look-ups (`ssh` makes them) and
-//! native keychain calls pass it by. On Windows so does any code that asks the OS for the profile
-//! folders, as the `dirs` crate does.
+//! native keychain calls bypass it. On Windows so does any code that asks the OS for the profile
+//! directories, as the `dirs` crate does.
 //!
 //! # Fixtures and your own variables
 //!
@@ -51,24 +51,22 @@
 mod builder;
 mod defaults;
 mod error;
+mod git;
+mod origin;
+mod paths;
 mod relaunch;
-mod safety;
+mod rules;
 mod sandbox;
-mod stand_ins;
+mod stubs;
+mod sys;
 mod with_home;
 
 pub use builder::{Builder, isolate};
+pub use defaults::MARKER;
 pub use error::Error;
 pub use sandbox::Sandbox;
 pub use testmain;
 pub use with_home::with_home;
-
-/// The variable that holds the sandbox's home.
-///
-/// A test that runs its own binary again is not isolated afresh while this is set, so the fixtures
-/// and variables that the test prepared survive. It is refused if they point at the real home. A
-/// test that clears the environment should pass this on.
-pub const MARKER: &str = "TIDYTEST_SANDBOX";
 
 /// Runs this binary's tests in a home of their own. It takes an optional [`Builder`].
 #[macro_export]
@@ -81,12 +79,9 @@ macro_rules! main {
     };
 }
 
-// Neither a relaunched test nor a stand-in passes through a layer, so they are caught here, ahead
+// Neither a relaunched test nor a stub passes through a layer, so they are caught here, ahead
 // of `main!`'s constructor.
-testmain::__before_main!(
-    ".CRT$XCT",
-    if !cfg!(miri) {
-        stand_ins::refuse_if_stand_in();
-        relaunch::refuse_if_unsafe();
-    }
-);
+testmain::before_main!(if !cfg!(miri) {
+    stubs::refuse_if_stub();
+    relaunch::refuse_if_unsafe();
+});

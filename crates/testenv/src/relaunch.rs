@@ -1,141 +1,77 @@
 //! A test that runs its own binary again stays in the sandbox that it is already in.
 
-use std::io;
 use std::path::{Path, PathBuf};
 
-use testmain::Env;
-use testmain::internal::{executable_id, exit, not_run};
+use testmain::{Env, Status};
 
-use crate::safety::{Rules, resolve};
-use crate::sandbox::folder_in;
-use crate::{Error, MARKER, defaults, stand_ins};
+use crate::defaults::{DIRS, MARKER};
+use crate::error::Error;
+use crate::origin::Origin;
+use crate::paths::{dir_in, resolve};
+use crate::rules::Rules;
+use crate::{stubs, sys};
 
-/// Beside the home, so that the marker alone leads to it when a test clears the environment.
-const FILE: &str = "origin";
-const HOME: &str = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
-
-/// Which binary a sandbox was made for, and which home it stands in for.
-pub(crate) struct Origin {
-    home: PathBuf,
-    /// Empty for a sandbox that no binary owns.
-    executable: String,
-    real_home: Option<PathBuf>,
+/// Keeps what the test set, and supplies what it cleared.
+pub(crate) fn resume(origin: &Origin, mut env: Env, rules: &Rules) -> Result<Env, Error> {
+    let home = env.get(sys::HOME).map_or_else(|| origin.home.clone(), PathBuf::from);
+    for (variable, dir) in &rules.dirs {
+        match env.get(variable) {
+            Some(value) => check_not_real_home(origin, variable, value.as_ref())?,
+            None => env = env.set(variable, dir_in(&home, dir)),
+        }
+    }
+    Ok(stubs::put_on_path(origin.pin_toolchain(env), &origin.home)?)
 }
 
-impl Origin {
-    /// For a new `home`, entered from `env`, which may itself be a sandbox's.
-    pub(crate) fn find(home: &Path, env: &Env) -> Self {
-        let current = env
-            .get(HOME)
-            .filter(|home| !home.is_empty())
-            .map(PathBuf::from)
-            .or_else(std::env::home_dir);
-        let real_home = match Self::of_sandbox(env) {
-            Some(outer) if Some(&outer.home) == current.as_ref() => outer.real_home,
-            _ => current,
-        };
-        Self { home: home.to_owned(), executable: String::new(), real_home }
-    }
-
-    pub(crate) fn record(&self, for_this_binary: bool) -> io::Result<()> {
-        let executable = if for_this_binary { own_id()? } else { String::new() };
-        let real_home = self.real_home.as_deref().unwrap_or(Path::new(""));
-        fs_err::write(
-            self.home.with_file_name(FILE),
-            format!("{executable}\n{}", real_home.display()),
-        )
-    }
-
-    fn of_sandbox(env: &Env) -> Option<Self> {
-        let home = PathBuf::from(env.get(MARKER)?);
-        let text = std::fs::read_to_string(home.with_file_name(FILE)).ok()?;
-        let (executable, real_home) = text.split_once('\n')?;
-        Some(Self {
-            home,
-            executable: executable.to_owned(),
-            real_home: (!real_home.is_empty()).then(|| real_home.into()),
-        })
-    }
-
-    /// Another binary has fixtures of its own to set up, so only this one's sandbox counts. The
-    /// marker must also be inherited, and not come from a layer further out.
-    pub(crate) fn of_this_binary(env: &Env) -> Option<Self> {
-        Self::of_sandbox(env).filter(|origin| {
-            std::env::var_os(MARKER).is_some_and(|inherited| inherited == origin.home)
-                && own_id().is_ok_and(|id| id == origin.executable)
-        })
-    }
-
-    pub(crate) fn pin_toolchain(&self, mut env: Env) -> Env {
-        for (variable, folder) in defaults::PINNED {
-            if let Some(real_home) = &self.real_home
-                && env.get(variable).is_none_or(|value| value.is_empty())
-            {
-                env = env.set(variable, real_home.join(folder));
-            }
-        }
-        env
-    }
-
-    /// Keeps what the test set, and supplies what it cleared.
-    pub(crate) fn resume(&self, mut env: Env, rules: &Rules) -> Result<Env, Error> {
-        let home = env.get(HOME).map_or_else(|| self.home.clone(), PathBuf::from);
-        for (variable, folder) in &rules.folders {
-            if env.get(variable).is_none() {
-                env = env.set(variable, folder_in(&home, folder));
-            }
-        }
-        self.check(&env, rules.folders.iter().map(|(variable, _)| variable.as_str()))?;
-        Ok(stand_ins::put_on_path(self.pin_toolchain(env), &self.home)?)
-    }
-
-    /// The temp folder and the project often lie inside the real home, and may hold fixtures.
-    fn check<'v>(
-        &self,
-        env: &Env,
-        variables: impl IntoIterator<Item = &'v str>,
-    ) -> Result<(), Error> {
-        let Some(real_home) = &self.real_home else { return Ok(()) };
-        for variable in variables {
-            let Some(value) = env.get(variable).map(PathBuf::from) else { continue };
-            let path = resolve(&value, &self.home);
-            if path.starts_with(&self.home) {
-                continue;
-            }
-            let real_home = resolve(real_home, &self.home);
-            let target = std::env::current_exe()
-                .ok()
-                .and_then(|exe| Some(exe.ancestors().nth(3)?.to_owned()));
-            let harmless = [Some(std::env::temp_dir()), std::env::current_dir().ok(), target]
-                .into_iter()
-                .flatten();
-            let mut harmless = harmless
-                .map(|folder| resolve(&folder, &self.home))
-                .filter(|folder| !real_home.starts_with(folder));
-            if path.starts_with(&real_home) && !harmless.any(|folder| path.starts_with(folder)) {
-                return Err(Error::RealHome { variable: variable.to_owned(), path: value });
-            }
-        }
-        Ok(())
-    }
-}
-
-fn own_id() -> io::Result<String> {
-    executable_id(&std::env::current_exe()?)
-}
-
+/// Exits if this process was relaunched with an environment that leads back to the real home.
 pub(crate) fn refuse_if_unsafe() {
-    let env = Env::new();
-    let Some(home) = env.get(MARKER).map(PathBuf::from) else { return };
-    let is_moved = |(variable, folder): &(&str, &str)| {
-        env.get(variable).is_some_and(|value| value != folder_in(&home, folder.as_ref()))
-    };
-    let mut moved =
-        defaults::FOLDERS.into_iter().filter(is_moved).map(|(variable, _)| variable).peekable();
-    if moved.peek().is_some()
-        && let Some(origin) = Origin::of_this_binary(&env)
-        && let Err(error) = origin.check(&env, moved)
+    if let Some(home) = std::env::var_os(MARKER)
+        && let Err(error) = check_this_process(home.as_ref())
     {
-        exit(not_run(error));
+        Status::not_run(error).exit();
     }
+}
+
+fn check_this_process(home: &Path) -> Result<(), Error> {
+    let is_moved = |(variable, dir): (&'static str, &str)| {
+        let value = PathBuf::from(std::env::var_os(variable)?);
+        (value != dir_in(home, dir.as_ref())).then_some((variable, value))
+    };
+    let moved: Vec<_> = DIRS.into_iter().filter_map(is_moved).collect();
+    // With its variable unset or empty, std falls back to the account's own home.
+    let lost_home = std::env::home_dir()
+        .filter(|found| std::env::var_os(sys::HOME).is_none_or(|set| set != *found));
+    if moved.is_empty() && lost_home.is_none() {
+        return Ok(());
+    }
+    let Some(origin) = Origin::of_this_binary(&Env::new()) else { return Ok(()) };
+    // A supervisor that has yet to run will supply the variable.
+    if let Some(path) = lost_home.filter(|_| testmain::is_supervised()) {
+        return Err(Error::RealHome { variable: "`std::env::home_dir`".to_owned(), path });
+    }
+    moved.iter().try_for_each(|(variable, value)| check_not_real_home(&origin, variable, value))
+}
+
+/// The temp directory and the project often lie inside the real home, and may hold fixtures.
+fn check_not_real_home(origin: &Origin, variable: &str, value: &Path) -> Result<(), Error> {
+    let canonical = |path: &Path| resolve(path, &origin.home);
+    let Some(real_home) = origin.real_home.as_deref().map(canonical) else { return Ok(()) };
+    let target =
+        std::env::current_exe().ok().and_then(|exe| Some(exe.ancestors().nth(3)?.to_owned()));
+    let harmless = [
+        Some(origin.home.clone()),
+        Some(std::env::temp_dir()),
+        std::env::current_dir().ok(),
+        target,
+    ];
+    let mut harmless = harmless
+        .iter()
+        .flatten()
+        .map(|dir| canonical(dir))
+        .filter(|dir| !real_home.starts_with(dir));
+    let path = canonical(value);
+    if path.starts_with(&real_home) && !harmless.any(|dir| path.starts_with(dir)) {
+        return Err(Error::RealHome { variable: variable.to_owned(), path: value.to_owned() });
+    }
+    Ok(())
 }

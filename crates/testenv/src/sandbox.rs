@@ -1,15 +1,22 @@
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
 use testmain::Env;
-use testmain::internal::{Scratch, create_private_dir, supervision};
+use testmain::scratch::Scratch;
 
-use crate::relaunch::Origin;
-use crate::safety::{Rules, check_inside};
-use crate::{Builder, Error, MARKER, defaults, stand_ins};
+use crate::defaults::MARKER;
+use crate::error::Error;
+use crate::origin::Origin;
+use crate::paths::dir_in;
+use crate::rules::{Rules, check_inside};
+use crate::{git, stubs, sys};
 
-/// A home folder with the environment that leads into it. Dropping it removes the folder.
+/// A callback that fills a new home.
+pub(crate) type Fixtures<'f> = Box<dyn FnOnce(&Path) -> io::Result<()> + 'f>;
+
+/// A home directory with the environment that leads into it. Dropping it removes the directory.
 ///
 /// ```
 /// use std::process::Command;
@@ -25,16 +32,16 @@ use crate::{Builder, Error, MARKER, defaults, stand_ins};
 pub struct Sandbox {
     home: PathBuf,
     env: Env,
-    scratch: Scratch,
+    scratch: Arc<Scratch>,
 }
 
 impl Sandbox {
-    /// Makes a home with the default settings. [`Builder::build`] takes others.
+    /// Makes a home with the default settings. [`Builder::build`](crate::Builder::build) takes others.
     pub fn new() -> Result<Self, Error> {
-        Builder::new().build()
+        Self::create(&Rules::default(), Vec::new(), Env::new())
     }
 
-    /// The home folder.
+    /// The home directory.
     pub fn home(&self) -> &Path {
         &self.home
     }
@@ -54,50 +61,39 @@ impl Sandbox {
         Ok(self.scratch.close()?)
     }
 
-    pub(crate) fn create(builder: Builder<'_>, mut env: Env) -> Result<(Self, Rules), Error> {
-        builder.rules.check_names()?;
-        let scratch = Scratch::new()?;
-        let home = scratch.subfolder("home")?;
-        let origin = Origin::find(&home, &env);
-        origin.record(supervision(&mut env).whole_binary)?;
+    pub(crate) fn create(
+        rules: &Rules,
+        fixtures: Vec<Fixtures<'_>>,
+        mut env: Env,
+    ) -> Result<Self, Error> {
+        rules.check_names()?;
+        let scratch = env.scratch()?;
+        let home = scratch.subdir("home")?;
+        Origin::find(&home, &env).record(env.is_whole_binary())?;
 
-        let inherited: Vec<_> =
-            env.vars().map(|(name, _)| name).filter(|name| builder.clears(name)).collect();
-        env = inherited.into_iter().fold(origin.pin_toolchain(env), Env::remove);
-        let Builder { rules, fixtures, .. } = builder;
-        for (variable, folder) in &rules.folders {
-            let path = folder_in(&home, folder);
-            if !folder.components().all(|part| matches!(part, std::path::Component::Normal(_))) {
+        let mut dirs: Vec<_> = rules.dirs.iter().filter(|(_, dir)| dir != Path::new("")).collect();
+        dirs.sort_by_key(|(_, dir)| dir);
+        dirs.dedup_by_key(|(_, dir)| dir.clone());
+        for (variable, dir) in dirs {
+            let path = dir_in(&home, dir);
+            if !dir.components().all(|part| matches!(part, Component::Normal(_))) {
                 check_inside(variable, &path, &home)?;
             }
-            create_folder(&path)?;
-            env = env.set(variable, path);
+            sys::create_private_dirs(&path)?;
         }
-        stand_ins::install(&home, &rules.stand_ins)?;
-        env = stand_ins::put_on_path(env, &home)?.set(MARKER, &home);
-        fs_err::write(home.join(".gitconfig"), defaults::GITCONFIG)?;
+        stubs::install(&home, &rules.stubs)?;
+        fs_err::write(home.join(".gitconfig"), git::config(&env))?;
         for fill in fixtures {
             fill(&home).map_err(Error::Fixtures)?;
         }
-        rules.check(&env, &home)?;
-        Ok((Self { home, env, scratch }, rules))
+        Ok(Self { env: enter(rules, &home, env)?, home, scratch })
     }
 }
 
-/// With the platform's separator, and none at the end.
-pub(crate) fn folder_in(home: &Path, folder: &Path) -> PathBuf {
-    let mut path = home.to_owned();
-    path.extend(folder.components());
-    path
-}
-
-/// Private, as the XDG standard demands of the runtime folder.
-pub(crate) fn create_folder(path: &Path) -> io::Result<()> {
-    match create_private_dir(path) {
-        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
-            fs_err::create_dir_all(path.parent().unwrap_or(path))?;
-            create_private_dir(path)
-        }
-        _ => Ok(()),
-    }
+/// Changes `env` to lead into the existing `home`, and checks that it does.
+pub(crate) fn enter(rules: &Rules, home: &Path, env: Env) -> Result<Env, Error> {
+    let env = Origin::find(home, &env).pin_toolchain(env);
+    let env = stubs::put_on_path(rules.point(rules.clear(env), home), home)?.set(MARKER, home);
+    rules.check(&env, home)?;
+    Ok(env)
 }

@@ -6,17 +6,23 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use testmain::Env;
-use testmain::internal::{Scratch, canonical, remove_all, run_command, symlink};
+use testmain::scratch::{Scratch, is_scratch};
+use testmain::{Env, libtest};
 
-use crate::defaults::FOLDERS;
-use crate::relaunch::Origin;
-use crate::sandbox::{create_folder, folder_in};
+use crate::defaults::MARKER;
+use crate::origin::Origin;
+use crate::paths::dir_in;
+use crate::rules::Rules;
+use crate::sys;
 
 /// Holds `<number> <test>`: the call that this process was started to make.
 const CALL: &str = "TIDYTEST_WITH_HOME";
-/// The folder through which the two processes talk.
-const EXCHANGE: &str = "TIDYTEST_WITH_HOME_EXCHANGE";
+/// The directory through which the two processes talk.
+const IPC_DIR: &str = "TIDYTEST_WITH_HOME_DIR";
+/// The second process's own temp directory, inside that one.
+const TEMP: &str = "tmp";
+/// The home that the first process chose, where the second reaches it through a link.
+const REAL_DIR: &str = "TIDYTEST_WITH_HOME_TARGET";
 /// Sets the closure's output apart from the harness's.
 const FENCE: &str = "\u{1}testenv\u{1}\n";
 const PASSED: &str = "passed";
@@ -29,8 +35,10 @@ thread_local! {
 
 /// Runs `body` with `dir` as its home, while the tests around it keep theirs.
 ///
-/// `HOME`, `USERPROFILE` and the folders under them point into `dir`, which is created if need be
-/// and is left in place. Output, panics and `#[should_panic]` behave as usual.
+/// `HOME` and every other variable that a sandbox points into its home then point into `dir`, which
+/// is created if need be and is left in place. Outside a sandbox, the variables that a
+/// [`Builder`](crate::Builder) clears are cleared too. Output, panics and `#[should_panic]` behave
+/// as usual.
 ///
 /// ```standalone_crate
 /// # fn main() {
@@ -48,18 +56,26 @@ thread_local! {
 ///
 /// - What comes before the call runs twice, and what `body` changes in memory is not seen after it.
 /// - What comes after it runs once, so make the first part's resources ones that clean up on drop.
-/// - A folder with a random name gets another name the second time. For the length of `body` that
-///   name is a link to the home, so both reach the same files; to compare them, canonicalize. On
-///   Windows links need developer mode, so prefer a fixed folder under `CARGO_TARGET_TMPDIR`.
+/// - A directory with a random name gets another name the second time. If `dir` lies in the temp
+///   directory, the second process has a temp directory of its own, where that name is a link to the
+///   home: both reach the same files, and to compare them you canonicalize. Elsewhere the second
+///   directory is left alone, so `body` should reach the home through its variables.
+/// - On Windows links need developer mode, so prefer a fixed name under `CARGO_TARGET_TMPDIR`.
 ///
 /// # Panics
 ///
-/// If `body` does, if calls nest, or if it is not called on the test's own thread.
+/// If `body` does, if calls nest, or if the test's name is unknown. libtest names each test's thread.
+/// libtest-mimic does not, so there run the trial on a thread that has the trial's name.
 #[track_caller]
 pub fn with_home(dir: impl AsRef<Path>, body: impl FnOnce()) {
     assert!(!INSIDE.get(), "calls to `with_home` cannot nest");
-    let thread = std::thread::current();
-    let test = thread.name().expect("call `with_home` on the test's own thread");
+    let Some(test) = test_name() else {
+        panic!(
+            "`with_home` cannot tell which test to run again, since this thread has no name\n\
+             help: call it on the test's own thread; under libtest-mimic, run the trial on a thread \
+             from `std::thread::Builder::new().name(<the trial's name>)`"
+        );
+    };
     let number = CALLS.replace(CALLS.get() + 1);
     let call = std::env::var(CALL).unwrap_or_default();
     let asked = call
@@ -67,7 +83,7 @@ pub fn with_home(dir: impl AsRef<Path>, body: impl FnOnce()) {
         .filter(|(_, name)| *name == test)
         .and_then(|(number, _)| number.parse::<u32>().ok());
     let outcome = match asked {
-        None => relaunch(dir.as_ref(), test, number),
+        None => relaunch(dir.as_ref(), &test, number),
         Some(asked) if asked == number => run_here(dir.as_ref(), body),
         // An earlier call, which had a process of its own.
         Some(_) => Ok(()),
@@ -77,15 +93,16 @@ pub fn with_home(dir: impl AsRef<Path>, body: impl FnOnce()) {
     }
 }
 
+/// The thread's name or, where the process runs one test as under nextest, that test's.
+fn test_name() -> Option<String> {
+    let only_test = || Some(libtest::Args::current().ok()?.exact_test()?.to_owned());
+    std::thread::current().name().map(str::to_owned).or_else(only_test)
+}
+
 fn relaunch(dir: &Path, test: &str, number: u32) -> io::Result<()> {
-    let home = std::path::absolute(dir)?;
-    let exchange = Scratch::new()?;
-    let file = |name| exchange.path().join(name);
-    let mut env = Origin::find(&home, &Env::new()).pin_toolchain(Env::new());
-    for (variable, folder) in FOLDERS {
-        env = env.set(variable, folder_in(&home, folder.as_ref()));
-    }
-    create_folder(&home)?;
+    let ipc_dir = Scratch::new()?;
+    let file = |name| ipc_dir.path().join(name);
+    let env = env_for(&std::path::absolute(dir)?, &ipc_dir)?;
 
     let mut command = Command::new(std::env::current_exe()?);
     match test {
@@ -96,10 +113,8 @@ fn relaunch(dir: &Path, test: &str, number: u32) -> io::Result<()> {
     // Files, since a process that `body` leaves behind would hold a pipe open.
     command.stdout(fs_err::File::create(file("stdout"))?.into_file());
     command.stderr(fs_err::File::create(file("stderr"))?.into_file());
-    let status = run_command(
-        command,
-        &env.set(CALL, format!("{number} {test}")).set(EXCHANGE, exchange.path()),
-    )?;
+    let env = env.set(CALL, format!("{number} {test}")).set(IPC_DIR, ipc_dir.path());
+    let status = testmain::try_run(command, &env)?;
 
     let read =
         |name| fs_err::read(file(name)).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
@@ -118,14 +133,55 @@ fn relaunch(dir: &Path, test: &str, number: u32) -> io::Result<()> {
     }
 }
 
+/// The environment of the second process, with the directories that it names.
+fn env_for(home: &Path, ipc_dir: &Scratch) -> io::Result<Env> {
+    sys::create_private_dirs(home)?;
+    let mut env = Origin::find(home, &Env::new()).pin_toolchain(Env::new());
+    let rules = Rules::default();
+    match std::env::var_os(MARKER) {
+        // The sandbox has cleared what its settings say, and may point more variables than ours.
+        Some(sandbox) => {
+            for (name, value) in std::env::vars_os()
+                .filter(|(name, _)| name != MARKER && !name.eq_ignore_ascii_case("PATH"))
+            {
+                if let Ok(inside) = Path::new(&value).strip_prefix(&sandbox) {
+                    if !rules.dirs.iter().any(|(known, _)| name == **known)
+                        && Path::new(&value).is_dir()
+                    {
+                        sys::create_private_dirs(&dir_in(home, inside))?;
+                    }
+                    env = env.set(name, dir_in(home, inside));
+                }
+            }
+        }
+        None => env = rules.clear(env),
+    }
+
+    // What the second process makes in its own temp directory is ours to replace and to remove.
+    let temp = std::env::temp_dir();
+    let top = home.strip_prefix(&temp).ok().and_then(|inside| inside.iter().next());
+    let mut home = home.to_owned();
+    if top.is_some_and(|top| !is_scratch(&temp.join(top))) {
+        let own_temp = ipc_dir.subdir(TEMP)?;
+        let alias = own_temp.join(home.strip_prefix(&temp).unwrap_or(&home));
+        fs_err::create_dir_all(alias.with_file_name(""))?;
+        if sys::link_to_dir(&home, &alias).is_ok() {
+            env = env.set(REAL_DIR, std::mem::replace(&mut home, alias));
+            env = ["TMPDIR", "TMP", "TEMP"].iter().fold(env, |env, name| env.set(name, &own_temp));
+        }
+    }
+    Ok(rules.point(env, &home))
+}
+
 fn run_here(dir: &Path, body: impl FnOnce()) -> io::Result<()> {
-    let variable = |name| {
-        std::env::var_os(name)
-            .map(PathBuf::from)
-            .ok_or_else(|| io::Error::other(format!("{name} is unset")))
-    };
-    let exchange = variable(EXCHANGE)?;
-    let alias = Alias::new(dir, &variable("HOME")?, &exchange)?;
+    let ipc_dir = PathBuf::from(
+        std::env::var_os(IPC_DIR).ok_or_else(|| io::Error::other(format!("{IPC_DIR} is unset")))?,
+    );
+    if let Some(home) = std::env::var_os(REAL_DIR)
+        && dir.starts_with(ipc_dir.join(TEMP))
+    {
+        link_to_home(&dir.components().collect::<PathBuf>(), home.as_ref(), &ipc_dir)?;
+    }
     let fence = || {
         print!("{FENCE}");
         eprint!("{FENCE}");
@@ -134,68 +190,29 @@ fn run_here(dir: &Path, body: impl FnOnce()) -> io::Result<()> {
     INSIDE.set(true);
     let result = catch_unwind(AssertUnwindSafe(body));
     fence();
-    drop(alias);
-    let outcome = result.map_or_else(
-        |payload| {
+    let outcome = match result {
+        Ok(()) => PASSED.to_owned(),
+        Err(payload) => {
             let message = payload
                 .downcast_ref::<String>()
                 .map(String::as_str)
                 .or(payload.downcast_ref::<&str>().copied());
             format!("{PANICKED}{}", message.unwrap_or("a payload that is not text"))
-        },
-        |()| PASSED.to_owned(),
-    );
-    fs_err::write(exchange.join("outcome"), outcome)?;
+        }
+    };
+    fs_err::write(ipc_dir.join("outcome"), outcome)?;
     // Unwinding skips the rest of the test, and still drops what it made so far.
     resume_unwind(Box::new("`with_home` is done"))
 }
 
-/// Makes this process's own name for a random folder lead to the home.
-struct Alias {
-    link: PathBuf,
-    set_aside: Option<PathBuf>,
-}
-
-impl Alias {
-    fn new(dir: &Path, home: &Path, exchange: &Path) -> io::Result<Option<Self>> {
-        if canonical(dir).ok() == Some(canonical(home)?) {
-            return Ok(None);
-        }
-        let link: PathBuf = dir.components().collect();
-        let born = |path: &Path| {
-            path.symlink_metadata().and_then(|metadata| metadata.created().or(metadata.modified()))
-        };
-        let set_aside = match born(&link) {
-            Err(_) => None,
-            // Only a folder that this very process made may be moved.
-            Ok(time) if time < born(&exchange.join("stdout"))? => {
-                return Err(io::Error::other(format!(
-                    "the test chose {home:?} at first, and {dir:?} when run again"
-                )));
-            }
-            Ok(_) => Some(link.with_extension("testenv-aside")),
-        };
-        match &set_aside {
-            Some(aside) => fs_err::rename(&link, aside)?,
-            None => fs_err::create_dir_all(link.parent().unwrap_or(&link))?,
-        }
-        let alias = Self { link, set_aside };
-        symlink(home, &alias.link)?;
-        Ok(Some(alias))
+/// Makes `name`, which lies inside our own `ipc_dir`, lead to `home`.
+fn link_to_home(name: &Path, home: &Path, ipc_dir: &Path) -> io::Result<()> {
+    if dunce::canonicalize(name).ok() == Some(dunce::canonicalize(home)?) {
+        return Ok(());
     }
-}
-
-impl Drop for Alias {
-    fn drop(&mut self) {
-        if self.link.is_symlink() {
-            let _ = remove_all(&self.link);
-        }
-        if let Some(aside) = &self.set_aside {
-            // The test's own clean-up comes after the call, and is skipped here. With no time of
-            // birth, as on musl, the folder may be an old one that was only written to.
-            let is_ours = aside.symlink_metadata().is_ok_and(|metadata| metadata.created().is_ok());
-            let removed = if is_ours { remove_all(aside) } else { std::fs::remove_dir(aside) };
-            let _ = removed.or_else(|_| std::fs::rename(aside, &self.link));
-        }
+    if name.symlink_metadata().is_ok() {
+        fs_err::rename(name, ipc_dir.join("replaced"))?;
     }
+    fs_err::create_dir_all(name.with_file_name(""))?;
+    sys::link_to_dir(home, name)
 }

@@ -1,11 +1,16 @@
 use std::ffi::{OsStr, OsString};
-use std::io;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::{Arc, Weak};
+use std::{fmt, io};
 
-use crate::internal::Supervision;
+use crate::process::Descendants;
+use crate::scratch::Scratch;
 
-/// The variables and the folder that a suite runs with, as changes to this process's own.
+type PreSpawnCheck = Arc<dyn Fn(&Env) -> io::Result<()> + Send + Sync>;
+type ExitHook = Arc<dyn Fn(&mut Descendants<'_>) + Send + Sync>;
+
+/// The variables and the directory that a suite runs with, as changes to this process's own.
 ///
 /// It is only a value: nothing happens until it is [applied](Self::apply) to a child.
 ///
@@ -15,11 +20,14 @@ use crate::internal::Supervision;
 /// assert_eq!(env.get("PATH"), None);
 /// assert!(std::env::var_os("PATH").is_some());
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Env {
     changes: Vec<(OsString, Option<OsString>)>,
     dir: Option<PathBuf>,
-    pub(crate) supervision: Supervision,
+    scratch: Weak<Scratch>,
+    pre_spawn_checks: Vec<PreSpawnCheck>,
+    pub(crate) exit_hooks: Vec<ExitHook>,
+    pub(crate) is_whole_binary: bool,
 }
 
 impl Env {
@@ -40,7 +48,7 @@ impl Env {
         self.change(name.as_ref(), None)
     }
 
-    /// Sets the folder to run in.
+    /// Sets the directory to run in.
     #[must_use]
     pub fn in_dir(mut self, dir: impl Into<PathBuf>) -> Self {
         self.dir = Some(dir.into());
@@ -68,7 +76,7 @@ impl Env {
         (self.changes.iter()).map(|(name, value)| (name.as_os_str(), value.as_deref()))
     }
 
-    /// The folder that the suite will run in.
+    /// The directory that the suite will run in.
     pub fn dir(&self) -> io::Result<PathBuf> {
         self.dir.as_ref().map_or_else(std::env::current_dir, std::path::absolute)
     }
@@ -87,6 +95,73 @@ impl Env {
         command
     }
 
+    /// Whether the suite is all the tests of this binary, and not one that a test made.
+    pub fn is_whole_binary(&self) -> bool {
+        self.is_whole_binary
+    }
+
+    /// Adds a check of the final environment, made just before a command starts with it.
+    ///
+    /// An error stops the run with [`Status::NOT_RUN`](crate::Status::NOT_RUN).
+    ///
+    /// ```
+    /// use testmain::{Env, Status, Suite};
+    ///
+    /// let env = Env::new().before_spawn(|env| match env.get("DATABASE") {
+    ///     Some(name) if name == "live" => Err(std::io::Error::other("that is the live database")),
+    ///     _ => Ok(()),
+    /// });
+    /// let tests = std::process::Command::new("./tests");
+    /// assert_eq!(tests.run(env.set("DATABASE", "live")), Status::NOT_RUN);
+    /// ```
+    #[must_use]
+    pub fn before_spawn(
+        mut self,
+        check: impl Fn(&Self) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.pre_spawn_checks.push(Arc::new(check));
+        self
+    }
+
+    /// Adds a hook that gets the descendants of a command, once that command has exited.
+    ///
+    /// The hook that was added last runs first. What no hook kills stays alive.
+    ///
+    /// ```
+    /// use testmain::{Env, Suite};
+    ///
+    /// fn kill_leftovers(suite: impl Suite) -> impl Suite {
+    ///     move |env: Env| {
+    ///         suite.run(env.after_exit(|descendants| {
+    ///             for process in descendants.list().unwrap() {
+    ///                 descendants.kill(&process);
+    ///             }
+    ///         }))
+    ///     }
+    /// }
+    /// ```
+    #[must_use]
+    pub fn after_exit(
+        mut self,
+        hook: impl Fn(&mut Descendants<'_>) + Send + Sync + 'static,
+    ) -> Self {
+        self.exit_hooks.push(Arc::new(hook));
+        self
+    }
+
+    /// The scratch directory that the layers of this run share, made if no outer layer holds one.
+    ///
+    /// It is removed when the last holder drops it.
+    pub fn scratch(&mut self) -> io::Result<Arc<Scratch>> {
+        let scratch = self.scratch.upgrade().map_or_else(|| Scratch::new().map(Arc::new), Ok)?;
+        self.scratch = Arc::downgrade(&scratch);
+        Ok(scratch)
+    }
+
+    pub(crate) fn run_pre_spawn_checks(&self) -> io::Result<()> {
+        self.pre_spawn_checks.iter().try_for_each(|check| check(self))
+    }
+
     fn change(mut self, name: &OsStr, value: Option<OsString>) -> Self {
         match self.position(name) {
             Some(index) => self.changes[index].1 = value,
@@ -99,6 +174,15 @@ impl Env {
         self.changes.iter().position(|(known, _)| {
             if cfg!(windows) { known.eq_ignore_ascii_case(name) } else { known == name }
         })
+    }
+}
+
+impl fmt::Debug for Env {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Env")
+            .field("changes", &self.changes)
+            .field("dir", &self.dir)
+            .finish_non_exhaustive()
     }
 }
 

@@ -35,24 +35,46 @@
 //!
 //! - The exit status is the one that the outermost layer returns. If a signal killed the tests, it
 //!   is raised again after teardown. A panic in a layer exits with 101.
-//! - SIGINT, SIGTERM and SIGHUP reach the tests once. A second one during teardown ends it.
+//! - SIGINT, SIGTERM and SIGHUP reach the tests once. A second one during teardown stops it.
 //! - `--list` and `--help` skip the layers, and so does a test that runs its own binary again.
 //! - nextest starts a process for each test, so there the layers run once for each test.
-//! - Under a debugger on Linux the tests replace the supervisor, so that breakpoints hit: set-up
-//!   runs, teardown does not. Under Miri no layer runs.
+//! - Under gdb, lldb or rr on Linux the tests replace the supervisor, so that breakpoints hit:
+//!   set-up runs, teardown does not. Under Miri no layer runs.
+//!
+//! [`main!`] runs the layers before `main`, where the standard library works only on a best-effort
+//! basis. That holds on the platforms that are tested; [`run`] does not rely on it.
+//!
+//! # Writing a guard
+//!
+//! treeguard and testenv are ordinary layers. These are the parts that they use:
+//!
+//! | to | use |
+//! | --- | --- |
+//! | check the environment after every other layer has changed it | [`Env::before_spawn`] |
+//! | see and kill what the tests left running | [`Env::after_exit`] |
+//! | have a directory that goes away, even after SIGKILL | [`Env::scratch`] |
+//! | share state between nextest's processes | [`scratch::SharedScratch`] |
+//! | know which test this process is for | [`libtest::Args`] |
 
 mod env;
-mod imp;
-#[doc(hidden)]
-pub mod internal;
+pub mod libtest;
+pub mod process;
+pub mod scratch;
 mod status;
 mod suite;
 mod supervisor;
+mod sys;
 
 pub use env::Env;
 pub use status::Status;
-pub use suite::Suite;
-pub use supervisor::{Tests, run};
+pub use suite::{Suite, try_run};
+pub use supervisor::{Tests, is_supervised, run};
+
+/// What the macros expand to.
+#[doc(hidden)]
+pub mod __macro_support {
+    pub use crate::supervisor::{Registration, apply};
+}
 
 /// Runs this binary's `#[test]` functions inside layers.
 ///
@@ -61,6 +83,24 @@ pub use supervisor::{Tests, run};
 #[macro_export]
 macro_rules! main {
     ($layers:expr $(,)?) => {
-        $crate::__before_main!(".CRT$XCU", $crate::internal::supervise($layers));
+        const _: () = {
+            static LAYERS: $crate::__macro_support::Registration =
+                $crate::__macro_support::Registration::new(|tests, env| {
+                    $crate::__macro_support::apply($layers, tests, env)
+                });
+            $crate::before_main!(LAYERS.register());
+            $crate::__constructor!(".init_array", ".CRT$XCU", LAYERS.supervise());
+        };
+    };
+}
+
+/// Evaluates an expression when the program starts, before `main`.
+///
+/// On Linux and Windows that is also before the layers of [`main!`]. Unlike a layer, it runs in
+/// every process of the binary. A panic in it aborts.
+#[macro_export]
+macro_rules! before_main {
+    ($body:expr $(,)?) => {
+        $crate::__constructor!(".init_array.00200", ".CRT$XCT", $body);
     };
 }

@@ -1,4 +1,8 @@
+use std::fmt::Display;
+use std::io::Write;
 use std::process::ExitStatus;
+
+use crate::sys;
 
 /// How a suite ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,10 +31,26 @@ impl Status {
     pub fn and_fail(self) -> Self {
         if self.passed() { Self::FAILED } else { self }
     }
+
+    /// Prints why the tests cannot run, and gives [`NOT_RUN`](Self::NOT_RUN).
+    ///
+    /// It writes to stderr and ignores errors: a closed pipe must not stop the clean-up.
+    pub fn not_run(cause: impl Display) -> Self {
+        let _ = std::io::stderr().write_all(format!("error: {cause}\n").as_bytes());
+        Self::NOT_RUN
+    }
+
+    /// Exits this process with this status, or dies of an interrupt that no child has answered.
+    pub fn exit(self) -> ! {
+        match (self, sys::unforwarded_interrupt()) {
+            (Self::Signalled(signal), _) | (_, Some(signal)) => sys::die_of(signal),
+            (Self::Exited(code), None) => std::process::exit(code),
+        }
+    }
 }
 
 impl From<ExitStatus> for Status {
     fn from(status: ExitStatus) -> Self {
-        crate::imp::status_of(status)
+        sys::fatal_signal(status).map_or(Self::Exited(status.code().unwrap_or(1)), Self::Signalled)
     }
 }

@@ -1,7 +1,10 @@
+use std::io;
 use std::process::Command;
 
-use crate::internal::{not_run, run_command};
-use crate::{Env, Status};
+use crate::env::Env;
+use crate::process::Descendants;
+use crate::status::Status;
+use crate::sys;
 
 /// Anything that runs with an [`Env`] and gives a [`Status`].
 ///
@@ -18,9 +21,28 @@ impl<F: FnOnce(Env) -> Status> Suite for F {
     }
 }
 
-/// Layers see only the [`Env`], so choose the folder with [`Env::in_dir`], not on the command.
+/// Layers see only the [`Env`], so choose the directory with [`Env::in_dir`], not on the command.
 impl Suite for Command {
     fn run(self, env: Env) -> Status {
-        run_command(self, &env).unwrap_or_else(not_run)
+        try_run(self, &env).unwrap_or_else(Status::not_run)
     }
+}
+
+/// Runs `command` as a [`Suite`], and returns the error that [`Suite::run`] would print.
+pub fn try_run(mut command: Command, env: &Env) -> io::Result<Status> {
+    if let Some(signal) = sys::unforwarded_interrupt() {
+        return Ok(Status::Signalled(signal));
+    }
+    env.run_pre_spawn_checks()?;
+    env.apply(&mut command);
+    let program = command.get_program().to_owned();
+    let mut child = sys::Child::spawn(command, !env.exit_hooks.is_empty()).map_err(|error| {
+        io::Error::new(error.kind(), format!("cannot run {program:?}: {error}"))
+    })?;
+    let status = child.wait()?;
+    let mut descendants = Descendants::of(&mut child);
+    for hook in env.exit_hooks.iter().rev() {
+        hook(&mut descendants);
+    }
+    Ok(status.into())
 }

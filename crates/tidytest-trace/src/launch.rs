@@ -27,6 +27,8 @@ pub enum Outcome {
     /// It was traced.
     Traced,
     /// It was traced, and asked for something that tracing denies, such as `ptrace`.
+    ///
+    /// A launch with a refused call is never given this, since running it untraced would do harm.
     Denied(String),
     /// It ran untraced, for this reason.
     Untraced(String),

@@ -66,6 +66,6 @@ mod platform;
 
 pub use launch::{Launch, Outcome};
 pub use origin::{Frame, Origin, TestList};
-pub use platform::{Tracer, attach, listeners, outcome, serve};
+pub use platform::{Tracer, attach, environment, listeners, outcome, serve};
 pub use policy::{Policy, Refusal, Zone};
 pub use trace::{Action, Address, Binding, Effect, History, Site, Touch, Trace};

@@ -1,5 +1,5 @@
 use std::fs::Metadata;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::Trace;
 
@@ -25,8 +25,15 @@ pub trait Policy: Send + Sync + 'static {
         true
     }
 
-    /// Called before an existing `path` first changes, while the caller waits.
+    /// Called before a `path` that is not the tests' own work first changes, while the caller waits.
+    ///
+    /// Before a directory is moved, it is also called for all that the directory holds.
     fn before_change(&self, _path: &Path, _metadata: &Metadata) {}
+
+    /// The one directory that a harness may write to when it is asked to list its tests.
+    fn listing_dir(&self) -> PathBuf {
+        std::env::temp_dir()
+    }
 
     /// Called once when recording ends, even if the owner was killed.
     fn on_finish(&self, _trace: &Trace) {}

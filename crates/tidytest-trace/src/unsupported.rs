@@ -49,3 +49,7 @@ pub fn serve(_policy: impl Policy) -> io::Result<()> {
 pub fn listeners(_address: &Address) -> Vec<u32> {
     Vec::new()
 }
+
+pub fn environment(_pid: u32) -> Vec<std::ffi::OsString> {
+    Vec::new()
+}

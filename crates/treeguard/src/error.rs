@@ -1,25 +1,39 @@
-use std::fmt;
+use std::{fmt, io};
 
 /// Why a guard could not start.
-#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// An allow glob does not parse.
-    #[error("bad allow glob {glob:?}: {cause}")]
     Glob {
         /// The glob as it was given.
         glob: String,
         /// What is wrong with it.
         cause: String,
     },
-    /// A folder could not be read or made.
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
+    /// A directory could not be read or made.
+    Io(io::Error),
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Glob { glob, cause } => write!(f, "bad allow glob {glob:?}: {cause}"),
+            Self::Io(error) => error.fmt(f),
+        }
+    }
 }
 
 /// Reads like `Display`, since tests `unwrap`.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
     }
 }

@@ -1,31 +1,35 @@
 //! The layers.
 
+use std::io::Write;
 use std::path::Path;
 
-use testmain::internal::{canonical, not_run, say, supervision};
 use testmain::{Env, Status, Suite};
 
-use crate::allow::{Allowance, sift};
-use crate::checks::{ProcessCheck, TempCheck, TreeCheck};
-use crate::{Error, Place, Report, handover, nextest};
+use crate::allow::Allowlist;
+use crate::checks::{Checks, ProcessCheck, TempCheck, TreeCheck};
+use crate::error::Error;
+use crate::finding::Place;
+use crate::report::Report;
+use crate::tool_output::ToolOutput;
+use crate::{delegate, nextest};
 
-/// Fails a run that adds, modifies or deletes a file or link under the folder that it runs in.
+/// Fails a run that adds, modifies or deletes a file or link under the directory that it runs in.
 ///
-/// Gitignored files count. An empty folder does not, nor does anything in `.git`, in Cargo's
-/// target folder or in a folder with a `CACHEDIR.TAG`. Nor do coverage profiles, the files that
-/// proptest, insta and trybuild write for a failing test, or snapshots rewritten on request.
+/// Gitignored files count, and so does a directory's mode. An empty directory does not, nor does
+/// anything in `.git`, in Cargo's target directory or in a directory that already had a
+/// `CACHEDIR.TAG`. Nor does [`ToolOutput`], such as snapshots that were rewritten on request.
 pub fn tree<S: Suite>(suite: S) -> Guard<S> {
     Guard { suite, places: &[Place::Tree], globs: Vec::new() }
 }
 
-/// Gives a run an empty temp folder, and fails it if any entry is left, even an empty folder.
+/// Gives a run an empty temp directory, and fails it if any entry is left, even an empty directory.
 ///
-/// The folder is in `TMPDIR`, `TMP` and `TEMP`, and is always removed.
+/// The directory is in `TMPDIR`, `TMP` and `TEMP`, and is always removed.
 pub fn temp<S: Suite>(suite: S) -> Guard<S> {
     Guard { suite, places: &[Place::Temp], globs: Vec::new() }
 }
 
-/// Fails a run that leaves a process alive 100 ms after the test binary ended, and ends it.
+/// Fails a run that leaves a process alive 100 ms after the test binary ended, and kills it.
 ///
 /// An allowed process is left running. A closure of your own must start its commands through
 /// [`Suite::run`] for them to be watched.
@@ -53,8 +57,8 @@ impl<S: Suite> Guard<S> {
     /// | glob | matches |
     /// | --- | --- |
     /// | `*.log` | that name at any depth |
-    /// | `out/*.csv`, `/notes.txt` | that path from the guarded folder |
-    /// | `logs/` | the folder and all that it holds |
+    /// | `out/*.csv`, `/notes.txt` | that path from the guarded directory |
+    /// | `logs/` | the directory and all that it holds |
     /// | `sccache`, `sleep *` | a process, by its program's name or its whole command line |
     /// | `temp:cache-*` | in one place only: `tree:`, `temp:` or `process:` |
     pub fn allow(mut self, glob: impl Into<String>) -> Self {
@@ -78,64 +82,61 @@ impl<S: Suite> Guard<S> {
     /// # Ok::<(), treeguard::Error>(())
     /// ```
     pub fn check(self, mut env: Env) -> Result<(Status, Report), Error> {
-        let root = canonical(&env.dir()?)?;
-        let allowances = self.allowances(&root)?;
-        let whole_binary = supervision(&mut env).whole_binary;
-        if whole_binary && handover::stand_down(&env, &allowances)? {
+        let root = dunce::canonicalize(env.dir()?)?;
+        let allowlist = self.allowlist(&root)?;
+        if env.is_whole_binary() && delegate::pass_up(&env, &allowlist)? {
             return Ok((self.suite.run(env), Report::default()));
         }
 
-        let guards = |place| self.places.contains(&place);
-        let temp = guards(Place::Temp).then(|| TempCheck::begin(&mut env)).transpose()?;
-        let processes = guards(Place::Process).then(|| {
-            let allowances = allowances.clone();
-            ProcessCheck::begin(&mut env, move |command| {
-                allowances.iter().any(|allowance| allowance.spares(command))
-            })
-        });
-        let (mut alone, mut shared) = (None, None);
-        if guards(Place::Tree) {
-            match nextest::Test::current(&env).filter(|_| whole_binary) {
-                Some(test) => shared = Some(test.join(&root, &env, &allowances)?),
-                None => alone = Some(TreeCheck::begin(&root, &env, Vec::new())),
+        let (mut checks, mut shared_check) = (Checks::new(), None);
+        if self.places.contains(&Place::Temp) {
+            checks.add(TempCheck::start(&mut env)?);
+        }
+        if self.places.contains(&Place::Process) {
+            let allowlist = allowlist.clone();
+            checks.add(ProcessCheck::start(&mut env, move |command| {
+                allowlist.allows_process(command)
+            }));
+        }
+        if self.places.contains(&Place::Tree) {
+            match nextest::Test::current(&env) {
+                Some(test) => shared_check = Some(test.join(&root, &env, &allowlist)?),
+                None => checks.add(TreeCheck::start(&root, &env, &[])?),
             }
         }
 
         let status = self.suite.run(env.clone());
 
-        let mut report = Report::default();
-        processes.into_iter().for_each(|check| report.merge(check.finish()));
-        temp.into_iter().for_each(|check| report.merge(check.findings()));
-        alone.into_iter().for_each(|check| report.merge(check.finish(&env, status.passed())));
-        sift(&mut report, &allowances, &root);
-        if let Some(visit) = shared {
-            report.merge(visit.leave(&env, status.passed())?);
+        let mut report = checks.finish(status);
+        report.resolve_doubts_with_git();
+        ToolOutput::new(status.passed()).with_env(&env).remove_from(&mut report);
+        allowlist.remove_from(&mut report);
+        if let Some(shared_check) = shared_check {
+            report.merge(shared_check.leave(&env, status.passed())?);
         }
         Ok((status, report))
     }
 
-    fn allowances(&self, root: &Path) -> Result<Vec<Allowance>, Error> {
-        let mut allowances = Vec::new();
+    fn allowlist(&self, root: &Path) -> Result<Allowlist, Error> {
+        let mut allowlist = Allowlist::new();
         for glob in &self.globs {
-            let allowance = Allowance::parse(glob, root)?;
-            allowances.extend(self.places.iter().filter_map(|&place| allowance.only_in(place)));
+            allowlist.add(glob, root)?;
         }
-        Ok(allowances)
+        Ok(allowlist.limited_to(self.places))
     }
 }
 
 impl<S: Suite> Suite for Guard<S> {
     fn run(self, env: Env) -> Status {
-        match self.check(env) {
-            Err(error) => not_run(error),
-            Ok((status, report)) if report.is_clean() => {
-                say(report);
-                status
-            }
-            Ok((status, report)) => {
-                say(format_args!("{report}help: to name the test, run `cargo tidytest`\n"));
-                status.and_fail()
-            }
-        }
+        let (status, report) = match self.check(env) {
+            Ok(checked) => checked,
+            Err(error) => return Status::not_run(error),
+        };
+        let (status, help) = match report.is_clean() {
+            true => (status, ""),
+            false => (status.and_fail(), "help: to name the test, run `cargo tidytest`\n"),
+        };
+        let _ = std::io::stderr().write_all(format!("{report}{help}").as_bytes());
+        status
     }
 }

@@ -10,8 +10,8 @@
 //! ```text
 //! error: the tests left 2 files changed in the source tree
 //!   modified  data/seed.json
-//!   added     out/report.csv
-//! help: a relative path lands in the package folder; write to a `tempfile::tempdir()` instead
+//!   added  out/report.csv
+//! help: write to a `tempfile::tempdir()`, and copy there any file that must change
 //! help: to name the test, run `cargo tidytest`
 //! ```
 //!
@@ -39,39 +39,71 @@
 //!
 //! # With no suite
 //!
-//! A [`Snapshot`] tells what any piece of code changed in a folder.
+//! A [`Snapshot`] tells what any piece of code changed in a directory.
+//!
+//! # Building your own
+//!
+//! A guard is [`Checks`] around a suite, and then two filters on the [`Report`]. `cargo tidytest` is
+//! made of the same calls:
+//!
+//! ```
+//! use treeguard::testmain::{Env, Status, Suite};
+//! use treeguard::{Allowlist, Checks, TempCheck, ToolOutput, TreeCheck};
+//!
+//! # let project = tempfile::tempdir()?;
+//! # let suite = |env: Env| {
+//! #     std::fs::write(env.dir().unwrap().join("a.log"), "").unwrap();
+//! #     std::fs::write(env.dir().unwrap().join("stray"), "").unwrap();
+//! #     Status::PASSED
+//! # };
+//! let mut env = Env::new().in_dir(project.path());
+//! let mut allowlist = Allowlist::new();
+//! allowlist.add("*.log", project.path())?;
+//!
+//! let mut checks = Checks::new();
+//! checks.add(TempCheck::start(&mut env)?);
+//! checks.add(TreeCheck::start(project.path(), &env, &[])?);
+//! let status = suite.run(env.clone());
+//!
+//! let mut report = checks.finish(status);
+//! report.resolve_doubts_with_git();
+//! ToolOutput::new(status.passed()).with_env(&env).remove_from(&mut report);
+//! allowlist.remove_from(&mut report);
+//! assert_eq!(report.findings.len(), 1);
+//! # Ok::<(), treeguard::Error>(())
+//! ```
 
 #![forbid(unsafe_code)]
 
 mod allow;
 mod checks;
+mod delegate;
+mod encoding;
 mod error;
+mod finding;
+mod git;
 mod guard;
-mod handover;
-mod imp;
 mod nextest;
+mod origin;
 mod render;
 mod report;
 mod snapshot;
-mod stored;
+mod sys;
+pub mod text;
+mod tool_output;
 
+pub use allow::{AllowRule, Allowlist};
+pub use checks::{Check, Checks, ProcessCheck, TempCheck, TreeCheck};
+pub use delegate::Delegation;
 pub use error::Error;
+pub use finding::{Change, Contents, Doubt, Finding, Place};
 pub use guard::{Guard, all, processes, temp, tree};
-pub use report::{Change, Finding, Place, Report};
-pub use snapshot::Snapshot;
+pub use origin::{Location, Origin, TestKind};
+pub use render::Verbose;
+pub use report::Report;
+pub use snapshot::{Snapshot, SnapshotOptions};
 pub use testmain;
-
-/// What `cargo tidytest` builds on. It is not public API, and changes freely.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::allow::{Allowance, sift};
-    pub use crate::checks::{CLOCK_LAG, ProcessCheck, TempCheck, TreeCheck, last_touched};
-    pub use crate::handover::{hand_over, handed_allowances};
-    pub use crate::render::{path_text, printable};
-    pub use crate::report::Culprit;
-    pub use crate::snapshot::Listing;
-    pub use crate::stored::{OsText, append_line, read_lines};
-}
+pub use tool_output::ToolOutput;
 
 /// Guards this test binary with [`tree`], [`temp`] and [`processes`].
 ///

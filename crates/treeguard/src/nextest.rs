@@ -1,87 +1,100 @@
-//! The tree guard under nextest, where tests are parallel processes in one folder.
+//! The tree guard under nextest, where tests are parallel processes in one directory.
 //!
-//! A listing per process would see a sibling's transient file. So the first test in takes the
-//! listing, each holds a shared lock while it runs, and the last one out compares. A package inside
-//! another is part of both trees, so overlapping folders are compared together.
+//! A snapshot per process would see a sibling's transient file. So the first test in takes the
+//! snapshot, each registers while it runs, and the last one out compares. A package inside another
+//! is part of both trees, so overlapping directories are compared together.
 
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use serde::{Deserialize, Serialize};
-use testmain::Env;
-use testmain::internal::{SharedScratch, args, runner_pid};
+use testmain::scratch::{Registration, SharedScratch};
+use testmain::{Env, libtest, process};
 
-use crate::allow::{Allowance, sift};
-use crate::checks::{CLOCK_LAG, TreeCheck, last_touched};
-use crate::stored::{OsText, append_line, read_lines};
-use crate::{Change, Finding, Place, Report};
+use crate::allow::Allowlist;
+use crate::checks::{Check, TreeCheck};
+use crate::encoding::{Name, decode, encode, encode_fields};
+use crate::error::Error;
+use crate::finding::{Change, Finding, Place};
+use crate::report::Report;
+use crate::snapshot::Snapshot;
+use crate::tool_output::ToolOutput;
 
 const MOST_SUSPECTS: usize = 12;
+/// How far a file's timestamp may lag behind the clock.
+const CLOCK_LAG: Duration = Duration::from_millis(20);
+const STATE: &str = "state";
+const CHANGES: [Change; 3] = [Change::Added, Change::Modified, Change::Deleted];
 
 /// The test that nextest started this process for.
 pub(crate) struct Test {
     name: String,
-    run: String,
-    nextest: u32,
+    run_id: String,
+    nextest_pid: u32,
+    /// Whether nextest would run it again after a failure.
+    may_be_retried: bool,
 }
 
-/// A test that has joined a watch.
-pub(crate) struct Visit {
+/// A running test's share in the check of a tree.
+pub(crate) struct SharedCheck {
     test: Test,
     root: PathBuf,
     started: SystemTime,
-    watch: u32,
-    presence: File,
+    tree_id: u32,
+    registration: Registration,
 }
 
 /// What the processes of one nextest run share.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 struct State {
-    watches: Vec<Watch>,
+    trees: Vec<Tree>,
     next_id: u32,
     /// Kept so that a retry of the test that reported a leak does not pass.
     verdicts: Vec<Verdict>,
 }
+encode_fields!(State { trees, next_id, verdicts });
 
-/// One listing. It leaves out the folders of the watches that were open before it.
-#[derive(Serialize, Deserialize)]
-struct Watch {
+/// One snapshot. It leaves out the trees that were open before it.
+struct Tree {
     id: u32,
-    root: OsText,
+    root: Name,
 }
+encode_fields!(Tree { id, root });
 
-#[derive(Serialize, Deserialize)]
 struct Verdict {
     test: String,
-    findings: Vec<(Change, OsText)>,
+    /// Each is an index into `CHANGES`, and a path.
+    findings: Vec<(usize, Name)>,
     notes: Vec<String>,
 }
+encode_fields!(Verdict { test, findings, notes });
 
-#[derive(Serialize, Deserialize)]
-enum Event {
-    Allowed(Vec<Allowance>),
-    Ran { test: String, started: SystemTime, ended: SystemTime, passed: bool },
+/// A test that has ended. Times are nanoseconds since 1970.
+struct Attempt {
+    test: String,
+    started: u128,
+    ended: u128,
+    passed: bool,
 }
+encode_fields!(Attempt { test, started, ended, passed });
 
 impl Test {
     pub(crate) fn current(env: &Env) -> Option<Self> {
-        let run = env
-            .get("NEXTEST_RUN_ID")?
-            .to_string_lossy()
-            .replace(|c: char| !c.is_ascii_alphanumeric(), "");
-        let args = args().ok()?;
-        let name = args.iter().skip_while(|arg| *arg != "--exact").nth(1)?;
+        let run_id = env.get("NEXTEST_RUN_ID").filter(|_| env.is_whole_binary())?;
+        let args = libtest::Args::current().ok()?;
+        let name = args.exact_test()?;
         // A binary that a test starts inherits nextest's variables.
-        if env.get("NEXTEST_TEST_NAME").is_some_and(|expected| expected != *name) {
+        if env.get("NEXTEST_TEST_NAME").is_some_and(|expected| expected != name) {
             return None;
         }
-        let binary = env.get("NEXTEST_BINARY_ID").unwrap_or_else(|| args[0].clone());
+        let binary =
+            env.get("NEXTEST_BINARY_ID").or_else(|| Some(std::env::current_exe().ok()?.into()))?;
+        let attempt = env.get("NEXTEST_ATTEMPT");
         Some(Self {
-            name: format!("{} {}", binary.display(), name.display()),
-            run,
-            nextest: runner_pid(),
+            name: format!("{} {name}", binary.display()),
+            run_id: run_id.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), ""),
+            nextest_pid: process::test_runner_pid(),
+            may_be_retried: attempt.is_none() || attempt != env.get("NEXTEST_TOTAL_ATTEMPTS"),
         })
     }
 
@@ -89,206 +102,196 @@ impl Test {
         self,
         root: &Path,
         env: &Env,
-        allowances: &[Allowance],
-    ) -> io::Result<Visit> {
-        let mut run = Run::enter(&self)?;
-        let covering = run.state.watches.iter().find(|watch| root.starts_with(watch.root.path()));
-        let watch = match covering {
-            Some(watch) => watch.id,
-            None => run.open_watch(root, env)?,
-        };
-        if !allowances.is_empty() {
-            append_line(&run.file(watch, "log"), &Event::Allowed(allowances.to_vec()))?;
+        allowlist: &Allowlist,
+    ) -> Result<SharedCheck, Error> {
+        let mut shared = LockedState::enter(&self)?;
+        let tree_id =
+            match shared.state.trees.iter().find(|tree| root.starts_with(tree.root.path())) {
+                Some(tree) => tree.id,
+                None => shared.open_tree(root, env)?,
+            };
+        let dir = shared.scratch.dir();
+        if !allowlist.rules().is_empty() {
+            dir.append(&format!("{tree_id}.allowlists"), &allowlist.to_bytes())?;
         }
-        let presence = run.presence(watch)?;
-        presence.lock_shared()?;
-        Ok(Visit { test: self, root: root.to_owned(), started: SystemTime::now(), watch, presence })
+        let registration = dir.register(&tree_id.to_string())?;
+        Ok(SharedCheck {
+            test: self,
+            root: root.to_owned(),
+            started: SystemTime::now(),
+            tree_id,
+            registration,
+        })
     }
 }
 
-impl Visit {
-    pub(crate) fn leave(self, env: &Env, passed: bool) -> io::Result<Report> {
-        let ran = Event::Ran {
-            test: self.test.name.clone(),
-            started: self.started,
-            ended: SystemTime::now(),
+impl SharedCheck {
+    pub(crate) fn leave(self, env: &Env, passed: bool) -> Result<Report, Error> {
+        let Self { test, root, started, tree_id, registration } = self;
+        let attempt = Attempt {
+            test: test.name.clone(),
+            started: nanos(started - CLOCK_LAG),
+            ended: nanos(SystemTime::now()),
             passed,
         };
-        let mut run = Run::enter(&self.test)?;
-        append_line(&run.file(self.watch, "log"), &ran)?;
-        self.presence.unlock()?;
-        drop(self.presence);
+        let mut shared = LockedState::enter(&test)?;
+        shared.scratch.dir().append(&format!("{tree_id}.attempts"), &encode(&attempt))?;
+        drop(registration);
 
         let mut report = Report::default();
-        let group = run.group_around(&self.root);
-        if run.is_last_out(&group)? {
-            report = run.compare(&group, &self.root, env)?;
-            if passed && !report.is_clean() {
-                run.state.verdicts.push(Verdict::new(&self.test, &report));
-            }
-            // A failed test may be retried, and may then clean up: the listing stays for that.
-            if passed || report.is_clean() {
-                run.close_watches(&group)?;
+        let group = shared.group_around(&root);
+        if shared.is_last_out(&group)? {
+            report = shared.compare(&group, &root, env)?;
+            // The retry of a failed test may clean up, so the snapshot stays for that.
+            if passed || report.is_clean() || !test.may_be_retried {
+                shared.state.trees.retain(|tree| !group.contains(&tree.id));
             }
         }
-        if report.is_clean()
-            && let Some(verdict) =
-                run.state.verdicts.iter().find(|verdict| verdict.test == self.test.name)
-        {
-            report.merge(verdict.report());
+        let verdicts = &mut shared.state.verdicts;
+        if let Some(index) = verdicts.iter().position(|verdict| verdict.test == test.name) {
+            let verdict = verdicts.remove(index);
+            if report.is_clean() {
+                report.merge(verdict.report(&root));
+            }
         }
-        if run.state.watches.is_empty() && run.state.verdicts.is_empty() {
-            run.scratch.remove();
+        if passed && !report.is_clean() && test.may_be_retried {
+            verdicts.push(Verdict::new(&test, &report));
         }
+        shared.save_or_remove()?;
         Ok(report)
     }
 }
 
 impl Verdict {
     fn new(test: &Test, report: &Report) -> Self {
+        let index = |finding: &Finding| {
+            CHANGES.iter().position(|&change| change == finding.change).unwrap_or(0)
+        };
         let findings = report
             .findings
             .iter()
-            .map(|finding| (finding.change, (&finding.path).into()))
+            .map(|finding| (index(finding), (&finding.path).into()))
             .collect();
         Self { test: test.name.clone(), findings, notes: report.notes.clone() }
     }
 
-    fn report(&self) -> Report {
+    fn report(self, root: &Path) -> Report {
         let findings = self
             .findings
             .iter()
-            .map(|(change, path)| Finding::new(Place::Tree, *change, path.path()));
-        Report { notes: self.notes.clone(), ..Report::of(findings) }
+            .map(|(index, path)| Finding::new(Place::Tree, CHANGES[*index], root, path.path()));
+        Report { notes: self.notes, ..findings.collect() }
     }
 }
 
 /// The shared state, held exclusively.
-struct Run {
+struct LockedState {
     scratch: SharedScratch,
     state: State,
+    /// The bytes that it was read from.
+    saved: Option<Vec<u8>>,
 }
 
-impl Run {
+impl LockedState {
     fn enter(test: &Test) -> io::Result<Self> {
-        let scratch = SharedScratch::enter(&format!("run-{}", test.run), test.nextest)?;
-        let state = read_lines(&scratch.path().join("state"))?.pop().unwrap_or_default();
-        Ok(Self { scratch, state })
+        let scratch = SharedScratch::enter(&format!("run-{}", test.run_id), test.nextest_pid)?;
+        let saved = scratch.dir().read(STATE)?;
+        Ok(Self {
+            state: saved.as_deref().map(decode).transpose()?.unwrap_or_default(),
+            scratch,
+            saved,
+        })
     }
 
-    /// Renamed into place, since nextest kills a test that is too slow.
-    fn save(&self) -> io::Result<()> {
-        let draft = self.scratch.path().join("draft");
-        fs_err::write(&draft, serde_json::to_vec(&self.state)?)?;
-        let state = self.scratch.path().join("state");
-        fs_err::rename(draft, state)
+    fn save_or_remove(self) -> io::Result<()> {
+        let bytes = encode(&self.state);
+        if self.state.trees.is_empty() && self.state.verdicts.is_empty() {
+            // This goes first, since a newcomer must not find it without the rest.
+            let _ = std::fs::remove_file(self.scratch.dir().path().join(STATE));
+            self.scratch.remove();
+        } else if self.saved.as_ref() != Some(&bytes) {
+            self.scratch.dir().write(STATE, &bytes)?;
+        }
+        Ok(())
     }
 
-    fn file(&self, watch: u32, kind: &str) -> PathBuf {
-        self.scratch.path().join(format!("{watch}.{kind}"))
-    }
-
-    fn presence(&self, watch: u32) -> io::Result<File> {
-        Ok(fs_err::File::options()
-            .read(true)
-            .write(true)
-            .create(true)
-            .open(self.file(watch, "lock"))?
-            .into_file())
-    }
-
-    fn open_watch(&mut self, root: &Path, env: &Env) -> io::Result<u32> {
-        let watched = self.state.watches.iter().map(|watch| watch.root.path().to_owned()).collect();
-        let id = self.state.next_id;
-        fs_err::write(
-            self.file(id, "listing"),
-            serde_json::to_vec(&TreeCheck::begin(root, env, watched))?,
+    fn open_tree(&mut self, root: &Path, env: &Env) -> Result<u32, Error> {
+        let others: Vec<_> =
+            self.state.trees.iter().map(|tree| tree.root.path().to_owned()).collect();
+        let (id, dir) = (self.state.next_id, self.scratch.dir());
+        dir.write(
+            &format!("{id}.snapshot"),
+            &TreeCheck::start(root, env, &others)?.snapshot().to_bytes(),
         )?;
         self.state.next_id += 1;
-        self.state.watches.push(Watch { id, root: root.into() });
-        self.save()?;
+        self.state.trees.push(Tree { id, root: root.into() });
+        dir.write(STATE, &encode(&self.state))?;
         Ok(id)
     }
 
-    fn close_watches(&mut self, group: &[u32]) -> io::Result<()> {
-        self.state.watches.retain(|watch| !group.contains(&watch.id));
-        if self.state.watches.is_empty() && self.state.verdicts.is_empty() {
-            // All the rest is about to go, and a newcomer must not find this half of it.
-            return fs_err::remove_file(self.scratch.path().join("state"));
-        }
-        self.save()?;
-        group.iter().try_for_each(|&watch| fs_err::remove_file(self.file(watch, "listing")))
-    }
-
-    /// The watches inside the outermost one that holds `root`.
+    /// The trees inside the outermost one that holds `root`.
     fn group_around(&self, root: &Path) -> Vec<u32> {
-        let is_watched =
-            |folder: &&Path| self.state.watches.iter().any(|watch| watch.root.path() == *folder);
-        let outermost = root.ancestors().filter(is_watched).last().unwrap_or(root);
+        let is_open = |dir: &&Path| self.state.trees.iter().any(|tree| tree.root.path() == *dir);
+        let outermost = root.ancestors().filter(is_open).last().unwrap_or(root);
         self.state
-            .watches
+            .trees
             .iter()
-            .filter(|watch| watch.root.path().starts_with(outermost))
-            .map(|watch| watch.id)
+            .filter(|tree| tree.root.path().starts_with(outermost))
+            .map(|tree| tree.id)
             .collect()
     }
 
     fn is_last_out(&self, group: &[u32]) -> io::Result<bool> {
-        for &watch in group {
-            if self.presence(watch)?.try_lock().is_err() {
+        for id in group {
+            if !self.scratch.dir().is_empty(&id.to_string())? {
                 return Ok(false);
             }
         }
         Ok(!group.is_empty())
     }
 
-    /// The findings are relative to `own_root` where they lie inside it, and otherwise absolute.
-    fn compare(&self, group: &[u32], own_root: &Path, env: &Env) -> io::Result<Report> {
-        let mut events = Vec::new();
-        for &watch in group {
-            events.extend(read_lines::<Event>(&self.file(watch, "log"))?);
+    fn compare(&self, group: &[u32], own_root: &Path, env: &Env) -> Result<Report, Error> {
+        let dir = self.scratch.dir();
+        let (mut report, mut allowlist, mut attempts) =
+            (Report::default(), Allowlist::new(), Vec::<Attempt>::new());
+        for id in group {
+            let snapshot =
+                Snapshot::from_bytes(&dir.read(&format!("{id}.snapshot"))?.unwrap_or_default())?;
+            report.merge(TreeCheck::from(snapshot).reporting_as(Place::Tree, own_root).finish());
         }
-        let all_passed =
-            !events.iter().any(|event| matches!(event, Event::Ran { passed: false, .. }));
-        let mut report = Report::default();
-        for &watch in group {
-            let check: TreeCheck =
-                serde_json::from_slice(&fs_err::read(self.file(watch, "listing"))?)?;
-            let mut part = check.finish(env, all_passed);
-            for finding in &mut part.findings {
-                let absolute = check.before().root().join(&finding.path);
-                finding.path = absolute.strip_prefix(own_root).unwrap_or(&absolute).to_owned();
+        if report.is_clean() {
+            return Ok(report);
+        }
+        for id in group {
+            let mut lists = dir.records(&format!("{id}.allowlists"))?;
+            lists.dedup();
+            lists.iter().try_for_each(|list| allowlist.add_bytes(list))?;
+            for record in dir.records(&format!("{id}.attempts"))? {
+                attempts.push(decode(&record)?);
             }
-            report.merge(part);
         }
-        let mut lists: Vec<_> = events
-            .iter()
-            .filter_map(|event| if let Event::Allowed(list) = event { Some(list) } else { None })
-            .collect();
-        lists.dedup();
-        lists.into_iter().for_each(|allowances| sift(&mut report, allowances, own_root));
+        report.resolve_doubts_with_git();
+        ToolOutput::new(attempts.iter().all(|attempt| attempt.passed))
+            .with_env(env)
+            .remove_from(&mut report);
+        allowlist.remove_from(&mut report);
         if !report.is_clean() {
-            report.notes.extend(messenger_notes(&report, own_root, &events));
+            report.notes.extend(messenger_notes(&report, &attempts));
         }
         Ok(report)
     }
 }
 
-fn messenger_notes(report: &Report, root: &Path, events: &[Event]) -> Vec<String> {
-    let mut times: Vec<_> = report
-        .findings
-        .iter()
-        .filter_map(|finding| last_touched(&root.join(&finding.path)))
-        .collect();
-    times.sort();
-    let ran_then = events.iter().filter_map(|event| match event {
-        Event::Ran { test, started, ended, .. } => {
-            let first_after = times.partition_point(|&time| time < *started - CLOCK_LAG);
-            times.get(first_after).is_some_and(|time| time <= ended).then_some(test.as_str())
-        }
-        Event::Allowed(_) => None,
+fn messenger_notes(report: &Report, attempts: &[Attempt]) -> [String; 3] {
+    // A deletion shows only in the time of its directory.
+    let time = |finding: &Finding| {
+        finding.changed_at.or_else(|| finding.absolute.parent()?.metadata().ok()?.modified().ok())
+    };
+    let times: Vec<_> = report.findings.iter().filter_map(time).map(nanos).collect();
+    let ran_then = attempts.iter().filter(|attempt| {
+        times.iter().any(|time| (attempt.started..=attempt.ended).contains(time))
     });
-    let mut suspects: Vec<_> = ran_then.collect();
+    let mut suspects: Vec<_> = ran_then.map(|attempt| attempt.test.as_str()).collect();
     suspects.sort_unstable();
     suspects.dedup();
     let listed = match suspects.len() {
@@ -298,9 +301,13 @@ fn messenger_notes(report: &Report, root: &Path, events: &[Event]) -> Vec<String
             format!("{} and {} more", suspects[..MOST_SUSPECTS].join(", "), count - MOST_SUSPECTS)
         }
     };
-    vec![
+    [
         "under nextest the last test to end checks for all, so this one may only be the messenger".to_owned(),
         format!("running when the files changed: {listed}"),
         "a test binary with no guard can cause this too; `cargo tidytest nextest run` has no such gap".to_owned(),
     ]
+}
+
+fn nanos(time: SystemTime) -> u128 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos()
 }

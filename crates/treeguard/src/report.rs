@@ -1,66 +1,7 @@
 //! What the guards find, as data. `render` turns it into text.
 
-use std::path::PathBuf;
-
-use serde::{Deserialize, Serialize};
-
-/// Where something was left.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Place {
-    /// The folder that the tests ran in.
-    Tree,
-    /// The temp folder.
-    Temp,
-    /// The home folder. Only `cargo tidytest` looks there.
-    Home,
-    /// The process table.
-    Process,
-}
-
-/// What happened to it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Change {
-    /// It is new.
-    Added,
-    /// It was written to, or its permissions changed.
-    Modified,
-    /// It is gone.
-    Deleted,
-}
-
-/// One thing that a run left behind.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Finding {
-    /// Where.
-    pub place: Place,
-    /// What happened.
-    pub change: Change,
-    /// The path, relative to its place. For a process, its command line.
-    pub path: PathBuf,
-    /// The id of a process.
-    pub pid: Option<u32>,
-    #[doc(hidden)]
-    pub culprits: Vec<Culprit>,
-}
-
-impl Finding {
-    #[doc(hidden)]
-    pub fn new(place: Place, change: Change, path: impl Into<PathBuf>) -> Self {
-        Self { place, change, path: path.into(), pid: None, culprits: Vec::new() }
-    }
-}
-
-/// A test that reproduced a finding when it ran alone.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Culprit {
-    /// Its name, as the harness prints it.
-    pub name: String,
-    /// A shell command that runs it again.
-    pub rerun: String,
-}
+use crate::finding::{Doubt, Finding};
+use crate::git;
 
 /// All that a check has to say. `{}` prints it, and `{:#}` adds terminal colours.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -82,21 +23,36 @@ impl Report {
 
     /// Adds all that `other` says.
     pub fn merge(&mut self, other: Self) {
-        self.findings.extend(other.findings);
-        self.findings.sort_by(|a, b| (a.place, &a.path, a.pid).cmp(&(b.place, &b.path, b.pid)));
+        if !other.is_clean() {
+            self.findings.extend(other.findings);
+            self.findings.sort_by(|a, b| (a.place, &a.path, a.pid).cmp(&(b.place, &b.path, b.pid)));
+        }
         self.warnings.extend(other.warnings);
         self.notes.extend(other.notes);
     }
 
-    #[doc(hidden)]
-    pub fn of(findings: impl IntoIterator<Item = Finding>) -> Self {
+    /// Drops each finding with a [`Doubt`] that a hard link explains, or whose file is as git has it.
+    ///
+    /// Any other stays, since nothing here knows what the file held before.
+    pub fn resolve_doubts_with_git(&mut self) {
+        let touched =
+            self.findings.iter().filter(|finding| finding.doubt == Some(Doubt::OnlyTouched));
+        let unchanged =
+            git::files_as_in_index(touched.map(|finding| finding.absolute.as_path()).collect());
+        self.findings.retain_mut(|finding| {
+            finding.doubt.take() != Some(Doubt::Relinked) && !unchanged.contains(&finding.absolute)
+        });
+    }
+
+    pub(crate) fn warning(text: String) -> Self {
+        Self { warnings: vec![text], ..Self::default() }
+    }
+}
+
+impl FromIterator<Finding> for Report {
+    fn from_iter<I: IntoIterator<Item = Finding>>(findings: I) -> Self {
         let mut report = Self::default();
         report.merge(Self { findings: findings.into_iter().collect(), ..Self::default() });
         report
-    }
-
-    #[doc(hidden)]
-    pub fn warning(text: String) -> Self {
-        Self { warnings: vec![text], ..Self::default() }
     }
 }

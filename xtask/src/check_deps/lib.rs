@@ -28,7 +28,7 @@ use std::process::ExitCode;
 pub use error::Error;
 pub use report::{Offence, Report, Violation};
 
-/// Checks the workspace of `manifest`, or else that of the current folder.
+/// Checks the workspace of `manifest`, or else that of the current directory.
 ///
 /// An existing `Cargo.lock` is never rewritten: a stale one is an error.
 pub fn check(manifest: Option<&Path>) -> Result<Report, Error> {

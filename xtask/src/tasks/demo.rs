@@ -6,17 +6,17 @@ use std::process::{Command, Stdio};
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use crate::shell::{built, cargo, empty_work_folder, read, root, write};
+use crate::shell::{built, cargo, empty_work_dir, read, root, write};
 
 pub(crate) fn run() -> Result<()> {
-    let folder = empty_work_folder("demo")?;
-    leaky_project(&folder)?;
-    recorded_suite(&folder.join("calls"))
+    let directory = empty_work_dir("demo")?;
+    leaky_project(&directory)?;
+    recorded_suite(&directory.join("calls"))
 }
 
-fn leaky_project(folder: &Path) -> Result<()> {
+fn leaky_project(directory: &Path) -> Result<()> {
     let tool = built(cargo(root(), "build --locked --package cargo-tidytest"))?;
-    let project = folder.join("leaky");
+    let project = directory.join("leaky");
     for entry in walkdir::WalkDir::new(root().join("tests/projects/leaky")) {
         let entry = entry?;
         if entry.file_type().is_file() {
@@ -25,7 +25,7 @@ fn leaky_project(folder: &Path) -> Result<()> {
     }
 
     eprintln!("\nThe tests of {} all pass, and yet:\n\n$ cargo tidytest", project.display());
-    let report = folder.join("report.json");
+    let report = directory.join("report.json");
     let mut tidytest = Command::new(tool);
     tidytest.current_dir(&project).arg("--quiet").arg("--report-json").arg(&report);
     let status = tidytest.stdout(Stdio::null()).status()?;

@@ -44,25 +44,25 @@ pub(crate) fn built(mut cargo: Command) -> Result<PathBuf> {
     messages.lines().rev().find_map(executable).context("the build made no executable")
 }
 
-/// A folder under the target folder, which is made if need be.
-pub(crate) fn work_folder(name: &str) -> Result<PathBuf> {
+/// A directory under the target directory, which is made if need be.
+pub(crate) fn work_dir(name: &str) -> Result<PathBuf> {
     let metadata: Value =
         serde_json::from_str(&read(&mut cargo(root(), "metadata --no-deps --format-version=1"))?)?;
-    let folder =
-        Path::new(metadata["target_directory"].as_str().context("no target folder")?).join(name);
-    fs_err::create_dir_all(&folder)?;
-    Ok(folder)
+    let directory =
+        Path::new(metadata["target_directory"].as_str().context("no target directory")?).join(name);
+    fs_err::create_dir_all(&directory)?;
+    Ok(directory)
 }
 
 /// The same, emptied.
-pub(crate) fn empty_work_folder(name: &str) -> Result<PathBuf> {
-    let folder = work_folder(name)?;
-    fs_err::remove_dir_all(&folder)?;
-    fs_err::create_dir(&folder)?;
-    Ok(folder)
+pub(crate) fn empty_work_dir(name: &str) -> Result<PathBuf> {
+    let directory = work_dir(name)?;
+    fs_err::remove_dir_all(&directory)?;
+    fs_err::create_dir(&directory)?;
+    Ok(directory)
 }
 
-/// Writes a file, and the folders above it.
+/// Writes a file, and the directories above it.
 pub(crate) fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     fs_err::create_dir_all(path.with_file_name(""))?;
     Ok(fs_err::write(path, content)?)

@@ -2,92 +2,67 @@
 
 use std::ffi::OsString;
 
-use super::targets::inline_runner;
+use testmain::libtest;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Role {
-    /// It shapes the build, so a rerun needs it too. The choice of packages does, by their features.
-    Build,
-    Other,
-}
+/// The options that take a value, each with its short form.
+const WITH_VALUE: &str = "--package/p --exclude --features/F --profile/P --target --target-dir \
+    --manifest-path/m --lockfile-path --config -Z/Z --jobs/j --color --message-format \
+    --bin --test --example --bench \
+    --build-jobs --cargo-profile --cargo-message-format --rerun/R --run-ignored --partition \
+    --platform-filter --filterset/E --filter-expr --test-threads --retries --flaky-result --max-fail \
+    --debugger --tracer --no-tests --stress-count --stress-duration --failure-output --success-output \
+    --status-level --final-status-level --show-progress --max-progress-running \
+    --message-format-version --archive-file --archive-format --extract-to --cargo-metadata \
+    --workspace-remap --binaries-metadata --target-dir-remap --build-dir-remap --config-file \
+    --user-config-file --tool-config-file";
 
-/// The long name, the short one, whether a value follows, and the role.
-const FLAGS: &[(&str, &str, bool, Role)] = &[
-    ("--package", "-p", true, Role::Build),
-    ("--exclude", "", true, Role::Build),
-    ("--workspace", "", false, Role::Build),
-    ("--all", "", false, Role::Build),
-    ("--features", "-F", true, Role::Build),
-    ("--all-features", "", false, Role::Build),
-    ("--no-default-features", "", false, Role::Build),
-    ("--release", "-r", false, Role::Build),
-    ("--profile", "-P", true, Role::Build),
-    ("--target", "", true, Role::Build),
-    ("--target-dir", "", true, Role::Build),
-    ("--manifest-path", "-m", true, Role::Build),
-    ("--config", "", true, Role::Build),
-    ("-Z", "-Z", true, Role::Build),
-    ("--locked", "", false, Role::Build),
-    ("--offline", "", false, Role::Build),
-    ("--frozen", "", false, Role::Build),
-    ("--ignore-rust-version", "", false, Role::Build),
-    // nextest's own.
-    ("--cargo-profile", "", true, Role::Build),
-    ("--config-file", "", true, Role::Build),
-    ("--archive-file", "", true, Role::Build),
-    ("--workspace-remap", "", true, Role::Build),
-    ("--ignore-default-filter", "", false, Role::Build),
-    // Listed so that their values are not taken for a test's name.
-    ("--bin", "", true, Role::Other),
-    ("--test", "", true, Role::Other),
-    ("--example", "", true, Role::Other),
-    ("--bench", "", true, Role::Other),
-    ("--jobs", "-j", true, Role::Other),
-    ("--color", "", true, Role::Other),
-    ("--message-format", "", true, Role::Other),
-];
+/// The options that choose among a package's targets, and those that choose among its tests.
+const TARGET_SELECTORS: &str =
+    "--lib --bin --bins --test --tests --example --examples --bench --benches --all-targets --doc";
+const TEST_SELECTORS: &str = "--filterset --filter-expr --partition --rerun";
 
 #[derive(Debug)]
 pub(crate) struct Args {
     items: Vec<Item>,
-    /// From `--` on.
-    tail: Vec<OsString>,
+    /// What follows `--`.
+    harness_args: Vec<OsString>,
 }
 
+/// An option with its value, or a filter.
 #[derive(Debug)]
-struct Item {
-    /// The long name of a known flag.
-    name: &'static str,
-    value: Option<OsString>,
-    role: Role,
+pub(super) struct Item {
+    /// The option's long name; empty for a filter.
+    pub(super) name: String,
+    pub(super) value: Option<OsString>,
+    /// As the user spelled it.
     words: Vec<OsString>,
 }
 
+/// Where nextest's subcommand stands among `args`, which may start with its global options.
+pub(crate) fn nextest_subcommand(args: &[OsString]) -> Option<usize> {
+    let parsed = Args::parse(args.to_vec());
+    let position = parsed.items.iter().position(|item| item.name.is_empty())?;
+    Some(parsed.items[..position].iter().map(|item| item.words.len()).sum())
+}
+
 impl Args {
-    pub(crate) fn parse(mut args: Vec<OsString>) -> Self {
-        let tail = args.split_off(args.iter().position(|arg| arg == "--").unwrap_or(args.len()));
+    pub(crate) fn parse(args: Vec<OsString>) -> Self {
         let mut args = args.into_iter();
         let mut items = Vec::new();
-        while let Some(arg) = args.next() {
-            let text = arg.to_string_lossy().into_owned();
-            let mut item = Item { name: "", value: None, role: Role::Other, words: vec![arg] };
-            for &(long, short, takes_value, role) in FLAGS {
-                let attached = (text.strip_prefix(long).and_then(|rest| rest.strip_prefix('=')))
-                    .or(text.strip_prefix(short).filter(|_| !short.is_empty()));
-                if text == long || text == short && !short.is_empty() {
-                    item.value = takes_value.then(|| args.next()).flatten();
-                    item.words.extend(item.value.clone());
-                } else if let Some(value) = attached.filter(|_| takes_value) {
-                    item.value = Some(value.trim_start_matches('=').into());
-                } else {
-                    continue;
-                }
-                (item.name, item.role) = (long, role);
-                break;
+        while let Some(arg) = args.next().filter(|arg| arg != "--") {
+            let (name, takes_value, attached) = read_option(&arg.to_string_lossy());
+            let mut item = Item { name, value: attached.map(OsString::from), words: vec![arg] };
+            if takes_value && item.value.is_none() {
+                item.value = args.next();
+                item.words.extend(item.value.clone());
             }
             items.push(item);
         }
-        Self { items, tail }
+        Self { items, harness_args: args.collect() }
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.items.iter().any(|item| item.name == name)
     }
 
     pub(crate) fn values(&self, name: &str) -> impl Iterator<Item = &OsString> {
@@ -97,58 +72,94 @@ impl Args {
             .filter_map(|item| item.value.as_ref())
     }
 
-    /// Everything, for the run itself.
-    pub(crate) fn to_pass_on(&self) -> impl Iterator<Item = &OsString> {
-        self.words(|item| !item.sets_runner()).chain(&self.tail)
+    /// Whether some tests of the chosen targets may be left out.
+    pub(crate) fn filters_tests(&self) -> bool {
+        self.items.iter().any(Item::selects_tests) || self.harness_args().is_filtered()
     }
 
-    /// What decides which binaries are built.
-    pub(crate) fn for_building(&self) -> impl Iterator<Item = &OsString> {
-        self.words(|item| item.name != "--message-format" && item.words[0] != "--no-run")
-    }
-
-    /// What a rerun of one test must repeat.
-    pub(crate) fn build_flags(&self, with_runner: bool) -> impl Iterator<Item = &OsString> {
-        self.words(move |item| item.role == Role::Build && (with_runner || !item.sets_runner()))
-    }
-
-    /// What `cargo test` gives to each harness.
-    pub(crate) fn for_harness(&self) -> impl Iterator<Item = &OsString> {
-        let is_filter = |item: &Item| !item.words[0].as_encoded_bytes().starts_with(b"-");
-        self.words(is_filter).chain(self.tail.iter().skip(1))
-    }
-
-    fn words(&self, wanted: impl Fn(&Item) -> bool) -> impl Iterator<Item = &OsString> {
+    /// The options and filters before `--` that `wanted` picks, as the user spelled them.
+    pub(super) fn words(&self, wanted: impl Fn(&Item) -> bool) -> impl Iterator<Item = &OsString> {
         self.items.iter().filter(move |item| wanted(item)).flat_map(|item| &item.words)
+    }
+
+    /// What a run of one test must repeat.
+    pub(crate) fn without_selection(&self) -> impl Iterator<Item = &OsString> {
+        self.words(|item| !item.selects_tests() && !item.is_among(TARGET_SELECTORS))
+    }
+
+    pub(crate) fn target_selection(&self) -> impl Iterator<Item = &OsString> {
+        self.words(|item| item.is_among(TARGET_SELECTORS))
+    }
+
+    pub(crate) fn filters(&self) -> impl Iterator<Item = &OsString> {
+        self.words(|item| item.name.is_empty())
+    }
+
+    /// The arguments after `--`, as they were given.
+    pub(crate) fn raw_harness_args(&self) -> &[OsString] {
+        &self.harness_args
+    }
+
+    pub(crate) fn harness_args(&self) -> libtest::Args {
+        libtest::Args::parse(&self.harness_args)
     }
 }
 
 impl Item {
-    /// Such a flag would outrank our runner, which starts that one instead.
-    fn sets_runner(&self) -> bool {
-        self.name == "--config"
-            && self.value.as_deref().is_some_and(|value| inline_runner(value).is_some())
+    fn selects_tests(&self) -> bool {
+        self.name.is_empty() || self.is_among(TEST_SELECTORS)
     }
+
+    fn is_among(&self, names: &str) -> bool {
+        names.split(' ').any(|name| name == self.name)
+    }
+}
+
+/// An argument's long name, whether it takes a value, and the value if that is attached.
+fn read_option(arg: &str) -> (String, bool, Option<String>) {
+    let mut known =
+        WITH_VALUE.split_whitespace().map(|entry| entry.split_once('/').unwrap_or((entry, "")));
+    if arg.starts_with("--") {
+        let (name, value) =
+            arg.split_once('=').map_or((arg, None), |(name, value)| (name, Some(value.to_owned())));
+        return (name.to_owned(), known.any(|(long, _)| long == name), value);
+    }
+    let Some(letters) = arg.strip_prefix('-') else { return (String::new(), false, None) };
+    // In a cluster such as `-rFserde`, the first letter that takes a value takes the rest.
+    for (index, letter) in letters.char_indices() {
+        if let Some((long, _)) = known.clone().find(|(_, short)| short.starts_with(letter)) {
+            let rest = letters[index + 1..].trim_start_matches('=');
+            return (long.to_owned(), true, (!rest.is_empty()).then(|| rest.to_owned()));
+        }
+    }
+    (arg.to_owned(), false, None)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[test]
-    fn flags_are_sorted_by_role_in_each_spelling() {
-        let line = "-pa --test it -F x --features=y name -j2 -r --target t --workspace -- --skip z";
-        let args = Args::parse(line.split(' ').map(OsString::from).collect());
-        let join = |words: &mut dyn Iterator<Item = &OsString>| {
-            words.map(|word| word.to_str().unwrap()).collect::<Vec<_>>().join(" ")
-        };
-        assert_eq!(join(&mut args.to_pass_on()), line);
-        assert_eq!(
-            join(&mut args.build_flags(true)),
-            "-pa -F x --features=y -r --target t --workspace"
-        );
+    fn parse(line: &str) -> Args {
+        Args::parse(line.split(' ').map(OsString::from).collect())
+    }
 
-        assert_eq!(join(&mut args.for_harness()), "name --skip z");
-        assert_eq!(join(&mut args.values("--features")), "x y");
+    fn join<'w>(words: impl Iterator<Item = &'w OsString>) -> String {
+        words.map(|word| word.to_str().unwrap()).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn options_are_read_in_each_spelling() {
+        let args =
+            parse("-pa --test it -rF x --features=y -qF=z name -j2 --workspace --lib -- --skip z");
+        assert_eq!(join(args.without_selection()), "-pa -rF x --features=y -qF=z -j2 --workspace");
+        assert_eq!(join(args.values("--features")), "x y z");
+        assert_eq!(join(args.filters()), "name");
+    }
+
+    #[test]
+    fn nextests_subcommand_may_follow_an_option_whose_value_looks_like_it() {
+        let words: Vec<_> =
+            "--profile run --color=never run a".split(' ').map(OsString::from).collect();
+        assert_eq!(nextest_subcommand(&words), Some(3));
     }
 }

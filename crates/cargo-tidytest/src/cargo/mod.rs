@@ -1,19 +1,26 @@
 //! The cargo command that runs the tests, and the project that it runs in.
 
 mod args;
+pub(crate) mod binaries;
+mod config;
+mod nextest;
 mod project;
-pub(crate) mod rustdoc;
 mod targets;
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use testmain::scratch::SharedDir;
 
-pub(crate) use args::Args;
-pub(crate) use project::Project;
-pub(crate) use targets::Target;
+pub(crate) use self::args::{Args, nextest_subcommand};
+use self::config::Config;
+pub(crate) use self::config::cargo_home;
+use self::nextest::Nextest;
+pub(crate) use self::project::Project;
+pub(crate) use self::targets::Target;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Harness {
@@ -22,69 +29,92 @@ pub(crate) enum Harness {
 }
 
 pub(crate) struct Cargo {
-    pub(crate) harness: Harness,
     pub(crate) args: Args,
     pub(crate) project: Project,
     pub(crate) targets: Vec<Target>,
+    /// Set if nextest runs the tests.
+    pub(crate) nextest: Option<Nextest>,
     pub(crate) rustdoc: OsString,
+    /// What the `[env]` table sets.
+    pub(crate) env: BTreeMap<String, OsString>,
 }
 
 impl Cargo {
     pub(crate) fn new(harness: Harness, args: Vec<OsString>) -> Result<Self> {
         let args = Args::parse(args);
-        if let Some(choice) =
-            args.values("--color").last().or(std::env::var_os("CARGO_TERM_COLOR").as_ref())
-        {
-            match choice.to_str() {
-                Some("always") => anstream::ColorChoice::Always.write_global(),
-                Some("never") => anstream::ColorChoice::Never.write_global(),
-                _ => {}
-            }
-        }
+        let config = Config::load(args.values("--config"));
         // Each waits for a process, and a clean run should cost next to nothing.
         let (project, targets) = std::thread::scope(|scope| {
-            let targets = scope.spawn(|| {
-                let config =
-                    cargo_config2::Config::load().context("cannot read Cargo's configuration")?;
-                anyhow::Ok((targets::find(&config, &args)?, config.build.rustdoc))
-            });
-            (Project::find(&args), targets.join().expect("no panic"))
+            let targets = scope.spawn(|| targets::find(&config, &args));
+            (Project::find(&args), targets.join().expect("it does not panic"))
         });
-        let (project, (targets, rustdoc)) = (project?, targets?);
+        let (project, targets) = (project?, targets?);
+        let user_has_runner = !targets[0].runner.is_empty();
+        let nextest = (harness == Harness::Nextest)
+            .then(|| Nextest::load(&args, &project.root, user_has_runner));
         Ok(Self {
-            harness,
             project,
             targets,
-            rustdoc: rustdoc.map_or_else(|| "rustdoc".into(), Into::into),
+            nextest,
+            rustdoc: config.tool("rustdoc"),
+            env: config.env(),
             args,
         })
     }
 
     /// The command that the user asked for.
-    pub(crate) fn command(&self) -> Command {
-        let mut command = program();
-        command.args(self.harness.words()).args(self.args.to_pass_on());
-        command
-    }
-
-    /// Where the build writes.
-    pub(crate) fn output_folders(&self) -> Vec<PathBuf> {
-        let named =
-            self.args.values("--target-dir").filter_map(|dir| std::path::absolute(dir).ok());
-        named.chain(self.project.output_folders.iter().cloned()).collect()
-    }
-}
-
-impl Harness {
-    fn words(self) -> &'static [&'static str] {
-        match self {
-            Self::CargoTest => &["test"],
-            Self::Nextest => &["nextest", "run"],
+    ///
+    /// `fallback_runner` gets the binaries of any target that was not foreseen, such as a package's
+    /// `forced-target`.
+    pub(crate) fn command(
+        &self,
+        ipc_dir: &SharedDir,
+        fallback_runner: Vec<String>,
+    ) -> Result<Command> {
+        let mut command = project::cargo();
+        match &self.nextest {
+            Some(nextest) => command.args(["nextest", "run"]).args(nextest.arguments(ipc_dir)?),
+            None => {
+                let runner = toml::Value::from(fallback_runner);
+                command
+                    .arg("test")
+                    .arg(format!("--config=target.'cfg(not(tidytest_never))'.runner={runner}"))
+            }
+        };
+        let replaces_config_file = self.nextest.as_ref().is_some_and(Nextest::replaces_config_file);
+        command.args(self.args.words(|item| match (item.name.as_str(), &item.value) {
+            // Our runner starts that one instead.
+            ("--config", Some(value)) => !targets::sets_runner(value),
+            ("--config-file", _) => !replaces_config_file,
+            _ => true,
+        }));
+        if !self.args.raw_harness_args().is_empty() {
+            command.arg("--").args(self.args.raw_harness_args());
         }
+        Ok(command)
     }
-}
 
-/// The cargo that started this program, so that `cargo +nightly tidytest` holds.
-pub(crate) fn program() -> Command {
-    Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+    /// What cargo and nextest write by themselves.
+    pub(crate) fn outputs(&self) -> Vec<PathBuf> {
+        self.project
+            .output_dirs
+            .iter()
+            .cloned()
+            .chain(self.nextest.iter().flat_map(Nextest::outputs))
+            .collect()
+    }
+
+    /// Whether every test of the workspace is run.
+    pub(crate) fn runs_everything(&self) -> bool {
+        let skips_doctests = self.nextest.is_some() && self.project.has_doctests;
+        self.project.is_all_selected
+            && self.args.target_selection().next().is_none()
+            && !self.args.filters_tests()
+            && !skips_doctests
+    }
+
+    /// Whether the user asked to build or to list only.
+    pub(crate) fn runs_no_test(&self) -> bool {
+        self.args.has("--no-run") || self.args.harness_args().runs_no_test()
+    }
 }

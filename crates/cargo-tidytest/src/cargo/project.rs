@@ -1,74 +1,115 @@
 //! The workspace, as `cargo metadata` describes it.
 
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result, bail};
-use serde::Deserialize;
-use testmain::internal::canonical;
+use cargo_metadata::Metadata;
 
-use super::Args;
+use super::args::Args;
+use super::binaries::Binaries;
+use crate::paths::resolved;
 
+/// Every path in it is canonical.
 pub(crate) struct Project {
     pub(crate) root: PathBuf,
-    packages: Vec<Package>,
-    pub(crate) output_folders: Vec<PathBuf>,
-}
-
-#[derive(Deserialize)]
-struct Package {
-    manifest_path: PathBuf,
-    metadata: serde_json::Value,
-}
-
-#[derive(Deserialize)]
-struct Metadata {
-    workspace_root: PathBuf,
-    target_directory: PathBuf,
-    build_directory: Option<PathBuf>,
-    packages: Vec<Package>,
+    pub(crate) members: Vec<PathBuf>,
+    /// The members whose manifests have settings for this tool.
+    pub(crate) members_with_settings: Vec<PathBuf>,
+    pub(crate) target_dir: PathBuf,
+    /// Where the build writes.
+    pub(crate) output_dirs: Vec<PathBuf>,
+    pub(crate) binaries: Binaries,
+    pub(crate) has_doctests: bool,
+    /// Whether `cargo test` with these arguments takes every member.
+    pub(crate) is_all_selected: bool,
 }
 
 impl Project {
     pub(crate) fn find(args: &Args) -> Result<Self> {
-        let mut cargo = super::program();
-        cargo.args(["metadata", "--no-deps", "--format-version=1", "--color=never"]);
-        if let Some(manifest) = args.values("--manifest-path").last() {
-            cargo.arg("--manifest-path").arg(manifest);
-        }
-        let output =
-            cargo.output().with_context(|| format!("cannot run {:?}", cargo.get_program()))?;
-        if !output.status.success() {
-            let cause = String::from_utf8_lossy(&output.stderr);
-            let cause = cause.trim().trim_start_matches("error: ");
-            let help = "\nhelp: outside a Cargo project, use `cargo tidytest exec -- COMMAND`";
-            bail!(
-                "{cause}{}",
-                if cause.contains("could not find `Cargo.toml`") { help } else { "" }
-            );
-        }
-        let metadata: Metadata =
-            serde_json::from_slice(&output.stdout).context("cannot read `cargo metadata`")?;
+        let metadata = metadata(args)?;
+        let root = resolved(metadata.workspace_root.as_ref());
+        let dir_of = |package: &cargo_metadata::Package| {
+            resolved(package.manifest_path.with_file_name("").as_ref())
+        };
+        let with_settings =
+            metadata.packages.iter().filter(|package| package.metadata.get("tidytest").is_some());
+        let target_dir = resolved(
+            args.values("--target-dir")
+                .last()
+                .map_or(metadata.target_directory.as_ref(), Path::new),
+        );
+        let named = ["--extract-to", "--target-dir-remap", "--build-dir-remap"]
+            .into_iter()
+            .flat_map(|name| args.values(name));
+        let named = named.map(|dir| {
+            if args.values("--extract-to").any(|own| own == dir) {
+                Path::new(dir).join("target")
+            } else {
+                dir.into()
+            }
+        });
+        let configured = metadata
+            .build_directory
+            .iter()
+            .chain([&metadata.target_directory])
+            .map(|dir| dir.clone().into());
+        let defaults = metadata
+            .workspace_default_members
+            .is_available()
+            .then(|| metadata.workspace_default_members.len());
+        let takes_all = args.has("--workspace")
+            || args.has("--all")
+            || !args.has("--package") && defaults == Some(metadata.packages.len());
         Ok(Self {
-            root: canonical(&metadata.workspace_root)?,
-            packages: metadata.packages,
-            output_folders: metadata
-                .build_directory
-                .into_iter()
-                .chain([metadata.target_directory])
+            members: metadata.packages.iter().map(dir_of).collect(),
+            members_with_settings: with_settings.map(dir_of).filter(|dir| *dir != root).collect(),
+            output_dirs: named
+                .chain(configured)
+                .chain([target_dir.clone()])
+                .map(|dir: PathBuf| resolved(&dir))
                 .collect(),
+            binaries: Binaries::of(&metadata.packages),
+            has_doctests: metadata
+                .packages
+                .iter()
+                .flat_map(|package| &package.targets)
+                .any(|target| target.doctest),
+            is_all_selected: (takes_all || metadata.packages.len() == 1) && !args.has("--exclude"),
+            target_dir,
+            root,
         })
-    }
-
-    pub(crate) fn folders_with_settings(&self) -> impl Iterator<Item = PathBuf> {
-        let members =
-            self.packages.iter().filter(|package| package.metadata.get("tidytest").is_some());
-        let folders = members.filter_map(Package::folder).filter(|folder| *folder != self.root);
-        [self.root.clone()].into_iter().chain(folders)
     }
 }
 
-impl Package {
-    fn folder(&self) -> Option<PathBuf> {
-        canonical(self.manifest_path.parent()?).ok()
+/// The cargo that started this program, so that `cargo +nightly tidytest` holds.
+pub(super) fn cargo() -> Command {
+    Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+}
+
+fn metadata(args: &Args) -> Result<Metadata> {
+    let mut cargo = cargo();
+    cargo.args(["metadata", "--no-deps", "--format-version=1", "--color=never"]);
+    for name in ["--config", "-Z"] {
+        for value in args.values(name) {
+            cargo.arg(name).arg(value);
+        }
     }
+    // nextest runs an archive's tests in the directory that it is remapped to.
+    let remapped = args
+        .values("--workspace-remap")
+        .last()
+        .map(|dir| OsString::from(Path::new(dir).join("Cargo.toml")));
+    if let Some(manifest) = remapped.as_ref().or(args.values("--manifest-path").last()) {
+        cargo.arg("--manifest-path").arg(manifest);
+    }
+    let output = cargo.output().with_context(|| format!("cannot run {:?}", cargo.get_program()))?;
+    if !output.status.success() {
+        let cause = String::from_utf8_lossy(&output.stderr);
+        let cause = cause.trim().trim_start_matches("error: ");
+        let help = "\nhelp: outside a Cargo project, use `cargo tidytest exec -- COMMAND`";
+        bail!("{cause}{}", if cause.contains("could not find `Cargo.toml`") { help } else { "" });
+    }
+    serde_json::from_slice(&output.stdout).context("cannot read `cargo metadata`")
 }

@@ -1,106 +1,127 @@
 //! The targets that the tests are built for, and the runner that the user has for each.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
+use std::process::Command;
 
-use anyhow::{Result, bail};
-use cargo_config2::Config;
+use anyhow::{Context, Result, bail};
+use cargo_platform::{Cfg, CfgExpr};
 use serde::{Deserialize, Serialize};
-use treeguard::internal::OsText;
 
-use super::Args;
+use super::args::Args;
+use super::config::{self, Config, Setting};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Target {
     pub(crate) triple: String,
     /// The user's own runner, with its arguments; empty if there is none.
-    pub(crate) runner: Vec<OsText>,
-    /// What the runner's variable held before.
-    pub(crate) inherited_value: Option<OsText>,
+    pub(crate) runner: Vec<OsString>,
 }
 
 impl Target {
-    /// Unlike a `cfg(all())` runner, this reaches unit tests, doctests and nextest alike.
+    /// The variable that sets its runner. It outranks every file, and nextest reads it too.
     pub(crate) fn variable(&self) -> String {
-        format!("CARGO_TARGET_{}_RUNNER", self.triple.to_uppercase().replace(['-', '.'], "_"))
+        config::variable(&["target", &self.triple, "runner"])
     }
 }
 
+/// Every target that tests may be built for, or that has a runner which would displace ours.
 pub(super) fn find(config: &Config, args: &Args) -> Result<Vec<Target>> {
+    let version = rustc(config, &["-vV".to_owned()])?;
+    let host = version
+        .lines()
+        .find_map(|line| line.strip_prefix("host: "))
+        .context("rustc names no host")?;
     let mut named: Vec<_> =
         args.values("--target").map(|name| name.display().to_string()).collect();
-    let mut inline = Vec::new();
-    for value in args.values("--config") {
-        let Some(table) = config_table(value) else { continue };
-        named.extend(
-            table.get("build").and_then(|build| build.get("target")).map(words).unwrap_or_default(),
-        );
-        match inline_runner(value) {
-            Some(runner) => inline.push(runner),
-            None if runners(&table).next().is_some() => bail!(
-                "the runner in `--config {}` cannot be combined with the guards\n\
-                 help: set it in .cargo/config.toml, or in CARGO_TARGET_<TRIPLE>_RUNNER",
-                value.display()
-            ),
-            None => {}
-        }
+    if named.is_empty() {
+        named = config.get(&["build", "target"]).map(|setting| setting.words()).unwrap_or_default();
     }
-    let mut triples = config.build_target_for_config(&named)?;
     // The tests of a proc macro run on the host, whatever the target.
-    triples.push(config.host_triple()?.into());
-    triples.dedup();
+    named.retain(|name| name != "host-tuple" && name != host);
+    named.push(host.to_owned());
 
     let mut targets = Vec::new();
-    for triple in triples {
-        let runner = match inline.iter().rfind(|(known, _)| known == triple.triple()) {
-            Some((_, words)) => words.iter().map(OsText::from).collect(),
-            None => config.runner(&triple)?.map_or_else(Vec::new, |runner| {
-                [OsText::from(&runner.path)]
-                    .into_iter()
-                    .chain(runner.args.iter().map(OsText::from))
-                    .collect()
-            }),
+    for name in named {
+        let triple = name
+            .strip_suffix(".json")
+            .and_then(|path| Path::new(path).file_name()?.to_str())
+            .unwrap_or(&name);
+        let runner = match config.get(&["target", triple, "runner"]) {
+            Some(runner) => Some(runner),
+            None => cfg_runner(config, &name, triple)?,
         };
-        let mut target =
-            Target { triple: triple.triple().to_owned(), runner, inherited_value: None };
-        target.inherited_value = std::env::var_os(target.variable()).as_ref().map(OsText::from);
-        targets.push(target);
+        targets.push(Target {
+            triple: triple.to_owned(),
+            runner: runner.map(|runner| runner.command()).unwrap_or_default(),
+        });
+    }
+    for (triple, source) in config.targets_with("runner").filter(|(key, _)| !is_cfg(key)) {
+        if let Some(file) = source.argument.as_ref().filter(|argument| !sets_runner(argument)) {
+            bail!(
+                "the runner in `--config {}` cannot be combined with the guards\n\
+                 help: set it in .cargo/config.toml, or in CARGO_TARGET_<TRIPLE>_RUNNER",
+                file.display()
+            );
+        }
+        if let Some(runner) = config.get(&["target", triple, "runner"])
+            && targets.iter().all(|known| known.triple != triple)
+        {
+            targets.push(Target { triple: triple.to_owned(), runner: runner.command() });
+        }
     }
     Ok(targets)
 }
 
-/// The triple and the runner in a `--config target.<triple>.runner=…`.
-pub(super) fn inline_runner(value: &OsStr) -> Option<(String, Vec<String>)> {
-    let table = value.to_str()?.parse().ok()?;
-    let (triple, runner) = runners(&table).find(|(key, _)| !key.starts_with("cfg("))?;
-    let mut words = words(runner);
-    // Cargo reads such a path from the current folder, and the tests run in another.
-    if let Some(program) =
-        words.first_mut().filter(|program| program.contains(std::path::is_separator))
-    {
-        *program = std::path::absolute(&*program).ok()?.display().to_string();
-    }
-    Some((triple.clone(), words))
+/// Whether this value of `--config` names a target's runner, and so would outrank ours.
+pub(super) fn sets_runner(argument: &OsStr) -> bool {
+    let table = config::inline_table(argument).unwrap_or_default();
+    let mut targets = table.get("target").and_then(toml::Value::as_table).into_iter().flatten();
+    targets.any(|(key, target)| !is_cfg(key) && target.get("runner").is_some())
 }
 
-/// Cargo itself reports a value that does not parse.
-fn config_table(value: &OsStr) -> Option<toml::Table> {
-    match Path::new(value).is_file() {
-        true => std::fs::read_to_string(value).ok()?.parse().ok(),
-        false => value.to_str()?.parse().ok(),
+/// The runner of the `[target.'cfg(..)']` table that matches, given the flags that rustc will get.
+fn cfg_runner<'c>(config: &'c Config, target: &str, triple: &str) -> Result<Option<Setting<'c>>> {
+    let keys_with =
+        |key| config.targets_with(key).map(|(name, _)| name).filter(|name| is_cfg(name));
+    if keys_with("runner").next().is_none() {
+        return Ok(None);
     }
+    // Flags may depend on a `cfg` and set one too, so Cargo asks twice.
+    let mut cfgs: Vec<Cfg> = Vec::new();
+    for _ in 0..2 {
+        let matching = keys_with("rustflags").filter(|key| CfgExpr::matches_key(key, &cfgs));
+        let mut args = rustflags(config, [triple].into_iter().chain(matching).collect());
+        args.extend(["--print=cfg".to_owned(), format!("--target={target}")]);
+        cfgs = rustc(config, &args)?.lines().filter_map(|line| line.parse().ok()).collect();
+    }
+    let key = keys_with("runner").find(|key| CfgExpr::matches_key(key, &cfgs));
+    Ok(key.and_then(|key| config.get(&["target", key, "runner"])))
 }
 
-fn runners(config: &toml::Table) -> impl Iterator<Item = (&String, &toml::Value)> {
-    let targets = config.get("target").and_then(toml::Value::as_table).into_iter().flatten();
-    targets.filter_map(|(key, target)| Some((key, target.get("runner")?)))
+/// The first of Cargo's four sources that has any, given the `[target]` tables that match.
+fn rustflags(config: &Config, mut tables: Vec<&str>) -> Vec<String> {
+    if let Ok(encoded) = std::env::var("CARGO_ENCODED_RUSTFLAGS") {
+        return encoded.split_terminator('\x1f').map(str::to_owned).collect();
+    }
+    if let Some(flags) = Setting::from_env("RUSTFLAGS") {
+        return flags.words();
+    }
+    tables.dedup();
+    let for_target: Vec<_> =
+        tables.iter().flat_map(|key| config.joined(&["target", key, "rustflags"])).collect();
+    if for_target.is_empty() { config.joined(&["build", "rustflags"]) } else { for_target }
 }
 
-fn words(value: &toml::Value) -> Vec<String> {
-    match value {
-        toml::Value::Array(items) => {
-            items.iter().filter_map(|item| Some(item.as_str()?.to_owned())).collect()
-        }
-        value => value.as_str().unwrap_or_default().split_whitespace().map(str::to_owned).collect(),
-    }
+fn rustc(config: &Config, args: &[String]) -> Result<String> {
+    let program = config.tool("rustc");
+    let output = Command::new(&program)
+        .args(args)
+        .output()
+        .with_context(|| format!("cannot run {program:?}"))?;
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+fn is_cfg(key: &str) -> bool {
+    key.starts_with("cfg(")
 }

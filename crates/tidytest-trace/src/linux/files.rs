@@ -210,11 +210,14 @@ pub(super) fn decide(
         return Decision::Fail(libc::EACCES);
     }
     for change in changes.iter().filter(|change| errno.is_none() && change.zone != Zone::Free) {
-        if let Some(before) = &change.before
-            && !change.is_harmless()
-            && log.expects_entry(&change.path).is_none()
-        {
-            shared.policy.before_change(&change.path, before);
+        if let Some(before) = change.before.as_ref().filter(|_| !change.is_harmless()) {
+            announce(
+                shared,
+                &log,
+                &change.path,
+                before,
+                matches!(change.action, Action::MoveAway | Action::MoveHere),
+            );
         }
     }
     let pending = PendingChanges { changes, caller };
@@ -223,6 +226,23 @@ pub(super) fn decide(
     }
     pending.record(&mut log, errno);
     Decision::Proceed
+}
+
+/// Tells the policy that `path` is about to change, if it is still as the run found it.
+fn announce(shared: &Shared, log: &Log, path: &Path, metadata: &Metadata, with_contents: bool) {
+    if log.was_created(path) {
+        return;
+    }
+    if log.expects_entry(path).is_none() {
+        shared.policy.before_change(path, metadata);
+    }
+    if with_contents && metadata.is_dir() {
+        for entry in path.read_dir().into_iter().flatten().flatten() {
+            if let Ok(metadata) = entry.metadata() {
+                announce(shared, log, &entry.path(), &metadata, true);
+            }
+        }
+    }
 }
 
 fn is_refused(shared: &Shared, log: &Log, change: &Change) -> bool {

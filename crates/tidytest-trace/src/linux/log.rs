@@ -66,9 +66,13 @@ impl Log {
     /// Whether a traced call made what is at `path`, or a directory above it.
     pub(super) fn was_created(&self, path: &Path) -> bool {
         path.ancestors().any(|path| {
-            let history = self.trace.paths.get(path.as_os_str());
-            history.is_some_and(|history| !history.existed)
-                && self.expects_entry(path) == Some(true)
+            let Some(history) = self.trace.paths.get(path.as_os_str()) else { return false };
+            let replaced = |touch: &Touch<_>| {
+                matches!(touch.action, Action::Create | Action::MoveHere)
+                    && touch.effect == Effect::Current
+            };
+            self.expects_entry(path) == Some(true)
+                && (!history.existed || history.touches.iter().any(replaced))
         })
     }
 

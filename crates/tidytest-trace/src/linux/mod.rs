@@ -30,5 +30,5 @@ mod tasks;
 mod unwind;
 
 pub use client::{Tracer, attach, outcome};
-pub use proc::listeners;
+pub use proc::{environment, listeners};
 pub use server::serve;

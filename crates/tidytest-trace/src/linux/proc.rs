@@ -55,6 +55,11 @@ pub(super) fn socket_protocol(tid: Tid, descriptor: i32) -> String {
         .to_owned()
 }
 
+/// The `NAME=value` pairs that process `pid` started with, as far as this user may see them.
+pub fn environment(pid: u32) -> Vec<OsString> {
+    words(Tid(pid), "environ")
+}
+
 /// The processes that now hold a socket bound to `address`, as far as this user may see them.
 pub fn listeners(address: &Address) -> Vec<u32> {
     // Each table, the column of its address and that of its inode.

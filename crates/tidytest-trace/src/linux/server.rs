@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, RwLock};
 use std::time::SystemTime;
@@ -73,7 +73,8 @@ fn answer_owner(shared: &Shared, owner: &UnixStream) -> bool {
     }
     drop(trace);
     let harnesses = std::mem::take(&mut shared.log().harnesses);
-    let mut resolver = Resolver::new(Listings::new(harnesses.clone(), &run_listing));
+    let run = |command| run_listing(command, shared.policy.listing_dir());
+    let mut resolver = Resolver::new(Listings::new(harnesses.clone(), &run));
     while let Ok(request) = receive(owner) {
         let _ = match request {
             OwnerRequest::Finish => break,
@@ -95,14 +96,7 @@ fn answer_owner(shared: &Shared, owner: &UnixStream) -> bool {
 
 fn answer_runner(shared: &Shared, runner: UnixStream) -> io::Result<()> {
     match receive(&runner)? {
-        RunnerRequest::Outcome(launch) => {
-            let outcome = shared.log().outcomes.remove(&launch);
-            send(
-                &runner,
-                &outcome
-                    .unwrap_or_else(|| Outcome::Untraced("the tracer did not reach it".to_owned())),
-            )
-        }
+        RunnerRequest::Outcome(launch) => send(&runner, &outcome(shared, launch)),
         RunnerRequest::Attach { program, .. }
             if shared.files.get(program.as_ref()).is_some_and(|elf| elf.is_sanitized()) =>
         {
@@ -112,6 +106,19 @@ fn answer_runner(shared: &Shared, runner: UnixStream) -> io::Result<()> {
             send(&runner, &Ok::<_, String>(std::process::id()))?;
             follow(shared, runner, launch, Tid(runner_pid))
         }
+    }
+}
+
+fn outcome(shared: &Shared, launch: u64) -> Outcome {
+    let mut log = shared.log();
+    match log.outcomes.remove(&launch) {
+        Some(Outcome::Denied(_))
+            if log.trace.refused.values().flatten().any(|caller| caller.launch.id == launch) =>
+        {
+            Outcome::Traced
+        }
+        Some(outcome) => outcome,
+        None => Outcome::Untraced("the tracer did not reach it".to_owned()),
     }
 }
 
@@ -138,14 +145,13 @@ fn follow(shared: &Shared, mut process: UnixStream, launch: Launch, runner: Tid)
     Ok(())
 }
 
-/// Runs a harness for its list of tests. Its constructors run again, so it may change files only
-/// in its own temp directory and home.
-fn run_listing(mut command: Command) -> Option<Vec<u8>> {
-    struct OnlyScratch(Vec<std::path::PathBuf>);
+/// Runs a harness for its list of tests. Its constructors run again, so all but `dir` is read-only.
+fn run_listing(mut command: Command, dir: PathBuf) -> Option<Vec<u8>> {
+    struct OnlyIn(PathBuf);
 
-    impl Policy for OnlyScratch {
+    impl Policy for OnlyIn {
         fn zone(&self, path: &Path) -> Zone {
-            if self.0.iter().any(|dir| path.starts_with(dir)) { Zone::Free } else { Zone::ReadOnly }
+            if path.starts_with(&self.0) { Zone::Free } else { Zone::ReadOnly }
         }
 
         fn allows_network(&self) -> bool {
@@ -153,9 +159,8 @@ fn run_listing(mut command: Command) -> Option<Vec<u8>> {
         }
     }
 
-    let scratch = command.get_envs().filter(|(name, _)| *name == "TMPDIR" || *name == "HOME");
-    let shared =
-        new_shared(OnlyScratch(scratch.filter_map(|(_, dir)| Some(dir?.into())).collect()));
+    command.env("TMPDIR", &dir).env("HOME", &dir);
+    let shared = new_shared(OnlyIn(dir));
     let (ours, theirs) = UnixStream::pair().ok()?;
     handshake_before_exec(&mut command, theirs, std::process::id(), Some(calls::filter()));
     std::thread::spawn(move || follow(&shared, ours, Launch::new(0), Tid(0)));

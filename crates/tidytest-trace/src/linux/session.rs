@@ -29,7 +29,6 @@ enum Pending {
 
 struct Session<'s> {
     context: Context<'s>,
-    root: Tid,
     /// The process that runs the launch's first program.
     main: Option<Tid>,
     main_has_ended: bool,
@@ -49,7 +48,6 @@ type ExitReport = Option<bool>;
 pub(super) fn run(shared: &Shared, launch: Launch, root: Tid, owner: Owner) {
     let mut session = Session {
         context: Context { shared, launch: Arc::new(launch), buffers: None },
-        root,
         main: None,
         main_has_ended: false,
         tasks: [(root, Task::root(root, owner))].into_iter().collect(),
@@ -104,6 +102,9 @@ impl Session<'_> {
             Event::CallExit => self.call_exit(tid),
             Event::Spawned => self.spawned(tid),
             Event::Exec => self.exec(tid),
+            // A traced process's pidfd says that it has ended before its parent can wait for it,
+            // and some versions of tokio panic at that. So it ends untraced.
+            Event::Exiting if self.tasks[&tid].pid == tid => Resume::Detach,
             Event::Exiting => {
                 self.tasks[&tid].exiting();
                 Resume::Continue
@@ -156,7 +157,7 @@ impl Session<'_> {
                 return Resume::UntilCallExit;
             }
             Err(Unresolved::Unseen(reason)) => {
-                drop(shared.log().trace.blind_spots.insert(reason.to_owned()))
+                shared.log().trace.blind_spots.insert(reason.to_owned());
             }
         }
         Resume::Continue
@@ -186,7 +187,7 @@ impl Session<'_> {
             let task = parent.spawn(&mut self.context, child);
             self.unstarted.insert(
                 child,
-                (task.is_worker() != parent.is_worker()).then_some(task.is_worker()),
+                (task.reports_exit() != parent.reports_exit()).then_some(task.reports_exit()),
             );
             self.add(task);
         }
@@ -220,12 +221,14 @@ impl Session<'_> {
         let mut task =
             self.tasks.remove(&former).unwrap_or_else(|| Task::root(pid, Owner::default()));
         task.tid = pid;
+        if former != pid {
+            pid.report_exit(true);
+        }
         let shared = self.context.shared;
-        if self.context.launch.only_names_doctests && pid != self.root {
+        if *self.main.get_or_insert(pid) != pid && self.context.launch.only_names_doctests {
             shared.log().started_by_rustdoc.insert(pid, task.owner);
             return Resume::Detach;
         }
-        self.main.get_or_insert(pid);
         task.exec(&self.context);
         if let Some(privilege) = task.denied_privilege() {
             self.deny(privilege);

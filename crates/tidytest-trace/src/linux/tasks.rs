@@ -82,9 +82,9 @@ impl Task {
         self.program.path.is_none()
     }
 
-    /// Whether the tracer must learn how it ends.
-    pub(super) fn is_worker(&self) -> bool {
-        self.role == Role::Worker
+    /// Whether it must stop before it ends: a worker to show how it ends, a process to be let go.
+    pub(super) fn reports_exit(&self) -> bool {
+        self.role == Role::Worker || self.tid == self.pid
     }
 
     /// Where its current call comes from.
@@ -154,12 +154,12 @@ impl Task {
         self.program.path = Some(path);
     }
 
-    /// Called when a worker is about to end: by itself, or because its process does.
+    /// Called when it is about to end: by itself, or because its process does.
     pub(super) fn exiting(&self) {
-        let by_itself =
-            self.tid.registers().is_some_and(|registers| registers.call() == libc::SYS_exit);
-        let test_ended = self.owner.test.as_ref().and_then(|test| test.ended.get());
         if let (Role::Worker, Some(worker)) = (self.role, &self.owner.worker) {
+            let by_itself =
+                self.tid.registers().is_some_and(|registers| registers.call() == libc::SYS_exit);
+            let test_ended = self.owner.test.as_ref().and_then(|test| test.ended.get());
             let in_time = by_itself && test_ended.is_none_or(|ended| ended.elapsed() < LINGER);
             worker.ended_with_test.store(in_time, Relaxed);
         }

@@ -1,10 +1,11 @@
-//! Each guard as two halves, one before the tests and one after. None applies allowances.
+//! Each guard as two halves, one before the tests and one after.
 
-mod excuses;
+mod check;
 mod processes;
 mod temp;
 mod tree;
 
+pub use check::{Check, Checks};
 pub use processes::ProcessCheck;
 pub use temp::TempCheck;
-pub use tree::{CLOCK_LAG, TreeCheck, last_touched};
+pub use tree::TreeCheck;

@@ -1,41 +1,100 @@
-use std::sync::Arc;
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use testmain::Env;
-use testmain::internal::{Watch, supervision};
+use testmain::process::{Descendants, Process, interrupted};
 
-use crate::{Change, Finding, Place, Report};
+use super::check::Check;
+use crate::finding::Finding;
+use crate::report::Report;
 
-/// Finds and ends the processes that outlive a command.
+/// How long a descendant may outlive the command before it counts as left behind.
+const GRACE: Duration = Duration::from_millis(100);
+/// After an interrupt the descendants are cleaning up too.
+const GRACE_AFTER_INTERRUPT: Duration = Duration::from_secs(3);
+/// How long to go on killing leftovers that fork, or are slow to die.
+const KILL_LIMIT: Duration = Duration::from_secs(2);
+
+/// Finds and kills the processes that outlive a command.
 #[derive(Debug)]
 pub struct ProcessCheck {
-    watch: Arc<Watch>,
-    /// The watch of a `processes` layer further out, which this one covers for.
-    outer: Option<Arc<Watch>>,
+    /// `None` until a command has run.
+    outcome: Arc<Mutex<Option<Outcome>>>,
+}
+
+#[derive(Debug, Default)]
+struct Outcome {
+    killed: Vec<Process>,
+    allowed: Vec<Process>,
+    error: Option<io::Error>,
 }
 
 impl ProcessCheck {
-    /// Watches the commands that run with `env`. `spare` picks those that may stay.
-    pub fn begin(env: &mut Env, spare: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
-        let watch = Arc::new(Watch::new(spare));
-        Self { outer: supervision(env).watch.replace(Arc::clone(&watch)), watch }
+    /// Watches the commands that run with `env`.
+    ///
+    /// `is_allowed` picks, by command line, the processes that may stay with their descendants.
+    pub fn start(env: &mut Env, is_allowed: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        let outcome = Arc::new(Mutex::new(None::<Outcome>));
+        let shared = outcome.clone();
+        *env = std::mem::take(env).after_exit(move |descendants| {
+            let mut outcome = shared.lock().unwrap();
+            let outcome = outcome.get_or_insert_default();
+            if let Err(error) = outcome.kill_leftovers(descendants, &is_allowed) {
+                outcome.error = Some(error);
+            }
+        });
+        Self { outcome }
     }
 
-    /// What was left running.
-    pub fn finish(self) -> Report {
-        if let Some(outer) = self.outer {
-            outer.record(Ok(Vec::new()));
-        }
-        match self.watch.take() {
-            Some(Ok(leftovers)) => Report::of(leftovers.into_iter().map(|process| Finding {
-                pid: Some(process.pid),
-                ..Finding::new(Place::Process, Change::Added, process.command)
-            })),
-            Some(Err(error)) => {
-                Report::warning(format!("cannot look for leftover processes: {error}"))
-            }
-            None => Report::warning(
+    /// The processes that were allowed to stay.
+    pub fn survivors(&self) -> Vec<Process> {
+        self.outcome.lock().unwrap().iter().flat_map(|outcome| outcome.allowed.clone()).collect()
+    }
+}
+
+impl Check for ProcessCheck {
+    fn finish(&self) -> Report {
+        let outcome = self.outcome.lock().unwrap();
+        let Some(Outcome { killed, error, .. }) = &*outcome else {
+            return Report::warning(
                 "no process was watched, since no command ran through `Suite::run`".to_owned(),
-            ),
+            );
+        };
+        let mut report: Report =
+            killed.iter().map(|process| Finding::process(&process.command, process.pid)).collect();
+        if let Some(error) = error {
+            report.warnings.push(format!("cannot look for leftover processes: {error}"));
         }
+        report
+    }
+}
+
+impl Outcome {
+    fn kill_leftovers(
+        &mut self,
+        descendants: &mut Descendants<'_>,
+        is_allowed: &dyn Fn(&str) -> bool,
+    ) -> io::Result<()> {
+        if descendants.wait(if interrupted().is_some() { GRACE_AFTER_INTERRUPT } else { GRACE })? {
+            return Ok(());
+        }
+        for process in
+            descendants.list()?.into_iter().filter(|process| is_allowed(&process.command))
+        {
+            descendants.release(&process);
+            self.allowed.push(process);
+        }
+        let mut alive = descendants.list()?;
+        self.killed.extend(alive.clone());
+        let started = Instant::now();
+        while !alive.is_empty() && started.elapsed() < KILL_LIMIT {
+            for process in &alive {
+                descendants.kill(process);
+            }
+            descendants.wait(Duration::from_millis(10))?;
+            alive = descendants.list()?;
+        }
+        Ok(())
     }
 }

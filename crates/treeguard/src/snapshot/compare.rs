@@ -1,111 +1,117 @@
-use std::collections::{BTreeMap, HashMap, HashSet};
+//! Turns two listings into findings.
+
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::time::{Duration, SystemTime};
 
-use super::{Content, Folder, Listing};
-use crate::imp::Stamp;
-use crate::render::path_text;
-use crate::{Change, Finding, Place, Report};
+use super::listing::{CACHE_TAG, Dir};
+use crate::finding::{Change, Doubt, Finding, Place};
+use crate::report::Report;
+use crate::sys::FileMeta;
+use crate::text;
 
-impl Listing {
-    /// What changed between this listing and a `later` one.
-    pub fn compare(&self, later: &Self) -> Report {
-        let mut pairs: HashMap<_, [Option<&Folder>; 2]> =
-            HashMap::with_capacity(self.folders.len());
-        let mut hidden = HashSet::new();
-        let mut unreadable = BTreeMap::new();
-        for (side, listing) in [self, later].into_iter().enumerate() {
-            for folder in &listing.folders {
-                pairs.entry(&folder.path).or_default()[side] = Some(folder);
-                match &folder.content {
-                    Content::Files(_) => continue,
-                    Content::Skipped => None,
-                    Content::Unreadable(cause) => unreadable.insert(folder.path.path(), cause),
-                };
-                hidden.insert(folder.path.path());
+pub(super) fn compare(root: &Path, before: &[Dir], after: &[Dir]) -> Report {
+    let mut pairs: HashMap<_, [Option<&Dir>; 2]> = HashMap::with_capacity(before.len());
+    let mut hidden = HashSet::new();
+    for (side, dirs) in [before, after].into_iter().enumerate() {
+        for dir in dirs {
+            pairs.entry(dir.path.path().as_os_str()).or_default()[side] = Some(dir);
+            if !dir.is_listed() {
+                hidden.insert(dir.path.path());
             }
         }
-
-        let mut changes = Vec::new();
-        let mut only_touched = Vec::new();
-        for (folder, sides) in pairs {
-            let [before, after] = sides.map(|side| side.map_or(&[][..], Folder::files));
-            if before == after || folder.path().ancestors().any(|path| hidden.contains(path)) {
-                continue;
-            }
-            let mut before: HashMap<_, _> =
-                before.iter().map(|(name, stamp)| (name, stamp)).collect();
-            for (name, new) in after {
-                let path = || folder.path().join(name.path());
-                match before.remove(name) {
-                    None => changes.push((Change::Added, path())),
-                    Some(old) if looks_different(old, new) => {
-                        changes.push((Change::Modified, path()))
-                    }
-                    // A new link count explains a new change time.
-                    Some(old) if old.changed != new.changed && old.links == new.links => {
-                        only_touched.push(path())
-                    }
-                    Some(_) => {}
-                }
-            }
-            changes.extend(
-                before.into_keys().map(|name| (Change::Deleted, folder.path().join(name.path()))),
-            );
-        }
-        changes.extend(
-            unlike_git_index(later.root(), only_touched)
-                .into_iter()
-                .map(|path| (Change::Modified, path)),
-        );
-
-        let mut report = Report::of(
-            changes.into_iter().map(|(change, path)| Finding::new(Place::Tree, change, path)),
-        );
-        let warn =
-            |(path, cause)| format!("cannot check {}: {cause}", path_text(&self.root().join(path)));
-        report.warnings = unreadable.into_iter().map(warn).collect();
-        report
     }
+    let is_new =
+        |path: &&Path| pairs.get(path.as_os_str()).is_some_and(|[before, _]| before.is_none());
+
+    let (mut findings, mut warnings) = (Vec::new(), Vec::new());
+    for (path, &[before, after]) in &pairs {
+        let path = Path::new(path);
+        let is_same = |(before, after): (&Dir, &Dir)| {
+            before.is_listed()
+                && after.is_listed()
+                && before.mode == after.mode
+                && before.files == after.files
+        };
+        if before.zip(after).is_some_and(is_same)
+            || path.ancestors().skip(1).any(|parent| hidden.contains(parent))
+        {
+            continue;
+        }
+        let first = findings.len();
+        if let Some((change, path)) = change_of_dir(path, before, after) {
+            findings.push(Finding::new(Place::Tree, change, root, path));
+        } else if let Some(cause) = before.and_then(|dir| dir.error.as_ref()) {
+            warnings.push(format!("cannot check {}: {cause}", text::path(&root.join(path))));
+        }
+        if !hidden.contains(path) {
+            compare_files(root, path, before, after, &mut findings);
+        }
+        let new_dir = path.ancestors().take_while(is_new).last();
+        for finding in &mut findings[first..] {
+            finding.new_dir = new_dir.map(Path::to_owned);
+        }
+    }
+    warnings.sort();
+    Report { warnings, ..findings.into_iter().collect() }
 }
 
-fn looks_different(old: &Stamp, new: &Stamp) -> bool {
-    (old.len, old.modified, old.mode) != (new.len, new.modified, new.mode)
-}
-
-/// A new change time alone is either a rewrite that put the old time back, or something harmless
-/// such as a short-lived hard link. Where git knows the content, it tells them apart.
-fn unlike_git_index(root: &Path, paths: Vec<PathBuf>) -> Vec<PathBuf> {
-    let ids = |args: &[&str], paths: &[&PathBuf]| {
-        let mut git = Command::new("git");
-        git.current_dir(root)
-            .arg("--literal-pathspecs")
-            .args(args)
-            .arg("--")
-            .args(paths)
-            .stdin(Stdio::null());
-        git.output().map_or_else(
-            |_| String::new(),
-            |output| String::from_utf8_lossy(&output.stdout).into_owned(),
-        )
+/// What happened to a directory itself. What hides its files counts, since a leak may lie behind.
+fn change_of_dir(
+    path: &Path,
+    before: Option<&Dir>,
+    after: Option<&Dir>,
+) -> Option<(Change, PathBuf)> {
+    let change = match (before, after) {
+        (None, Some(new)) if new.error.is_some() || new.is_version_control() => Change::Added,
+        (Some(old), None) if old.error.is_some() || old.is_version_control() => Change::Deleted,
+        (Some(old), Some(new)) if old.error.is_some() != new.error.is_some() => Change::Modified,
+        (Some(old), Some(new)) if old.is_listed() && new.is_listed() && old.mode != new.mode => {
+            Change::Modified
+        }
+        // Two snapshots that were taken apart each skip what was tagged at their own time.
+        (Some(old), Some(new))
+            if !old.files.is_empty() && new.skipped_for.as_deref() == Some(CACHE_TAG) =>
+        {
+            return Some((Change::Added, path.join(CACHE_TAG)));
+        }
+        _ => return None,
     };
-    let mut unlike = Vec::new();
-    for batch in paths.chunks(100) {
-        // `<mode> <id> <stage>\t<path>`
-        let index = ids(&["ls-files", "--stage", "-z"], &batch.iter().collect::<Vec<_>>());
-        let entries = index.split('\0').filter_map(|entry| entry.split_once('\t'));
-        let indexed: HashMap<_, _> =
-            entries.map(|(about, path)| (Path::new(path), about.split(' ').nth(1))).collect();
-        let tracked: Vec<_> =
-            batch.iter().filter(|path| indexed.contains_key(path.as_path())).collect();
-        let current =
-            if tracked.is_empty() { String::new() } else { ids(&["hash-object"], &tracked) };
-        let same = tracked
-            .into_iter()
-            .zip(current.lines())
-            .filter(|(path, id)| indexed[path.as_path()] == Some(id));
-        let same: Vec<_> = same.map(|(path, _)| path).collect();
-        unlike.extend(batch.iter().filter(|path| !same.contains(path)).cloned());
+    Some((change, path.to_owned()))
+}
+
+fn compare_files(
+    root: &Path,
+    dir: &Path,
+    before: Option<&Dir>,
+    after: Option<&Dir>,
+    findings: &mut Vec<Finding>,
+) {
+    let [before, after] = [before, after].map(|side| side.map_or(&[][..], |dir| &dir.files));
+    let mut before: HashMap<_, _> = before.iter().map(|(name, meta)| (name, meta)).collect();
+    for (name, new) in after {
+        let old = before.remove(name);
+        if old != Some(new) {
+            let change = if old.is_some() { Change::Modified } else { Change::Added };
+            findings.push(Finding {
+                changed_at: u64::try_from(new.changed)
+                    .ok()
+                    .map(|nanos| SystemTime::UNIX_EPOCH + Duration::from_nanos(nanos)),
+                old_len: old.map(|old| old.len),
+                doubt: old.and_then(|old| doubt(old, new)),
+                ..Finding::new(Place::Tree, change, root, dir.join(name.path()))
+            });
+        }
     }
-    unlike
+    for (name, old) in before {
+        findings.push(Finding {
+            old_len: Some(old.len),
+            ..Finding::new(Place::Tree, Change::Deleted, root, dir.join(name.path()))
+        });
+    }
+}
+
+fn doubt(old: &FileMeta, new: &FileMeta) -> Option<Doubt> {
+    let looks_same = (old.len, old.modified, old.mode) == (new.len, new.modified, new.mode);
+    looks_same.then_some(if old.links == new.links { Doubt::OnlyTouched } else { Doubt::Relinked })
 }

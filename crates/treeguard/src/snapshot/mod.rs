@@ -1,20 +1,20 @@
-//! A folder's state, and what changed between two of them.
+//! A directory's state, and what changed between two of them.
 
 mod compare;
+mod listing;
 mod walk;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use serde::{Deserialize, Serialize};
+use self::listing::{Dir, Scope};
+use crate::encoding::{Name, decode, encode};
+use crate::error::Error;
+use crate::report::Report;
 
-use crate::imp::Stamp;
-use crate::stored::OsText;
-use crate::{Error, Report};
-
-/// The files and links under a folder at one moment, by their metadata.
+/// The files and links under a directory at one moment, by their metadata.
 ///
-/// Links are not followed. `.git`, Cargo's target folder and tagged caches are skipped.
+/// Links are not followed. `.git`, Cargo's target directory and tagged caches are skipped.
 ///
 /// ```
 /// use treeguard::{Change, Snapshot};
@@ -28,116 +28,127 @@ use crate::{Error, Report};
 /// # Ok::<(), treeguard::Error>(())
 /// ```
 #[derive(Debug)]
-pub struct Snapshot(Listing);
+pub struct Snapshot {
+    root: Name,
+    scope: Scope,
+    dirs: Vec<Dir>,
+}
+
+/// How to take a [`Snapshot`].
+#[derive(Clone, Debug, Default)]
+#[must_use = "options do nothing until `take`"]
+pub struct SnapshotOptions {
+    skip: Vec<PathBuf>,
+    scope: Scope,
+    is_hasty: bool,
+}
+
+impl SnapshotOptions {
+    /// The options of [`Snapshot::take`].
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Leaves out these paths, which need not exist yet.
+    pub fn skip(mut self, paths: impl IntoIterator<Item = PathBuf>) -> Self {
+        self.skip.extend(paths);
+        self
+    }
+
+    /// Lists only these entries of the directory, and all that they hold.
+    pub fn only(mut self, names: &[&str]) -> Self {
+        self.scope.only.extend(names.iter().map(Name::from));
+        self
+    }
+
+    /// Lists caches, build output and version control too.
+    pub fn complete(mut self) -> Self {
+        self.scope.is_complete = true;
+        self
+    }
+
+    /// Does not wait for the file clock, so a rewrite of the same size within one tick is missed.
+    pub fn without_waiting(mut self) -> Self {
+        self.is_hasty = true;
+        self
+    }
+
+    /// Lists `dir`.
+    pub fn take(mut self, dir: impl AsRef<Path>) -> Result<Snapshot, Error> {
+        fs_err::read_dir(dir.as_ref())?;
+        let root = dunce::canonicalize(dir)?;
+        for path in self.skip {
+            let path = dunce::canonicalize(&path).unwrap_or(path);
+            self.scope.skip.extend(path.strip_prefix(&root).map(Name::from));
+        }
+        let snapshot = Snapshot {
+            dirs: walk::walk(&root, &self.scope, None),
+            root: (&root).into(),
+            scope: self.scope,
+        };
+        if !self.is_hasty {
+            snapshot.wait_for_clock_tick();
+        }
+        Ok(snapshot)
+    }
+}
 
 impl Snapshot {
-    /// Lists `dir`. A subfolder that cannot be read becomes a warning in the comparison.
+    /// Lists `dir`. A subdirectory that cannot be read becomes a warning in the comparison.
     ///
     /// If a file has only just changed, this waits for the file clock's next tick (20 ms on most
     /// file systems), so that a rewrite cannot get the same timestamp.
     pub fn take(dir: impl AsRef<Path>) -> Result<Self, Error> {
-        fs_err::read_dir(dir.as_ref())?;
-        Ok(Self(Listing::take(&testmain::internal::canonical(dir.as_ref())?, &[]).settled()))
+        SnapshotOptions::new().take(dir)
     }
 
     /// What was added, modified or deleted between this snapshot and a `later` one.
     pub fn compare(&self, later: &Self) -> Report {
-        self.0.compare(&later.0)
-    }
-}
-
-/// A [`Snapshot`] that can be stored, and can skip folders.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Listing {
-    root: OsText,
-    skip: Vec<OsText>,
-    folders: Vec<Folder>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-struct Folder {
-    /// Relative to the root.
-    path: OsText,
-    content: Content,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-enum Content {
-    /// All but the subfolders, in the order that the OS gave.
-    Files(Vec<(OsText, Stamp)>),
-    Skipped,
-    Unreadable(String),
-}
-
-impl Listing {
-    /// Lists `root` but for the folders in `skip`. All must be canonical.
-    pub fn take(root: &Path, skip: &[PathBuf]) -> Self {
-        let inside = skip.iter().filter_map(|folder| folder.strip_prefix(root).ok());
-        Self::walk(root.into(), inside.map(OsText::from).collect())
+        let mut report = self.changes_until(later);
+        report.resolve_doubts_with_git();
+        report
     }
 
-    /// Lists the same folder again.
-    pub fn retake(&self) -> Self {
-        Self::walk(self.root.clone(), self.skip.clone())
-    }
-
-    fn walk(root: OsText, skip: Vec<OsText>) -> Self {
-        Self { folders: walk::walk(root.path(), &skip), root, skip }
-    }
-
-    /// Waits until any further write must get a newer timestamp than those listed.
-    #[must_use]
-    pub fn settled(self) -> Self {
-        const SECOND: i64 = 1_000_000_000;
-        let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as i64);
-        let wait_for = |stamp: &Stamp| {
-            // Whole seconds mark a coarse file system; FAT counts in twos.
-            let tick = if stamp.changed % SECOND == 0 { 2 * SECOND } else { SECOND / 50 };
-            let age = now.saturating_sub(stamp.changed);
-            if (-tick..tick).contains(&age) { tick - age.max(0) } else { 0 }
-        };
-        let longest =
-            self.folders.iter().flat_map(Folder::files).map(|(_, stamp)| wait_for(stamp)).max();
-        if let Some(nanos @ 1..) = longest {
-            std::thread::sleep(Duration::from_nanos(nanos as u64));
-        }
-        self
-    }
-
-    /// The folder that was listed.
+    /// The canonical path of the directory.
     pub fn root(&self) -> &Path {
         self.root.path()
     }
 
-    /// The folders whose content is known.
-    pub fn folders(&self) -> impl Iterator<Item = &Path> {
-        self.folders
-            .iter()
-            .filter(|folder| matches!(folder.content, Content::Files(_)))
-            .map(|folder| folder.path.path())
+    /// Encodes it for another process.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        encode(&(&self.root, &self.scope, &self.dirs))
     }
 
-    /// The folders that were passed over as build output or caches.
-    pub fn skipped(&self) -> impl Iterator<Item = &Path> {
-        self.folders
-            .iter()
-            .filter(|folder| matches!(folder.content, Content::Skipped))
-            .map(|folder| folder.path.path())
+    /// Decodes what [`to_bytes`](Self::to_bytes) gave.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        let (root, scope, dirs) = decode(bytes)?;
+        Ok(Self { root, scope, dirs })
     }
 
-    /// The files and links.
-    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
-        self.folders.iter().flat_map(|folder| {
-            folder.files().iter().map(|(name, _)| folder.path.path().join(name.path()))
-        })
+    /// Lists the same directory again. It skips what was skipped before, so a new mark hides nothing.
+    pub(crate) fn retake(&self) -> Self {
+        let dirs = walk::walk(self.root(), &self.scope, Some(&self.dirs));
+        Self { root: self.root.clone(), scope: self.scope.clone(), dirs }
     }
-}
 
-impl Folder {
-    fn files(&self) -> &[(OsText, Stamp)] {
-        match &self.content {
-            Content::Files(files) => files,
-            _ => &[],
+    /// The comparison, with the findings that are in doubt.
+    pub(crate) fn changes_until(&self, later: &Self) -> Report {
+        compare::compare(later.root(), &self.dirs, &later.dirs)
+    }
+
+    /// Waits until any further write must get a newer timestamp than those listed.
+    fn wait_for_clock_tick(&self) {
+        const SECOND: i64 = 1_000_000_000;
+        let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as i64);
+        let wait_for = |changed: i64| {
+            // Whole seconds mark a coarse file system; FAT counts in twos.
+            let tick = if changed % SECOND == 0 { 2 * SECOND } else { SECOND / 50 };
+            let age = now.saturating_sub(changed);
+            if (-tick..tick).contains(&age) { tick - age.max(0) } else { 0 }
+        };
+        let files = self.dirs.iter().flat_map(|dir| &dir.files);
+        if let Some(nanos @ 1..) = files.map(|(_, meta)| wait_for(meta.changed)).max() {
+            std::thread::sleep(Duration::from_nanos(nanos as u64));
         }
     }
 }

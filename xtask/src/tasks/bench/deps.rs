@@ -4,13 +4,13 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::measure::{Row, race};
-use crate::shell::{cargo, empty_work_folder, read, write};
+use crate::shell::{cargo, empty_work_dir, read, write};
 
 const SHIPPED: usize = 10;
 
 pub(super) fn run(large: bool) -> Result<()> {
     for members in [200].into_iter().chain(large.then_some(2000)) {
-        let dir = empty_work_folder("bench/deps")?;
+        let dir = empty_work_dir("bench/deps")?;
         workspace(&dir, members)?;
         // Unoptimised, as `cargo xtask` runs it.
         let mut check = Command::new(std::env::current_exe()?);

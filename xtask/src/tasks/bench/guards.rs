@@ -4,7 +4,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::measure::{Row, peak_memory, race};
-use crate::shell::{built, cargo, empty_work_folder, root, work_folder, write};
+use crate::shell::{built, cargo, empty_work_dir, root, work_dir, write};
 
 const LAYERS: &str = "treeguard::testmain::main!(|suite| treeguard::tree(treeguard::temp(testenv::isolate(suite))));\n";
 const FILES_PER_FOLDER: usize = 20;
@@ -77,14 +77,14 @@ fn clean_suite(tool: &Path) -> Result<()> {
 }
 
 fn big_tree(tool: &Path, files: usize) -> Result<()> {
-    let dir = empty_work_folder("bench/tree")?;
+    let dir = empty_work_dir("bench/tree")?;
     // It keeps this workspace's settings out of the run.
     write(&dir.join("Cargo.toml"), "[workspace]")?;
-    for folder in 0..files / FILES_PER_FOLDER {
-        let folder = dir.join(format!("group-{}/folder-{folder}", folder / 100));
-        fs_err::create_dir_all(&folder)?;
+    for directory in 0..files / FILES_PER_FOLDER {
+        let directory = dir.join(format!("group-{}/directory-{directory}", directory / 100));
+        fs_err::create_dir_all(&directory)?;
         (0..FILES_PER_FOLDER)
-            .try_for_each(|file| fs_err::write(folder.join(format!("file-{file}.rs")), ""))?;
+            .try_for_each(|file| fs_err::write(directory.join(format!("file-{file}.rs")), ""))?;
     }
     let command = |program: &Path, args: [&str; 3]| {
         let mut command = Command::new(program);
@@ -94,7 +94,7 @@ fn big_tree(tool: &Path, files: usize) -> Result<()> {
     let tidytest = || command(tool, ["exec", "--", "true"]);
     let find = || command("find".as_ref(), [".", "-printf", "%p %s %T@\\n"]);
     let work = format!(
-        "`cargo tidytest exec -- true` on {files} files in {} folders",
+        "`cargo tidytest exec -- true` on {files} files in {} directories",
         files / FILES_PER_FOLDER
     );
     Row { work: &work, peer: "`find -printf`, twice", target: Some(0.6) }
@@ -106,7 +106,7 @@ fn big_tree(tool: &Path, files: usize) -> Result<()> {
 
 /// A package outside this workspace, with dev-dependencies on its crates.
 pub(super) fn package(name: &str, crates: &[&str]) -> Result<PathBuf> {
-    let dir = work_folder(&format!("bench/{name}"))?;
+    let dir = work_dir(&format!("bench/{name}"))?;
     let line = |name: &&str| format!("{name}.path = {:?}\n", root().join("crates").join(name));
     let dependencies: String = crates.iter().map(line).collect();
     let manifest = format!(

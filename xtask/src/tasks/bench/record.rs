@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::measure::{Row, peak_memory, printed_pairs, race};
-use crate::shell::{built, cargo, empty_work_folder, read, root, work_folder};
+use crate::shell::{built, cargo, empty_work_dir, read, root, work_dir};
 
 const ACTIONS: u64 = 1000;
 const CALLS_PER_TEST: u64 = 50;
@@ -20,7 +20,7 @@ pub(super) fn run(large: bool) -> Result<()> {
     let python = python_with_duckdb()?;
     let sizes = [(1_000_000, 100), (1_000_000, 1), (1_000_000, 20_000)];
     for (calls, shards) in sizes.into_iter().chain(large.then_some((10_000_000, 1000))) {
-        let dir = empty_work_folder("bench/calls")?;
+        let dir = empty_work_dir("bench/calls")?;
         let bytes = generate(&dir, calls, shards)?;
         let ours = |format| {
             let mut command = Command::new(&audit);
@@ -48,17 +48,15 @@ pub(super) fn run(large: bool) -> Result<()> {
             .kibibytes([peak_memory(&ours("table"))?, peak_memory(&duckdb())?]);
         fs_err::remove_dir_all(&dir)?;
     }
-    let mut writing = cargo(
-        root(),
-        "run --quiet --locked --release --package tidytest-tests --example write_speed",
-    );
+    let mut writing =
+        cargo(root(), "run --quiet --locked --release --package mcp-tests --example write_speed");
     Row { work: "writing one call", peer: "`serde_json` and one `write`", target: Some(1.5) }
         .seconds(printed_pairs(&mut writing)?[0]);
     Ok(())
 }
 
 fn python_with_duckdb() -> Result<PathBuf> {
-    let venv = work_folder("bench/venv")?;
+    let venv = work_dir("bench/venv")?;
     read(Command::new("python3").args(["-m", "venv"]).arg(&venv))?;
     let python = venv.join("bin/python");
     read(Command::new(&python).args([

@@ -86,8 +86,9 @@ pub(crate) fn wait(block: bool) -> io::Result<Option<(Tid, Event)>> {
 }
 
 impl Tid {
+    /// Starts to trace it. It reports its exit.
     pub(crate) fn seize(self) -> io::Result<()> {
-        self.request(libc::PTRACE_SEIZE as _, OPTIONS as usize)
+        self.request(libc::PTRACE_SEIZE as _, (OPTIONS | libc::PTRACE_O_TRACEEXIT) as usize)
     }
 
     /// Chooses whether this thread, and those that it starts, report [`Event::Exiting`].

@@ -1,0 +1,211 @@
+//! Cargo's configuration, as far as it bears on how tests are run.
+//!
+//! `cargo-config2` reads neither `include` nor `--config`, and matches `cfg` without rustflags.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use toml::{Table, Value};
+
+/// Deeper includes can only be a circle, which Cargo itself reports.
+const DEEPEST_INCLUDE: usize = 32;
+
+/// The sources of configuration, the weakest first. Cargo itself reports one that does not parse.
+pub(super) struct Config {
+    sources: Vec<Source>,
+}
+
+pub(super) struct Source {
+    table: Table,
+    /// The directory that its relative paths start from.
+    base: PathBuf,
+    /// The value of the `--config` that it came from. Such a source outranks the environment.
+    pub(super) argument: Option<OsString>,
+}
+
+/// A value, and the directory that it is relative to.
+pub(super) struct Setting<'c> {
+    value: Cow<'c, Value>,
+    base: &'c Path,
+}
+
+impl Config {
+    pub(super) fn load<'a>(arguments: impl Iterator<Item = &'a OsString>) -> Self {
+        let current = std::env::current_dir().unwrap_or_default();
+        let mut dirs: Vec<_> = current.ancestors().map(|dir| dir.join(".cargo")).collect();
+        dirs.extend(cargo_home().filter(|home| !dirs.contains(home)));
+        let mut config = Self { sources: Vec::new() };
+        for dir in dirs.iter().rev() {
+            if let Some(file) = ["config", "config.toml"]
+                .map(|name| dir.join(name))
+                .into_iter()
+                .find(|file| file.is_file())
+            {
+                config.add_file(&file, None, 0);
+            }
+        }
+        for argument in arguments {
+            match inline_table(argument) {
+                Some(table) => config.add(table, &current, &current, Some(argument), 0),
+                None => config.add_file(&current.join(argument), Some(argument), 0),
+            }
+        }
+        config
+    }
+
+    /// The strongest value at `keys`, which an environment variable may also give.
+    pub(super) fn get(&self, keys: &[&str]) -> Option<Setting<'_>> {
+        let among = |from_arguments: bool| {
+            let mut sources = self
+                .sources
+                .iter()
+                .rev()
+                .filter(|source| source.argument.is_some() == from_arguments);
+            sources.find_map(|source| source.get(keys))
+        };
+        among(true).or_else(|| Setting::from_env(&variable(keys))).or_else(|| among(false))
+    }
+
+    /// The words at `keys` in every source, as Cargo joins lists.
+    pub(super) fn joined(&self, keys: &[&str]) -> Vec<String> {
+        let settings = self.sources.iter().filter_map(|source| source.get(keys));
+        settings
+            .chain(Setting::from_env(&variable(keys)))
+            .flat_map(|setting| setting.words())
+            .collect()
+    }
+
+    /// The keys of the `[target]` tables that have `key`, and the source of each.
+    pub(super) fn targets_with<'c>(
+        &'c self,
+        key: &'c str,
+    ) -> impl Iterator<Item = (&'c str, &'c Source)> {
+        self.sources.iter().flat_map(move |source| {
+            let targets =
+                source.table.get("target").and_then(Value::as_table).into_iter().flatten();
+            targets
+                .filter(move |(_, table)| table.get(key).is_some())
+                .map(move |(name, _)| (name.as_str(), source))
+        })
+    }
+
+    /// The `rustc` or `rustdoc` that Cargo would run.
+    pub(super) fn tool(&self, name: &str) -> OsString {
+        let setting =
+            Setting::from_env(&name.to_uppercase()).or_else(|| self.get(&["build", name]));
+        setting.map_or_else(|| name.into(), |setting| setting.program())
+    }
+
+    /// What `[env]` sets.
+    pub(super) fn env(&self) -> BTreeMap<String, OsString> {
+        let mut env = BTreeMap::new();
+        for source in &self.sources {
+            for (name, entry) in
+                source.table.get("env").and_then(Value::as_table).into_iter().flatten()
+            {
+                if let Some(value) = entry.get("value").unwrap_or(entry).as_str() {
+                    let is_relative = entry.get("relative").and_then(Value::as_bool) == Some(true);
+                    env.insert(
+                        name.clone(),
+                        if is_relative { source.base.join(value).into() } else { value.into() },
+                    );
+                }
+            }
+        }
+        env
+    }
+
+    fn add_file(&mut self, file: &Path, argument: Option<&OsString>, depth: usize) {
+        if let Some(table) = std::fs::read_to_string(file).ok().and_then(|text| text.parse().ok())
+            && let Some(dir) = file.parent().filter(|_| depth < DEEPEST_INCLUDE)
+        {
+            self.add(table, dir, dir.parent().unwrap_or(dir), argument, depth);
+        }
+    }
+
+    /// A file outranks those that it includes.
+    fn add(
+        &mut self,
+        table: Table,
+        dir: &Path,
+        base: &Path,
+        argument: Option<&OsString>,
+        depth: usize,
+    ) {
+        for include in table.get("include").and_then(Value::as_array).into_iter().flatten() {
+            if let Some(path) = include.get("path").unwrap_or(include).as_str() {
+                self.add_file(&dir.join(path), argument, depth + 1);
+            }
+        }
+        self.sources.push(Source { table, base: base.to_owned(), argument: argument.cloned() });
+    }
+}
+
+impl Source {
+    fn get(&self, keys: &[&str]) -> Option<Setting<'_>> {
+        let value =
+            keys[1..].iter().try_fold(self.table.get(keys[0])?, |value, key| value.get(key))?;
+        Some(Setting { value: Cow::Borrowed(value), base: &self.base })
+    }
+}
+
+impl Setting<'_> {
+    pub(super) fn from_env(name: &str) -> Option<Self> {
+        Some(Self { value: Cow::Owned(std::env::var(name).ok()?.into()), base: Path::new("") })
+    }
+
+    pub(super) fn words(&self) -> Vec<String> {
+        match &*self.value {
+            Value::Array(items) => {
+                items.iter().filter_map(|item| Some(item.as_str()?.to_owned())).collect()
+            }
+            value => {
+                value.as_str().unwrap_or_default().split_whitespace().map(str::to_owned).collect()
+            }
+        }
+    }
+
+    /// The value as a program.
+    pub(super) fn program(&self) -> OsString {
+        self.locate(self.value.as_str().unwrap_or_default())
+    }
+
+    /// The value as a program with arguments.
+    pub(super) fn command(&self) -> Vec<OsString> {
+        let words = self.words();
+        words
+            .first()
+            .map(|program| self.locate(program))
+            .into_iter()
+            .chain(words.iter().skip(1).map(OsString::from))
+            .collect()
+    }
+
+    /// A bare name is for PATH. A path is made absolute, since the tests run in another directory.
+    fn locate(&self, program: &str) -> OsString {
+        let absolute = || std::path::absolute(self.base.join(program)).ok();
+        program
+            .contains(std::path::is_separator)
+            .then(absolute)
+            .flatten()
+            .map_or_else(|| program.into(), Into::into)
+    }
+}
+
+/// The variable that stands for the setting at `keys`.
+pub(super) fn variable(keys: &[&str]) -> String {
+    format!("CARGO_{}", keys.join("_").to_uppercase().replace(['-', '.'], "_"))
+}
+
+/// The table in a `--config KEY=VALUE`; `None` for a `--config FILE`.
+pub(super) fn inline_table(argument: &OsStr) -> Option<Table> {
+    argument.to_str().filter(|text| !Path::new(text).is_file())?.parse().ok()
+}
+
+pub(crate) fn cargo_home() -> Option<PathBuf> {
+    std::env::var_os("CARGO_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(std::env::home_dir()?.join(".cargo")))
+}

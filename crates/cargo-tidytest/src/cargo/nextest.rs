@@ -1,0 +1,149 @@
+//! nextest's configuration: where it writes, and what would keep its tests from our runner.
+
+use std::ffi::OsString;
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::Result;
+use quick_junit::{Report, TestCaseStatus};
+use testmain::scratch::SharedDir;
+use toml::{Table, Value};
+
+use super::args::Args;
+use crate::paths::resolved;
+
+const OWN_JUNIT: &str = "nextest-junit.xml";
+const TARGET_RUNNER: &str = "target-runner";
+
+pub(crate) struct Nextest {
+    config: Table,
+    /// The directory that this run's profile writes to.
+    profile_dir: PathBuf,
+    /// The names of the wrappers that run without the user's own target runner.
+    pub(crate) wrappers_without_runner: Vec<String>,
+    /// Whether `config` is no longer the user's file.
+    is_rewritten: bool,
+}
+
+impl Nextest {
+    /// nextest itself reports a file that does not parse.
+    pub(super) fn load(args: &Args, root: &Path, user_has_runner: bool) -> Self {
+        let file = args
+            .values("--config-file")
+            .last()
+            .map_or_else(|| root.join(".config/nextest.toml"), PathBuf::from);
+        let config: Table = std::fs::read_to_string(file)
+            .ok()
+            .and_then(|text| text.parse().ok())
+            .unwrap_or_default();
+        let store = config
+            .get("store")
+            .and_then(|store| store.get("dir")?.as_str())
+            .unwrap_or("target/nextest");
+        let profile = args
+            .values("--profile")
+            .last()
+            .cloned()
+            .or_else(|| std::env::var_os("NEXTEST_PROFILE"));
+        let profile_dir = root.join(store).join(profile.unwrap_or_else(|| "default".into()));
+        let mut nextest =
+            Self { config, profile_dir, wrappers_without_runner: Vec::new(), is_rewritten: false };
+        nextest.put_runner_around_wrappers(user_has_runner);
+        nextest
+    }
+
+    /// What nextest itself writes during the run.
+    pub(super) fn outputs(&self) -> Vec<PathBuf> {
+        self.junit_files().chain([self.profile_dir.clone()]).map(|path| resolved(&path)).collect()
+    }
+
+    pub(super) fn replaces_config_file(&self) -> bool {
+        self.is_rewritten
+    }
+
+    /// The arguments that load our changes, which are written to `ipc_dir`.
+    pub(super) fn arguments(&self, ipc_dir: &SharedDir) -> Result<Vec<OsString>> {
+        // As a tool's setting it gives way to the user's own JUnit file.
+        let junit = Value::from(ipc_dir.path().join(OWN_JUNIT).display().to_string());
+        ipc_dir.write(
+            "nextest-tool.toml",
+            format!("profile.default.junit.path = {junit}").as_bytes(),
+        )?;
+        let mut arguments = vec![
+            format!(
+                "--tool-config-file=tidytest:{}",
+                ipc_dir.path().join("nextest-tool.toml").display()
+            )
+            .into(),
+        ];
+        if self.is_rewritten {
+            ipc_dir.write("nextest.toml", self.config.to_string().as_bytes())?;
+            arguments.extend(["--config-file".into(), ipc_dir.path().join("nextest.toml").into()]);
+        }
+        Ok(arguments)
+    }
+
+    /// The binary and the name of each test that passed, by nextest's own account.
+    pub(crate) fn passed_tests(
+        &self,
+        ipc_dir: &SharedDir,
+        since: SystemTime,
+    ) -> Vec<(String, String)> {
+        let is_new = |file: &PathBuf| {
+            file.metadata().and_then(|metadata| metadata.modified()).is_ok_and(|time| time >= since)
+        };
+        let file =
+            [ipc_dir.path().join(OWN_JUNIT)].into_iter().chain(self.junit_files()).find(is_new);
+        let report = file.and_then(|file| {
+            Report::deserialize(BufReader::new(std::fs::File::open(file).ok()?)).ok()
+        });
+        let cases = report
+            .into_iter()
+            .flat_map(|report| report.test_suites)
+            .flat_map(|suite| suite.test_cases);
+        let passed = cases.filter(|case| matches!(case.status, TestCaseStatus::Success { .. }));
+        let tests = passed
+            .filter_map(|case| Some((case.classname?.into_string(), case.name.into_string())));
+        tests.filter(|(binary, _)| !binary.starts_with("@setup-script")).collect()
+    }
+
+    /// Any profile's path may apply, since profiles inherit.
+    fn junit_files(&self) -> impl Iterator<Item = PathBuf> {
+        let profiles = self.config.get("profile").and_then(Value::as_table).into_iter().flatten();
+        profiles.filter_map(|(_, profile)| {
+            Some(self.profile_dir.join(profile.get("junit")?.get("path")?.as_str()?))
+        })
+    }
+
+    /// By default a wrapper script makes nextest ignore the target runner, and so the guards.
+    fn put_runner_around_wrappers(&mut self, user_has_runner: bool) {
+        let wrappers = self
+            .config
+            .get_mut("scripts")
+            .and_then(|scripts| scripts.get_mut("wrapper")?.as_table_mut());
+        for wrapper in
+            wrappers.into_iter().flatten().filter_map(|(_, wrapper)| wrapper.as_table_mut())
+        {
+            match wrapper.get(TARGET_RUNNER).and_then(Value::as_str).unwrap_or("ignore") {
+                "ignore" => self
+                    .wrappers_without_runner
+                    .extend(wrapper.get("command").and_then(program_name)),
+                // Ours alone must not displace the wrapper.
+                "overrides-wrapper" if !user_has_runner => {}
+                _ => continue,
+            }
+            wrapper.insert(TARGET_RUNNER.to_owned(), "around-wrapper".into());
+            self.is_rewritten = true;
+        }
+    }
+}
+
+/// A command is a line, a list, or a table that holds one of those.
+fn program_name(command: &Value) -> Option<String> {
+    let command = command.get("command-line").unwrap_or(command);
+    let program = command
+        .get(0)
+        .map_or_else(|| command.as_str()?.split_whitespace().next(), Value::as_str)?;
+    Some(Path::new(program.trim_matches(['"', '\''])).file_name()?.display().to_string())
+}

@@ -1,0 +1,36 @@
+//! Single lines on stderr. Errors are ignored: a closed pipe must not stop the clean-up.
+
+use std::ffi::OsStr;
+use std::io::Write;
+
+use treeguard::text::{labelled, printable};
+
+/// Follows cargo's `--color`, or its variable.
+pub(crate) fn choose_colour(choice: Option<&OsStr>) {
+    match choice.or(std::env::var_os("CARGO_TERM_COLOR").as_deref()).and_then(OsStr::to_str) {
+        Some("always") => anstream::ColorChoice::Always.write_global(),
+        Some("never") => anstream::ColorChoice::Never.write_global(),
+        _ => {}
+    }
+}
+
+/// Its colours are dropped where stderr takes none.
+pub(crate) fn print(text: &str) {
+    let _ = anstream::stderr().write_all(text.as_bytes());
+}
+
+/// Any further lines of `text`, such as a `help:`, are printed as they are.
+pub(crate) fn error(text: &str) {
+    let mut lines = text.lines();
+    let first = labelled("error", lines.next().unwrap_or_default(), true);
+    print(&lines.fold(first, |all, line| all + &printable(line) + "\n"));
+}
+
+pub(crate) fn note(text: &str) {
+    print(&labelled("note", text, true));
+}
+
+/// A line in the manner of cargo's own.
+pub(crate) fn step(verb: &str, text: &str) {
+    print(&format!("{verb:>13} {}\n", printable(text)));
+}

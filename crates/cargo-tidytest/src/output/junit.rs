@@ -1,0 +1,48 @@
+//! The JUnit report: a case for each finding and each warning.
+
+use anyhow::Result;
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+
+use super::rows::{Row, rows};
+use crate::verdict::Verdict;
+
+pub(super) fn render(verdict: &Verdict) -> Result<String> {
+    let mut suite = TestSuite::new("tidytest");
+    for row in rows(&verdict.report.findings, &verdict.warnings) {
+        let status = if row.is_error {
+            TestCaseStatus::non_success(NonSuccessKind::Failure)
+        } else {
+            TestCaseStatus::success()
+        };
+        suite.add_test_case(case(&row, status));
+    }
+    for row in rows(&verdict.let_through.findings, &verdict.let_through.warnings) {
+        suite.add_test_case(case(&row, TestCaseStatus::skipped()));
+    }
+    for error in &verdict.errors {
+        let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+        status.set_description(error);
+        suite.add_test_case(TestCase::new("the run was checked", status));
+    }
+    // Some readers take a report with no case for a broken one.
+    if suite.test_cases.is_empty() {
+        suite.add_test_case(TestCase::new("the tests left nothing", TestCaseStatus::success()));
+    }
+    let mut report = Report::new("tidytest");
+    report.add_test_suite(suite);
+    Ok(report.to_string()?)
+}
+
+fn case(row: &Row<'_>, mut status: TestCaseStatus) -> TestCase {
+    status.set_type(row.kind).set_message(&row.message).set_description(row.description());
+    let mut case = TestCase::new(&row.subject, status);
+    case.set_classname(format!("tidytest::{}", row.kind));
+    if !row.is_error {
+        case.set_system_out(row.description());
+    }
+    if let Some(location) = row.origins.iter().find_map(|origin| origin.location.as_ref()) {
+        case.extra.insert("file".into(), (&location.file).into());
+        case.extra.insert("line".into(), location.line.to_string().into());
+    }
+    case
+}

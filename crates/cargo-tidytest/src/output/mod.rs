@@ -1,0 +1,67 @@
+//! What the user reads: text on stderr, and the reports for programs.
+
+mod github;
+mod json;
+mod junit;
+mod rows;
+mod warnings;
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use treeguard::Verbose;
+
+use crate::cli::Options;
+use crate::messages;
+use crate::verdict::Verdict;
+
+/// Refuses a report that could not be written, and removes the last run's.
+///
+/// Otherwise a run that cannot build would leave that one, green, in place.
+pub(crate) fn prepare(options: &Options) -> Result<()> {
+    for file in [&options.report_json, &options.report_junit].into_iter().flatten() {
+        // Its directory is made later, since that may be the target directory, which cargo must make itself.
+        if let Some(blocker) = file.ancestors().skip(1).find(|dir| dir.is_file()) {
+            bail!("cannot write the report: {blocker:?} is not a directory");
+        }
+        ensure!(!file.is_dir(), "cannot write the report: {file:?} is a directory");
+        match (
+            file.is_file() && !file.starts_with("/dev") && !file.starts_with("/proc"),
+            file.is_symlink(),
+        ) {
+            (true, false) => fs_err::remove_file(file)?,
+            (true, true) => fs_err::write(file, "")?,
+            (false, _) => {}
+        }
+    }
+    Ok(())
+}
+
+/// Gives the verdict in every form that was asked for.
+pub(crate) fn publish(options: &Options, verdict: &Verdict, workspace: &Path) -> Result<()> {
+    let report = &verdict.report;
+    let mut text = warnings::render(&verdict.warnings, options.verbose, !report.is_clean());
+    text += &if options.verbose { format!("{:#}", Verbose(report)) } else { format!("{report:#}") };
+    messages::print(&if github::is_active() { github::defused(&text) } else { text });
+    for error in &verdict.errors {
+        messages::error(error);
+    }
+    if let Some(file) = &options.report_json {
+        write_report(file, &json::render(verdict)?)?;
+    }
+    if let Some(file) = &options.report_junit {
+        write_report(file, &junit::render(verdict)?)?;
+    }
+    if github::is_active() {
+        let _ = std::io::stdout().write_all(github::annotations(verdict, workspace).as_bytes());
+        github::append_summary(verdict).context("cannot write the job summary")?;
+    }
+    Ok(())
+}
+
+fn write_report(file: &Path, text: &str) -> Result<()> {
+    fs_err::create_dir_all(file.with_file_name(""))
+        .and_then(|()| fs_err::write(file, text))
+        .context("cannot write the report")
+}

@@ -1,0 +1,107 @@
+//! All that the command tells its runners.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::{OsStr, OsString};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use testmain::Env;
+use testmain::scratch::SharedDir;
+
+use crate::cargo::Target;
+use crate::cargo::binaries::Binaries;
+use crate::encoding::{decode, encode};
+use crate::paths::StoredPath;
+use crate::settings::SandboxSettings;
+use crate::tree::Tree;
+
+/// Holds the path of the directory that has the configuration.
+pub(super) const VARIABLE: &str = "TIDYTEST_RUN";
+/// Holds the same, and is never removed, so it marks every process that the run has started.
+pub(crate) const MARKER: &str = "TIDYTEST_PART_OF";
+/// The group that the command is in for as long as it lives.
+pub(super) const COMMAND: &str = "command";
+/// The group that each runner is in.
+pub(super) const RUNNERS: &str = "runners";
+const FILE: &str = "runner-config";
+const SNAPSHOTS: &str = "snapshots";
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct RunnerConfig {
+    pub(crate) ipc_dir: StoredPath,
+    pub(crate) temp: StoredPath,
+    pub(crate) home: StoredPath,
+    pub(crate) state_dir: StoredPath,
+    pub(crate) tree: Tree,
+    pub(crate) sandbox: SandboxSettings,
+    /// An encoded `Allowlist`.
+    pub(crate) allowlist: Vec<u8>,
+    /// The tracer's socket, if there is one.
+    pub(crate) tracer: Option<StoredPath>,
+    pub(crate) untraced: Vec<String>,
+    pub(crate) cargo: CargoSetup,
+}
+
+/// What a runner must know of the cargo that starts it. It is empty under `exec`.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct CargoSetup {
+    pub(crate) uses_nextest: bool,
+    pub(crate) targets: Vec<Target>,
+    pub(crate) binaries: Binaries,
+    pub(crate) rustdoc: OsString,
+    pub(crate) wrappers_without_runner: Vec<String>,
+    /// What the `[env]` table sets.
+    pub(crate) env: BTreeMap<String, OsString>,
+    /// The fingerprints of the environment that cargo was started from.
+    pub(crate) inherited: HashSet<u64>,
+    /// The variables that lead cargo to us, as they were before.
+    pub(crate) replaced: Vec<(OsString, Option<OsString>)>,
+}
+
+impl RunnerConfig {
+    pub(super) fn load() -> Result<Self> {
+        let dir =
+            std::env::var_os(VARIABLE).context("only `cargo tidytest` may start this runner")?;
+        decode(&fs_err::read(Path::new(&dir).join(FILE))?)
+    }
+
+    pub(super) fn save(&self) -> Result<()> {
+        Ok(self.ipc().write(FILE, &encode(self))?)
+    }
+
+    pub(crate) fn ipc(&self) -> SharedDir {
+        SharedDir::at(&*self.ipc_dir)
+    }
+
+    /// Lists the tree, unless another runner has. By then the build is over, so its output is
+    /// never a finding.
+    pub(super) fn take_snapshots_once(&self) -> Result<()> {
+        Ok(self
+            .ipc()
+            .write_once(SNAPSHOTS, || self.tree.snapshots().map_err(std::io::Error::other))?)
+    }
+
+    /// What the first runner listed, if a test ran.
+    pub(super) fn snapshots(&self) -> Result<Option<Vec<u8>>> {
+        Ok(self.ipc().read(SNAPSHOTS)?)
+    }
+}
+
+impl CargoSetup {
+    /// This process's environment, in which a nested cargo does not come back to us.
+    pub(super) fn env_without_us(&self) -> Env {
+        self.replaced.iter().fold(Env::new(), |env, (name, value)| match value {
+            Some(value) => env.set(name, value),
+            None => env.remove(name),
+        })
+    }
+}
+
+/// Stands for a variable with its value, so that the user's secrets are not written to a file.
+pub(super) fn fingerprint(name: &OsStr, value: &OsStr) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (name, value).hash(&mut hasher);
+    hasher.finish()
+}

@@ -1,0 +1,239 @@
+//! Runs one test binary in the sandbox, under the tracer if it can be.
+
+use std::ffi::OsString;
+use std::hash::{BuildHasher, RandomState};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use testmain::{Env, Status, libtest};
+use tidytest_trace::Outcome;
+use treeguard::{Allowlist, Check, Delegation, ProcessCheck, TempCheck, ToolOutput};
+
+use super::config::{RunnerConfig, fingerprint};
+use super::record::{LaunchRecord, Untraced};
+use crate::cargo::binaries::is_doctest;
+use crate::{messages, state};
+
+/// The log, in the state directory, of the launches that pass only untraced.
+const NEEDS_NO_TRACER: &str = "untraced";
+/// The longest that a file's timestamp lags behind the clock.
+const CLOCK_LAG: Duration = Duration::from_millis(20);
+
+/// One start of a test binary, of rustdoc or of the command of `exec`.
+pub(super) struct Launch<'c> {
+    pub(super) config: &'c RunnerConfig,
+    /// The user's own target runner, with its arguments.
+    pub(super) user_runner: &'c [OsString],
+    /// The program and its arguments. A wrapper script of nextest's may come first.
+    pub(super) words: Vec<OsString>,
+    /// The test binary among those words.
+    pub(super) executable: PathBuf,
+    pub(super) binary: Option<String>,
+}
+
+impl Launch<'_> {
+    /// Runs it to the end. If it fails for being traced, it runs once more untraced.
+    pub(super) fn run(&self) -> Result<(Status, LaunchRecord)> {
+        let (status, record, denied) = self.attempt(self.reason_not_to_trace())?;
+        let Some(denied) =
+            denied.filter(|_| !status.passed() && testmain::process::interrupted().is_none())
+        else {
+            return Ok((status, record));
+        };
+        let reason = format!("it needs {denied}, which tracing denies");
+        messages::note(&format!("running {} again untraced: {reason}", record.name()));
+        let (status, second, _) = self.attempt(Some(Untraced::Because(reason.clone())))?;
+        // Doctests have no name here to be remembered by.
+        if status.passed() && !is_doctest(&self.executable) {
+            let _ = state::create(&self.config.state_dir)
+                .and_then(|dir| dir.append(NEEDS_NO_TRACER, (self.key() + &reason).as_bytes()));
+        }
+        Ok((status, LaunchRecord { replaces: Some(record.id), ..second }))
+    }
+
+    /// A record of it that says nothing yet of how it went.
+    pub(super) fn new_record(&self) -> Result<LaunchRecord> {
+        Ok(LaunchRecord {
+            id: RandomState::new().hash_one(std::process::id()),
+            binary: self.binary.clone(),
+            test: self.only_test().filter(|_| self.binary.is_some()),
+            runs_tests: self.runs_tests(),
+            started: SystemTime::now(),
+            ended: SystemTime::now(),
+            passed: false,
+            untraced: None,
+            replaces: None,
+            killed: Vec::new(),
+            survivors: Vec::new(),
+            warnings: Vec::new(),
+            allowlist: None,
+            dir: std::env::current_dir()?.into(),
+            snapshot_variables: self.snapshot_variables(),
+        })
+    }
+
+    /// False for nextest's listing, which comes before its set-up scripts.
+    pub(super) fn runs_tests(&self) -> bool {
+        !(self.config.cargo.uses_nextest && self.harness_args().runs_no_test())
+    }
+
+    pub(super) fn command(&self) -> Command {
+        let mut words = self.user_runner.iter().chain(&self.words);
+        let mut command = Command::new(words.next().expect("there is a program"));
+        command.args(words);
+        command
+    }
+
+    /// Also returns what it asked for that tracing denies.
+    fn attempt(
+        &self,
+        untraced: Option<Untraced>,
+    ) -> Result<(Status, LaunchRecord, Option<String>)> {
+        let mut record = LaunchRecord { untraced, ..self.new_record()? };
+        let delegation = Delegation::new(self.config.ipc(), record.id);
+        let mut env = delegation.request(self.sandboxed_env()?, &self.executable);
+        let mut allowlist = Allowlist::new();
+        allowlist.add_bytes(&self.config.allowlist)?;
+        let processes = ProcessCheck::start(&mut env, {
+            let delegation = delegation.clone();
+            move |command| {
+                allowlist.allows_process(command)
+                    || delegation.allowlist().is_ok_and(|own| own.allows_process(command))
+            }
+        });
+
+        let mut command = self.command();
+        let mut tracer = self
+            .config
+            .tracer
+            .as_deref()
+            .filter(|_| record.untraced.is_none() && record.runs_tests);
+        let mut traced = tidytest_trace::Launch::new(record.id);
+        traced.test = self.only_test().filter(|_| self.config.cargo.uses_nextest);
+        if let Some(Err(error)) =
+            tracer.map(|socket| tidytest_trace::attach(socket, &mut command, traced))
+        {
+            (tracer, record.untraced) = (None, Some(Untraced::Because(error.to_string())));
+        }
+        if tracer.is_none() {
+            wait_for_file_clock(&self.config.ipc_dir, record.started);
+        }
+
+        let status = testmain::try_run(command, &env)?;
+
+        (record.ended, record.passed) = (SystemTime::now(), status.passed());
+        let report = processes.finish();
+        record.killed = report
+            .findings
+            .iter()
+            .filter_map(|found| Some((found.path_text(), found.pid?)))
+            .collect();
+        record.survivors = processes
+            .survivors()
+            .into_iter()
+            .map(|process| (process.command, process.pid))
+            .collect();
+        record.warnings = report.warnings;
+        record.allowlist = Some(delegation.allowlist()?)
+            .filter(|own| !own.rules().is_empty())
+            .map(|own| own.to_bytes());
+        let mut denied = None;
+        match tracer.map(|socket| tidytest_trace::outcome(socket, record.id)).transpose()? {
+            Some(Outcome::Denied(what)) => denied = Some(what),
+            Some(Outcome::Untraced(reason)) => record.untraced = Some(Untraced::Because(reason)),
+            Some(Outcome::Traced) | None => {}
+        }
+        Ok((status, record, denied))
+    }
+
+    fn reason_not_to_trace(&self) -> Option<Untraced> {
+        if self.config.tracer.is_none() {
+            return Some(Untraced::NoTracer);
+        }
+        if self.binary.as_ref().is_some_and(|binary| self.config.untraced.contains(binary)) {
+            return Some(Untraced::OnRequest);
+        }
+        if !self.user_runner.is_empty() {
+            return Some(Untraced::Because("it has a target runner".to_owned()));
+        }
+        let remembered = testmain::scratch::SharedDir::at(&*self.config.state_dir)
+            .records(NEEDS_NO_TRACER)
+            .ok()?;
+        let reason =
+            remembered.iter().find_map(|record| record.strip_prefix(self.key().as_bytes()))?;
+        Some(Untraced::Because(String::from_utf8_lossy(reason).into_owned()))
+    }
+
+    /// What it is remembered by from one run to the next.
+    fn key(&self) -> String {
+        match &self.binary {
+            Some(binary) => format!("{binary}\0{}\0", self.only_test().unwrap_or_default()),
+            None => format!("{:?}\0", self.words),
+        }
+    }
+
+    fn sandboxed_env(&self) -> Result<Env> {
+        let RunnerConfig { cargo, sandbox, home, temp, .. } = self.config;
+        let outer = cargo.env_without_us();
+        // What the project sets for its tests is part of them: by `[env]`, a build script or a
+        // set-up script.
+        let mut own: Vec<_> =
+            cargo.env.iter().map(|(name, value)| (OsString::from(name), value.clone())).collect();
+        if !cargo.inherited.is_empty() {
+            own.extend(
+                outer
+                    .vars()
+                    .filter(|(name, value)| !cargo.inherited.contains(&fingerprint(name, value))),
+            );
+        }
+        let mut env = sandbox.builder().enter(home, outer.clone())?;
+        let is_replaced = |name: &OsString, env: &Env| {
+            env.get(name) != outer.get(name) && !name.eq_ignore_ascii_case("PATH")
+        };
+        own.retain(|(name, _)| is_replaced(name, &env));
+        env = own.into_iter().fold(env, |env, (name, value)| env.set(name, value));
+        // Given a runner, rustdoc omits this, and merged doctests would share one process.
+        if is_doctest(&self.executable) && self.user_runner.is_empty() {
+            env = env.set("RUSTDOC_DOCTEST_BIN_PATH", &self.executable);
+        }
+        Ok(TempCheck::enter(temp, env))
+    }
+
+    fn only_test(&self) -> Option<String> {
+        self.harness_args().exact_test().map(str::to_owned)
+    }
+
+    fn harness_args(&self) -> libtest::Args {
+        libtest::Args::parse(
+            self.words.iter().skip_while(|word| !self.executable.ends_with(word)).skip(1),
+        )
+    }
+
+    /// From the environment, and from words such as those of `env UPDATE_EXPECT=1 cargo test`.
+    fn snapshot_variables(&self) -> Vec<(String, OsString)> {
+        let inherited = ToolOutput::variables()
+            .filter_map(|name| Some((name.to_owned(), std::env::var_os(name)?)));
+        let words =
+            self.words.iter().filter_map(|word| word.to_str()).flat_map(str::split_whitespace);
+        let spelled = words
+            .filter_map(|word| word.split_once('='))
+            .filter(|(name, _)| ToolOutput::variables().any(|known| known == *name));
+        inherited.chain(spelled.map(|(name, value)| (name.to_owned(), value.into()))).collect()
+    }
+}
+
+/// Waits until a file that is written gets a timestamp after `time`, so that timestamps tell this
+/// launch's files from those of the one before.
+fn wait_for_file_clock(dir: &Path, time: SystemTime) {
+    let Ok(mut file) = std::fs::File::create(dir.join("clock")) else { return };
+    while time.elapsed().is_ok_and(|waited| waited < CLOCK_LAG) {
+        let stamp =
+            std::io::Write::write_all(&mut file, b".").and_then(|()| file.metadata()?.modified());
+        if stamp.is_ok_and(|stamp| stamp >= time) {
+            return;
+        }
+        std::thread::sleep(Duration::from_micros(200));
+    }
+}

@@ -1,0 +1,15 @@
+//! Gets each test binary into the sandbox, and reports on it.
+//!
+//! Cargo builds with the real environment, and starts each binary through this program.
+
+mod config;
+mod launch;
+mod record;
+pub(crate) mod rustdoc;
+mod start;
+mod target_runner;
+
+pub(crate) use config::{CargoSetup, MARKER, RunnerConfig};
+pub(crate) use record::{LaunchRecord, Untraced};
+pub(crate) use start::{run_cargo, run_command};
+pub(crate) use target_runner::{SUBCOMMAND, main};

@@ -1,0 +1,100 @@
+//! The command's side: it starts the tests, and collects what the runners report.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use testmain::{Env, Status};
+
+use super::config::{self, COMMAND, CargoSetup, RUNNERS, RunnerConfig, fingerprint};
+use super::launch::Launch;
+use super::record::{self, LaunchRecord};
+use super::rustdoc;
+use super::target_runner::SUBCOMMAND;
+use crate::cargo::Cargo;
+use crate::sys;
+
+/// Tests that have run.
+pub(crate) struct TestRun {
+    pub(crate) status: Status,
+    pub(crate) launches: Vec<LaunchRecord>,
+    /// The tree as it was before them; `None` if no test was started.
+    pub(crate) snapshots: Option<Vec<u8>>,
+}
+
+/// Runs `cargo` in the real environment, and the binaries that it starts in the sandbox.
+pub(crate) fn run_cargo(cargo: &Cargo, config: &mut RunnerConfig) -> Result<TestRun> {
+    let ipc_dir = config.ipc();
+    let (runner, mut env) = runner_without_spaces(ipc_dir.path())?;
+    let runner = runner.display().to_string();
+    for target in &cargo.targets {
+        env = env.set(target.variable(), format!("{runner} {SUBCOMMAND} {}", target.triple));
+    }
+    env = env.set(config::VARIABLE, ipc_dir.path());
+    if cargo.nextest.is_none() {
+        env = env.set("RUSTDOC", link_to_self(ipc_dir.path(), rustdoc::NAME)?);
+    }
+    // Cargo adds to PATH, so that one is not put back.
+    let replaced = env.changes().map(|(name, _)| name).filter(|name| *name != "PATH");
+    config.cargo = CargoSetup {
+        uses_nextest: cargo.nextest.is_some(),
+        targets: cargo.targets.clone(),
+        binaries: cargo.project.binaries.clone(),
+        rustdoc: cargo.rustdoc.clone(),
+        wrappers_without_runner: cargo
+            .nextest
+            .iter()
+            .flat_map(|nextest| nextest.wrappers_without_runner.clone())
+            .collect(),
+        env: cargo.env.clone(),
+        inherited: std::env::vars_os().map(|(name, value)| fingerprint(&name, &value)).collect(),
+        replaced: replaced.map(|name| (name.to_owned(), std::env::var_os(name))).collect(),
+    };
+    config.save()?;
+    record::reserve_space(&ipc_dir)?;
+
+    let _registration = ipc_dir.register(COMMAND)?;
+    // Made now, since a test may fill the disk.
+    ipc_dir.wait_until_empty(RUNNERS)?;
+    let command = cargo.command(&ipc_dir, vec![runner, SUBCOMMAND.to_owned(), "any".to_owned()])?;
+    let status = testmain::try_run(command, &env.set(config::MARKER, ipc_dir.path()))?;
+    // An interrupted cargo does not wait for its runners.
+    ipc_dir.wait_until_empty(RUNNERS)?;
+    Ok(TestRun { status, launches: record::load_all(&ipc_dir)?, snapshots: config.snapshots()? })
+}
+
+/// Runs the command of `exec` in the sandbox.
+pub(crate) fn run_command(
+    program: &OsString,
+    args: &[OsString],
+    config: &RunnerConfig,
+) -> Result<TestRun> {
+    let words = [program].into_iter().chain(args).cloned().collect();
+    let launch =
+        Launch { config, user_runner: &[], words, executable: program.into(), binary: None };
+    let snapshots = config.tree.snapshots()?;
+    let (status, record) = launch.run()?;
+    Ok(TestRun { status, launches: vec![record], snapshots: Some(snapshots) })
+}
+
+/// Cargo splits the runner's variable at spaces, and has no quoting.
+fn runner_without_spaces(ipc_dir: &Path) -> Result<(PathBuf, Env)> {
+    let own = std::env::current_exe().context("cannot find this program")?;
+    if !own.to_string_lossy().contains(char::is_whitespace) {
+        return Ok((own, Env::new()));
+    }
+    let link = link_to_self(ipc_dir, "tidytest-runner")?;
+    // First, so that it outranks the link of a run further out.
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let path = std::env::join_paths(
+        [link.with_file_name("")].into_iter().chain(std::env::split_paths(&path)),
+    )?;
+    Ok((link.file_name().unwrap_or_default().into(), Env::new().set("PATH", path)))
+}
+
+fn link_to_self(ipc_dir: &Path, name: &str) -> Result<PathBuf> {
+    let link = ipc_dir.join("bin").join(name).with_extension(std::env::consts::EXE_EXTENSION);
+    fs_err::create_dir_all(ipc_dir.join("bin"))?;
+    sys::symlink(&std::env::current_exe()?, &link)?;
+    Ok(link)
+}

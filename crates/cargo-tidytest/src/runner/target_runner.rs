@@ -1,0 +1,74 @@
+//! This program as Cargo's target runner: it stands between cargo and each test binary.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use testmain::Status;
+
+use super::config::{COMMAND, RUNNERS, RunnerConfig};
+use super::launch::Launch;
+use crate::cargo::binaries::{crate_name, is_doctest};
+
+/// Followed by the target's triple, the test binary and its arguments.
+pub(crate) const SUBCOMMAND: &str = "__runner";
+/// What Cargo sets for a build script, and nextest for a set-up script.
+const SCRIPT_VARIABLES: [&str; 2] = ["CARGO_CFG_TARGET_ARCH", "NEXTEST_ENV"];
+
+pub(crate) fn main(mut args: impl Iterator<Item = OsString>) -> Result<Status> {
+    let config = RunnerConfig::load()?;
+    let triple = args.next().context("the runner needs a target")?;
+    let words: Vec<_> = args.collect();
+    let program = Path::new(words.first().context("the runner needs a binary")?);
+
+    let target = config.cargo.targets.iter().find(|target| triple == *target.triple);
+    let is_bare_wrapper =
+        config.cargo.wrappers_without_runner.iter().any(|name| program.ends_with(name));
+    let user_runner = target.filter(|_| !is_bare_wrapper).map_or(&[][..], |target| &target.runner);
+    let test_binary = words
+        .iter()
+        .map(Path::new)
+        .find(|word| (crate_name(word).is_some() || is_doctest(word)) && word.is_file());
+    let executable = std::path::absolute(test_binary.unwrap_or(program))?;
+    let is_test = test_binary.is_some();
+    let launch = Launch {
+        config: &config,
+        user_runner,
+        binary: binary_id(&config, &executable),
+        executable,
+        words,
+    };
+
+    // A script's own `cargo run` is part of the build. A variable alone proves nothing, since a
+    // build script may forward it to the tests.
+    if !is_test && SCRIPT_VARIABLES.iter().any(|name| std::env::var_os(name).is_some()) {
+        return Ok(testmain::try_run(launch.command(), &config.cargo.env_without_us())?);
+    }
+    run_and_record(&launch)
+}
+
+pub(super) fn run_and_record(launch: &Launch<'_>) -> Result<Status> {
+    let ipc_dir = launch.config.ipc();
+    let _registration = ipc_dir.register(RUNNERS)?;
+    // nextest puts each test in a process group of its own, which a kill of the user's group misses.
+    std::thread::spawn({
+        let ipc_dir = ipc_dir.clone();
+        move || {
+            if ipc_dir.wait_until_empty(COMMAND).is_ok() {
+                std::process::exit(1);
+            }
+        }
+    });
+    if launch.runs_tests() {
+        launch.config.take_snapshots_once()?;
+    }
+    let (status, record) = launch.run()?;
+    record.save(&ipc_dir)?;
+    Ok(status)
+}
+
+pub(super) fn binary_id(config: &RunnerConfig, executable: &Path) -> Option<String> {
+    let by_nextest = std::env::var("NEXTEST_BINARY_ID").ok().filter(|_| config.cargo.uses_nextest);
+    let package = std::env::var("CARGO_PKG_NAME").ok();
+    by_nextest.or_else(|| Some(config.cargo.binaries.find(executable, package.as_deref())?.id()))
+}

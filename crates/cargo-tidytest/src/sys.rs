@@ -1,0 +1,39 @@
+//! All that differs between operating systems.
+
+use std::fs::Metadata;
+use std::io;
+use std::path::Path;
+
+/// A file's inode and permission bits.
+#[cfg(unix)]
+pub(crate) fn inode_and_mode(metadata: &Metadata) -> (u64, u32) {
+    use std::os::unix::fs::MetadataExt;
+    (metadata.ino(), metadata.mode() & 0o7777)
+}
+
+#[cfg(unix)]
+pub(crate) fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+    fs_err::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode))
+}
+
+#[cfg(unix)]
+pub(crate) fn symlink(target: &Path, link: &Path) -> io::Result<()> {
+    fs_err::os::unix::fs::symlink(target, link)
+}
+
+/// Only traced runs need these, and Windows has none.
+#[cfg(windows)]
+pub(crate) fn inode_and_mode(_metadata: &Metadata) -> (u64, u32) {
+    (0, 0)
+}
+
+#[cfg(windows)]
+pub(crate) fn set_mode(_path: &Path, _mode: u32) -> io::Result<()> {
+    Ok(())
+}
+
+/// A copy, since a link needs developer mode.
+#[cfg(windows)]
+pub(crate) fn symlink(target: &Path, link: &Path) -> io::Result<()> {
+    fs_err::copy(target, link).map(drop)
+}

@@ -1,0 +1,126 @@
+//! `--bless`, and the runs after it.
+
+use tidytest_tests::{Project, Run};
+
+use crate::PRELUDE;
+
+const FILE: &str = "tidytest-baseline.toml";
+const TESTS: &str = r#"
+/// ```
+/// std::fs::write("by-doctest", "").unwrap();
+/// ```
+pub fn f() {}
+fn is_on(name: &str) -> bool { env::var_os(name).is_some() }
+#[test] fn random() { if !is_on("FIXED") { fs::write(format!("out-{}", id()), "").unwrap() } if is_on("WORSE") { fs::write(env::temp_dir().join("a"), "").unwrap() } }
+#[test] fn spawns() { let child = Command::new("sleep").arg("600").spawn().unwrap(); fs::write("../pid", child.id().to_string()).unwrap() }
+#[test] fn scratches() { fs::create_dir("work").unwrap(); fs::remove_dir("work").unwrap() }
+#[test] fn other() { if is_on("NEW") { fs::write(format!("out-0{}", id()), "").unwrap() } assert!(!is_on("FAIL")) }
+"#;
+const ENTRIES: &str = r#"version = 1
+entries = [
+    { binary = "app", test = "random", place = "tree" },
+    { binary = "app", test = "scratches", lint = "tree-write" },
+    { binary = "app", test = "spawns", place = "process" },
+    { binary = "app::doc/app", test = "src/lib.rs - f", place = "tree" },
+]
+"#;
+
+fn blessed() -> Project {
+    let project = Project::new(&format!("{PRELUDE}{TESTS}"));
+    project
+        .tidytest("--bless")
+        .run_to_end()
+        .exits(0)
+        .says("wrote tidytest-baseline.toml with 4 entries");
+    project
+}
+
+#[test]
+fn a_blessed_suite_passes_though_names_and_lines_change_and_its_process_is_still_killed() {
+    let project = blessed();
+    assert!(project.read(FILE).ends_with(ENTRIES), "{}", project.read(FILE));
+    let project = project.file("src/lib.rs", &format!("{PRELUDE}\n\n{TESTS}"));
+    let ran = project.tidytest("-q --deny warnings").run_to_end().exits(0);
+    assert_eq!(
+        ran.stderr,
+        "note: tidytest-baseline.toml has 4 entries left, and let through 3 findings and 1 warning\n"
+    );
+    assert!(!tidytest_tests::signals::is_running(project.read("../pid").parse().unwrap()));
+    let report = project.report();
+    assert_eq!(
+        (report.findings().len(), report.0["baselined"]["findings"].as_array().unwrap().len()),
+        (0, 3)
+    );
+    project.tidytest("--bless").run_to_end().exits(0);
+    assert!(project.read(FILE).ends_with(ENTRIES));
+}
+
+#[test]
+fn another_test_or_another_place_fails() {
+    let project = blessed();
+    project
+        .tidytest("--lib")
+        .env("NEW", "1")
+        .run_to_end()
+        .exits(1)
+        .says("by other")
+        .omits("by random");
+    project.tidytest("--lib").env("WORSE", "1").run_to_end().exits(1);
+    assert_eq!(project.findings(), ["temp added a by random"]);
+}
+
+#[test]
+fn a_fixed_test_is_stale_and_only_what_was_checked_is_dropped() {
+    let project = blessed();
+    let fixed = |args| {
+        let mut command = project.tidytest(args);
+        command.env("FIXED", "1");
+        command
+    };
+    fixed("--lib")
+        .run_to_end()
+        .exits(0)
+        .says("stale in tidytest-baseline.toml, since they ran clean: app random (tree);");
+    fixed("--lib --bless other").run_to_end().exits(0);
+    fixed("--lib --bless").env("FAIL", "1").run_to_end().exits(101);
+    fixed("--lib --bless --no-trace").run_to_end().exits(0);
+    assert!(project.read(FILE).ends_with(ENTRIES));
+    fixed("--lib --bless").run_to_end().exits(0).says("0 added, 1 dropped");
+    assert!(!project.read(FILE).contains("random"));
+}
+
+#[test]
+fn untraced_it_works_by_binary() {
+    let project = blessed();
+    project.tidytest("--no-trace").run_to_end().exits(0);
+    let project =
+        project.file("tests/io.rs", r#"#[test] fn new() { std::fs::write("stray", "").unwrap() }"#);
+    project.tidytest("--tests --no-trace").run_to_end().exits(1);
+    assert_eq!(project.findings(), ["tree added stray"]);
+    project.tidytest("--tests --no-trace --bless").run_to_end().exits(0);
+    assert!(project.read(FILE).contains(r#"{ binary = "app::io", test = "*", place = "tree" }"#));
+    project.tidytest("--tests").run_to_end().exits(0);
+}
+
+#[test]
+fn a_file_as_an_editor_saves_it_is_read_and_a_malformed_one_is_refused_with_its_line() {
+    let project =
+        Project::new("").file(FILE, "\u{feff}version = 1\r\n[[entries]]\r\nplace = 'tree'\r\n");
+    project.exec("", "touch stray").run_to_end().exits(0);
+    for (text, cause) in [
+        ("version = 2\nleaks = []", "reads version 1, not 2"),
+        ("entries = []", "missing field `version`"),
+        ("version = 1\nentries = [\n{ place = 'attic' }]", "line 3"),
+        ("version = 1\nentries = [{ test = 'a' }]", "either `place` or `lint`"),
+        ("version = 1\n<<<<<<< ours\n", "line 2"),
+    ] {
+        let project = Project::new("").file(FILE, text);
+        project
+            .exec("--bless", "touch ran")
+            .run_to_end()
+            .exits(2)
+            .says("bad baseline in")
+            .says(cause);
+        assert!(project.read(FILE) == text && !project.dir().join("ran").exists());
+    }
+}

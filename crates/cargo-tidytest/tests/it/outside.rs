@@ -1,0 +1,163 @@
+//! What lies outside the project is protected, and what is left there is reported.
+
+use std::fs;
+
+use tidytest_tests::{Project, Run, contents, write};
+
+use crate::{PRELUDE, in_namespaces};
+
+/// A project with no free directory around it, and a file in its user's home.
+fn project(source: &str) -> Project {
+    let project = Project::new(source);
+    fs::remove_file(project.outside("CACHEDIR.TAG")).unwrap();
+    write(project.home().join(".app/profile"), "mine");
+    // The tracer takes a file that is born after its own start for the run's.
+    std::thread::sleep(std::time::Duration::from_millis(20));
+    project
+}
+
+fn home(project: &Project) -> String {
+    project.home().canonicalize().unwrap().display().to_string()
+}
+
+#[test]
+fn a_file_that_an_applications_variable_leads_to_is_protected_and_the_line_is_named() {
+    let project = project(&format!(
+        r#"{PRELUDE}#[test] fn saves() {{ fs::write(env::var("APP_HOME").unwrap() + "/profile", "fixture").unwrap_err(); }}"#
+    ));
+    let ran = project.tidytest("--lib").env("APP_HOME", project.home().join(".app")).run_to_end();
+    ran.exits(1).prints("1 passed").says("by saves (app), at src/lib.rs:3").says("`home-env`");
+    assert_eq!(
+        project.findings(),
+        [format!("outside blocked {}/.app/profile by saves", home(&project))]
+    );
+    assert_eq!(project.read("../home/.app/profile"), "mine");
+}
+
+#[test]
+fn no_kind_of_call_and_no_route_changes_what_existed() {
+    let project = project("");
+    project.shell("ln -s ../home/.app link; echo other >other");
+    let before = contents(project.home());
+    for script in [
+        "echo x >>link/profile",
+        "truncate -s0 src/../../home/.app/profile",
+        "rm -rf ../home/.app",
+        "mv ../home/.app $TMPDIR",
+        "cp other $TMPDIR/new; mv $TMPDIR/new link/profile; rm $TMPDIR/new",
+        "chmod 0 link/profile",
+        "touch -c link/profile",
+        "ln link/profile $TMPDIR/second; echo x >$TMPDIR/second; rm $TMPDIR/second",
+        "cd link; exec 3<profile; echo x >/proc/self/fd/3",
+    ] {
+        project.exec("", &format!("{script}; true")).run_to_end().exits(1).says("blocked  ");
+        assert!(contents(project.home()) == before, "{script}");
+    }
+}
+
+#[test]
+fn what_is_new_may_be_made_and_is_a_finding_if_it_is_left() {
+    let project = project("");
+    project.exec("", "mkdir ../home/work; echo a >../home/work/a; echo b >../home/work/a; rm -r ../home/work").run_to_end().exits(0);
+    project
+        .exec("", "mkdir ../home/results; touch ../home/results/a ../home/results/b")
+        .run_to_end()
+        .exits(1)
+        .says("with a, b");
+    assert_eq!(project.findings(), [format!("outside added {}/results", home(&project))]);
+}
+
+#[test]
+fn a_call_that_would_fail_anyway_a_device_and_a_tagged_cache_are_no_findings() {
+    let project = project("");
+    write(project.home().join("cache/CACHEDIR.TAG"), "Signature: 8a477f597d28d172789f06886806bc55");
+    let script = "mkdir -p ../home/.app; ! rmdir ../home/.app; rm -f ../home/none; echo >/dev/null; echo >/dev/stderr; touch ../home/cache/a ../home/a.profraw";
+    project.exec("", script).run_to_end().exits(0).says("not empty");
+}
+
+#[test]
+fn an_outside_glob_frees_a_path_and_no_other_glob_does() {
+    let project = project("");
+    project
+        .exec("--allow profile", "echo x >../home/.app/profile; true")
+        .run_to_end()
+        .exits(1)
+        .says("blocked");
+    project
+        .exec(
+            "--allow outside:~/.app/",
+            "printf new >../home/.app/profile; touch ../home/.app/more",
+        )
+        .run_to_end()
+        .exits(0);
+    assert_eq!(project.read("../home/.app/profile"), "new");
+}
+
+#[test]
+fn the_outer_temp_directory_is_never_refused_but_must_be_left_as_it_was() {
+    let project = project("");
+    project.shell("cd $TMPDIR; touch old gone");
+    let temp = project.temp().canonicalize().unwrap().display().to_string();
+    project
+        .exec("", "cd ../t; rm gone; touch brief; rm brief; echo x >old; touch new")
+        .run_to_end()
+        .exits(1);
+    assert_eq!(
+        project.findings(),
+        [format!("outside added {temp}/new"), format!("outside modified {temp}/old")]
+    );
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn a_literal_temp_path_is_a_finding() {
+    let project = project("");
+    in_namespaces(
+        &project,
+        "mount -t tmpfs none /var/tmp; cargo tidytest exec -- touch /var/tmp/leak.db",
+    )
+    .exits(1)
+    .says("added  /var/tmp/leak.db");
+}
+
+#[test]
+fn the_projects_repository_can_be_read_and_not_changed() {
+    let project = project("").committed();
+    project.shell("touch src/lib.rs; git worktree add -q ../linked");
+    let before = contents(project.dir().join(".git"));
+    for dir in ["", "src", "../linked"] {
+        let run =
+            |script| project.exec("", script).current_dir(project.dir().join(dir)).run_to_end();
+        assert_eq!(
+            run("git status -s && git diff && git -C . describe --always --dirty").exits(0).stderr,
+            ""
+        );
+        for script in [
+            "git commit -q --allow-empty -m junk",
+            "git config user.name x",
+            "git tag v1",
+            r#"rm -rf "$(git rev-parse --git-common-dir)""#,
+        ] {
+            project
+                .exec("", &format!("{script}; true"))
+                .current_dir(project.dir().join(dir))
+                .run_to_end()
+                .exits(1)
+                .says("the project's own repository");
+        }
+    }
+    assert!(contents(project.dir().join(".git")) == before);
+}
+
+#[test]
+fn untraced_a_commit_and_a_new_hook_are_found_by_comparison() {
+    let project = project("").committed();
+    project.exec("--no-trace", "touch src/../.git/index; git status -s").run_to_end().exits(0);
+    let script = "git commit -q --allow-empty -m junk; touch .git/hooks/pre-push";
+    project
+        .exec("--no-trace", script)
+        .run_to_end()
+        .exits(1)
+        .says(".git/refs/heads/")
+        .says(".git/hooks/pre-push");
+}

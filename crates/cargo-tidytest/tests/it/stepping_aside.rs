@@ -1,0 +1,187 @@
+//! Tracing never changes a test's result.
+
+use std::process::Command;
+
+use tidytest_tests::{Project, Run, names, tool, wait_until, write};
+
+use crate::{PRELUDE, suite};
+
+const LIBC: &str = r#"unsafe extern "C" { safe fn fork() -> i32; safe fn ptrace(request: i32, pid: i32, a: usize, b: usize) -> i64;
+    safe fn raise(signal: i32) -> i32; safe fn kill(pid: i32, signal: i32) -> i32; safe fn _exit(code: i32) -> !; fn waitpid(pid: i32, status: *mut i32, flags: i32) -> i32; }
+    fn wait(pid: i32, flags: i32) -> i32 { let mut status = 0; assert_eq!(unsafe { waitpid(pid, &mut status, flags) }, pid); status }
+"#;
+
+#[test]
+fn signals_stops_and_timeouts_work_as_they_do_untraced() {
+    let tests = r#"
+        #[test] fn a_childs_exit_interrupts_no_read() {
+            let (mut ours, _theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+            ours.set_read_timeout(Some(Duration::from_millis(300))).unwrap();
+            let mut child = Command::new("sleep").arg("0.1").spawn().unwrap();
+            assert_eq!(std::io::Read::read(&mut ours, &mut [0]).unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
+            child.wait();
+        }
+        #[test] fn a_stopped_child_stays_stopped() {
+            let child = Command::new("sh").args(["-c", "kill -STOP $$; exit 7"]).spawn().unwrap().id() as i32;
+            assert_eq!(wait(child, 2) & 0xff, 0x7f);
+            sleep(Duration::from_millis(100));
+            assert_eq!(unsafe { waitpid(child, &mut 0, 1) }, 0);
+            kill(child, 18);
+            assert_eq!(wait(child, 0) >> 8, 7);
+        }
+        #[test] fn a_real_time_signal_arrives() {
+            let child = Command::new("sleep").arg("600").spawn().unwrap().id() as i32;
+            kill(child, 40);
+            assert_eq!(wait(child, 0), 40);
+        }"#;
+    Project::new(&format!("{PRELUDE}{LIBC}{tests}"))
+        .tidytest("--lib -- --test-threads=1")
+        .run_to_end()
+        .exits(0)
+        .prints("3 passed")
+        .omits("note:");
+}
+
+#[test]
+fn a_child_can_be_waited_for_as_soon_as_its_pidfd_says_so() {
+    let test = r#"unsafe extern "C" { fn syscall(number: i64, pid: i32, flags: i32) -> i32; fn poll(fds: *mut [i32; 2], count: u64, timeout: i32) -> i32; }
+        #[test] fn t() { for round in 0..300 {
+            let mut child = Command::new("sleep").arg(if round % 10 == 0 { "600" } else { "0" }).spawn().unwrap();
+            let pidfd = unsafe { syscall(434, child.id() as i32, 0) };
+            if round % 10 == 0 { child.kill().unwrap() }
+            while unsafe { poll(&mut [pidfd, 1], 1, 0) } != 1 {}
+            assert!(child.try_wait().unwrap().is_some());
+        } }"#;
+    Project::new(&format!("{PRELUDE}{test}"))
+        .tidytest("--lib")
+        .run_to_end()
+        .exits(0)
+        .prints("1 passed");
+}
+
+const DEBUGGER: &str = r#"#[test] fn debugs() {
+    let scratch = env::temp_dir().join(id().to_string());
+    fs::write(&scratch, "").unwrap();
+    let child = Command::new("sleep").arg("600").spawn().unwrap().id() as i32;
+    let attached = ptrace(16, child, 0, 0);
+    kill(child, 9);
+    let _ = fs::write("../home/precious", "overwritten");
+    assert_eq!(attached, 0);
+    fs::remove_file(scratch).unwrap();
+}"#;
+
+#[test]
+fn a_binary_that_fails_for_want_of_ptrace_runs_again_untraced_and_is_remembered() {
+    let project = Project::new(&format!(
+        "{PRELUDE}{LIBC}{}",
+        DEBUGGER.replace("../home/precious", "/dev/null")
+    ));
+    project
+        .tidytest("--lib")
+        .run_to_end()
+        .exits(0)
+        .says("running app again untraced: it needs ptrace")
+        .prints("1 failed");
+    assert_eq!(project.report().0["traced"], false);
+    project
+        .tidytest("--lib")
+        .run_to_end()
+        .exits(0)
+        .says("app ran untraced: it needs ptrace")
+        .omits("1 failed");
+}
+
+#[test]
+fn one_that_was_also_refused_a_call_does_not_run_again() {
+    let project =
+        Project::new(&format!("{PRELUDE}{LIBC}{DEBUGGER}")).file("../home/precious", "mine");
+    project.tidytest("--lib").run_to_end().exits(101).says("blocked").omits("again untraced");
+    assert_eq!(project.read("../home/precious"), "mine");
+}
+
+#[test]
+fn a_child_that_asks_to_be_traced_does_not_hang_its_parent() {
+    let test = r#"#[test] fn t() {
+        let child = fork();
+        if child == 0 { ptrace(0, 0, 0, 0); raise(19); _exit(0) }
+        assert_eq!(wait(child, 0) & 0xff, 0x7f);
+        kill(child, 9);
+        wait(child, 0);
+    }"#;
+    Project::new(&format!("{PRELUDE}{LIBC}{test}"))
+        .tidytest("--lib")
+        .run_to_end()
+        .exits(0)
+        .prints("1 passed");
+}
+
+#[test]
+fn tracing_can_be_turned_off_for_all_or_for_one_binary() {
+    let leaks =
+        |name| suite(&format!(r#"#[test] fn leaks() {{ fs::write("{name}", "").unwrap() }}"#));
+    let project = || {
+        Project::new(&leaks("unit"))
+            .file("tests/io.rs", &leaks("io"))
+            .with_toml("[package.metadata.tidytest]")
+    };
+    let project_with = |setting| project().with_toml(setting);
+    for (project, args) in
+        [(project(), "--tests --no-trace"), (project_with("trace = false"), "--tests")]
+    {
+        project.tidytest(args).run_to_end().exits(1).says("nextest run -j1");
+        assert_eq!(project.report().origins(), ["io: app::io - -:- -", "unit: app - -:- -"]);
+    }
+    let project = project_with("untraced = ['app::io']");
+    project.tidytest("--tests").run_to_end().exits(1);
+    assert_eq!(
+        project.report().origins(),
+        ["io: app::io - -:- -", "unit: app leaks src/lib.rs:3 -"]
+    );
+    assert_eq!(project.report().0["traced"], false);
+}
+
+#[test]
+fn under_another_tracer_it_says_so_and_still_finds_the_leak() {
+    let project = Project::new("");
+    let script = format!("'{}' exec -- touch stray; test $? = 1 && rm stray", tool().display());
+    project
+        .exec("", &script)
+        .run_to_end()
+        .exits(0)
+        .says("the tests run untraced: another tracer is attached")
+        .says("added  stray");
+}
+
+#[test]
+fn a_sanitizer_build_runs_untraced() {
+    let runtime = r#"#[unsafe(no_mangle)] extern "C" fn __sanitizer_print_stack_trace() {}
+        #[used] #[unsafe(link_section = ".preinit_array")] static START: extern "C" fn() = __sanitizer_print_stack_trace;
+        #[test] fn t() { assert!(std::fs::read_to_string("/proc/self/status").unwrap().contains("TracerPid:\t0")) }"#;
+    Project::new(runtime)
+        .tidytest("--lib")
+        .run_to_end()
+        .exits(0)
+        .says("app ran untraced: it is built with a sanitizer");
+}
+
+#[test]
+fn an_allowed_daemon_keeps_working_after_the_run_and_then_nothing_is_left() {
+    let daemon = "until [ -e ../go ]; do sleep 0.01; done; touch $TMPDIR/work && echo later >../home/precious";
+    let project = Project::new("").file("../daemon", daemon).file("../home/precious", "");
+    // This returns only if nothing that stays holds the pipes.
+    project.exec("--allow process:sh", "sh ../daemon >/dev/null 2>&1 &").run_to_end().exits(0);
+    write(project.outside("go"), "");
+    wait_until(|| project.read("../home/precious") == "later\n");
+    wait_until(|| names(project.temp()).is_empty());
+}
+
+#[test]
+fn a_glob_for_a_command_line_matches_the_program_by_any_path() {
+    let project = Project::new("");
+    let mut command = project.enter(Command::new(tool()));
+    command
+        .args(["--allow", "sleep *", "exec", "sh", "-c", "/bin/sleep 0.5 >/dev/null 2>&1 &"])
+        .run_to_end()
+        .exits(0);
+    wait_until(|| names(project.temp()).is_empty());
+}

@@ -1,0 +1,138 @@
+//! Which changes are the tests', and which are the user's own.
+
+use std::io::Write;
+use std::os::unix::net::UnixListener;
+
+use tidytest_tests::signals::Job;
+use tidytest_tests::{Project, Ran, Run, write};
+
+const WAITS: &str = "touch ../ready; until [ -e ../go ]; do sleep 0.01; done";
+
+/// Runs `script`, and saves a file in the tree while it waits.
+fn with_editor(project: &Project, options: &str, script: &str) -> Ran {
+    let job = Job::start(
+        &mut project.exec(options, &format!("{script}; {WAITS}")),
+        &project.outside("ready"),
+    );
+    write(project.dir().join("src/lib.rs"), "// saved");
+    write(project.outside("go"), "");
+    job.wait()
+}
+
+#[test]
+fn an_editors_save_is_a_note_and_hides_no_leak() {
+    with_editor(&Project::new(""), "", "true")
+        .exits(0)
+        .says("note: changed during the run, but not by the tests: src/lib.rs");
+    let project = Project::new("");
+    with_editor(&project, "", "touch stray").exits(1);
+    assert_eq!(project.findings(), ["tree added stray"]);
+}
+
+#[test]
+fn untraced_it_cannot_be_told_from_a_leak() {
+    with_editor(&Project::new(""), "--no-trace", "true").exits(1).says("modified  src/lib.rs");
+}
+
+#[test]
+fn a_change_stays_a_finding_if_a_test_talked_to_a_program_outside_the_run() {
+    let test = r#"#[test] fn asks() { std::io::read_to_string(std::os::unix::net::UnixStream::connect("../daemon").unwrap()).unwrap(); }"#;
+    let project = Project::new(test);
+    let listener = UnixListener::bind(project.outside("daemon")).unwrap();
+    let made = project.dir().join("by-daemon");
+    std::thread::spawn(move || {
+        let (mut client, _) = listener.accept().unwrap();
+        write(made, "");
+        client.write_all(b"done").unwrap();
+    });
+    project.tidytest("--lib").run_to_end().exits(1).says("a test talked to another program");
+    assert_eq!(project.findings(), ["tree added by-daemon"]);
+}
+
+#[test]
+fn a_socket_that_the_tests_opened_themselves_is_no_such_way() {
+    let test = r#"#[test] fn t() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    }"#;
+    with_editor(&Project::new("").file("tests/it.rs", test), "", "cargo test -q --test it")
+        .exits(0);
+}
+
+#[test]
+fn the_users_own_log_is_not_even_mentioned() {
+    let project = Project::new("");
+    for options in ["", "--no-trace"] {
+        let run = format!("cargo tidytest {options} exec -- sh -c 'sleep 0.1; echo hi; sleep 0.1'");
+        project.shell(&format!("{run} 2>&1 | cat | tee piped.log; {run} >direct.log 2>&1"));
+        assert_eq!([project.read("piped.log"), project.read("direct.log")], ["hi\n"; 2]);
+    }
+}
+
+#[test]
+fn a_file_that_another_program_holds_open_is_still_a_finding() {
+    let project = Project::new("");
+    let _held = std::fs::File::create(project.dir().join("dev.db")).unwrap();
+    for options in ["", "--no-trace"] {
+        project.exec(options, "echo junk >dev.db").run_to_end().exits(1).says("modified  dev.db");
+    }
+}
+
+#[test]
+fn a_short_lived_hard_link_and_a_move_there_and_back_are_clean() {
+    let project = Project::new("").file("fixture", "old");
+    project
+        .exec("", "ln fixture $TMPDIR/f; rm $TMPDIR/f; mv fixture $TMPDIR; mv $TMPDIR/fixture .")
+        .run_to_end()
+        .exits(0);
+}
+
+#[test]
+fn a_write_through_a_hard_link_or_with_the_old_time_put_back_is_a_finding() {
+    let project = Project::new("").file("a", "old").file("b", "old").file("c", "old");
+    project.shell("ln c ../c");
+    let script = "ln a $TMPDIR/a; echo new >$TMPDIR/a; rm $TMPDIR/a; ln b ../b; touch -r b ../time; printf new >b; touch -r ../time b; echo new >../c";
+    project.exec("", script).run_to_end().exits(1);
+    assert_eq!(project.findings(), ["tree modified a", "tree modified b", "tree modified c"]);
+}
+
+#[test]
+fn a_rewrite_with_the_same_bytes_is_reported_as_such() {
+    let project = Project::new("").file("seed", "same");
+    project
+        .exec("", "printf same >seed")
+        .run_to_end()
+        .exits(1)
+        .says("modified  seed (rewritten with the same bytes)");
+    assert_eq!(project.report().0["findings"][0]["same_bytes"], true);
+}
+
+#[test]
+fn a_snapshot_request_by_any_route_excuses_snapshots_and_no_stray() {
+    let project =
+        Project::new(r#"#[test] fn t() { std::fs::write("expected.txt", "new").unwrap() }"#)
+            .file("expected.txt", "old");
+    project
+        .exec("", "UPDATE_EXPECT=1 sh -c 'echo a >expected.txt; touch stray.db'")
+        .run_to_end()
+        .exits(1)
+        .says("on request: modified expected.txt");
+    assert_eq!(project.findings(), ["tree added stray.db"]);
+    project
+        .tidytest("--lib --config env.UPDATE_EXPECT='1'")
+        .run_to_end()
+        .exits(0)
+        .says("on request: modified expected.txt");
+}
+
+#[test]
+fn a_file_that_a_snapshot_library_adds_is_excused() {
+    let project = Project::new(r#"#[test] fn t() { expect_test::update("new.txt") }"#)
+        .with_toml("[dev-dependencies]\nexpect-test.path = '../library'")
+        .file("../library/Cargo.toml", &Project::manifest("expect-test"))
+        .file(
+            "../library/src/lib.rs",
+            r#"pub fn update(path: &str) { std::fs::write(path, "").unwrap() }"#,
+        );
+    project.tidytest("--lib").run_to_end().exits(0).says("on request: added new.txt");
+}

@@ -1,7 +1,0 @@
-mod files;
-mod job;
-mod process;
-
-pub use files::*;
-pub(crate) use job::Child;
-pub use process::*;

@@ -1,0 +1,89 @@
+//! The command line of libtest, Rust's own test harness.
+
+use std::ffi::OsStr;
+use std::io;
+
+use crate::sys;
+
+/// The options that take a value, apart from `--skip`.
+const WITH_VALUE: [&str; 6] =
+    ["--test-threads", "--format", "--logfile", "--color", "--shuffle-seed", "-Z"];
+
+/// A test binary's arguments, sorted into those that choose tests by name and the rest.
+///
+/// ```
+/// use testmain::libtest::Args;
+///
+/// let args = Args::parse(["io", "--skip", "slow", "--test-threads", "1"]);
+/// assert!(args.selects("io::fast") && !args.selects("io::slow"));
+/// assert_eq!(args.options(), ["--test-threads", "1"]);
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Args {
+    filters: Vec<String>,
+    skips: Vec<String>,
+    exact: bool,
+    options: Vec<String>,
+}
+
+impl Args {
+    /// Parses arguments that do not include the program's name.
+    pub fn parse(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        let mut parsed = Self::default();
+        let mut args = args.into_iter().map(|arg| arg.as_ref().to_string_lossy().into_owned());
+        while let Some(arg) = args.next() {
+            match arg.as_str() {
+                "--" => parsed.filters.extend(&mut args),
+                "--exact" => parsed.exact = true,
+                "--skip" => parsed.skips.extend(args.next()),
+                name if WITH_VALUE.contains(&name) => {
+                    parsed.options.extend([arg].into_iter().chain(args.next()))
+                }
+                _ => match arg.strip_prefix("--skip=") {
+                    Some(skip) => parsed.skips.push(skip.to_owned()),
+                    None if arg.starts_with('-') => parsed.options.push(arg),
+                    None => parsed.filters.push(arg),
+                },
+            }
+        }
+        parsed
+    }
+
+    /// The arguments of this process. It works before `main` too.
+    pub fn current() -> io::Result<Self> {
+        Ok(Self::parse(sys::args()?.iter().skip(1)))
+    }
+
+    /// Whether the binary only lists its tests or prints its help.
+    pub fn runs_no_test(&self) -> bool {
+        self.options.iter().any(|option| matches!(option.as_str(), "--list" | "--help" | "-h"))
+    }
+
+    /// Whether some tests may be left out, by their name or by `--ignored`.
+    pub fn is_filtered(&self) -> bool {
+        !self.filters.is_empty()
+            || !self.skips.is_empty()
+            || self.options.iter().any(|option| option == "--ignored")
+    }
+
+    /// The one test that is chosen by its exact name, as nextest does.
+    pub fn exact_test(&self) -> Option<&str> {
+        match self.filters.as_slice() {
+            [test] if self.exact => Some(test),
+            _ => None,
+        }
+    }
+
+    /// Whether the filters choose the test with this name.
+    pub fn selects(&self, test: &str) -> bool {
+        let matches =
+            |filter: &String| if self.exact { test == filter } else { test.contains(filter) };
+        (self.filters.is_empty() || self.filters.iter().any(matches))
+            && !self.skips.iter().any(matches)
+    }
+
+    /// The arguments that do not choose tests by name.
+    pub fn options(&self) -> &[String] {
+        &self.options
+    }
+}

@@ -1,0 +1,233 @@
+//! Changes that test tools make on purpose.
+
+use std::path::{Path, PathBuf};
+
+use testmain::Env;
+
+use crate::finding::{Change, Finding, Place};
+use crate::report::Report;
+
+/// A variable that asks a library to rewrite its snapshots.
+struct Request {
+    variable: &'static str,
+    is_on: fn(&str) -> bool,
+    /// The endings of the files that the library names by itself.
+    endings: &'static [&'static str],
+    /// Whether the user may also give it any other file.
+    takes_any_file: bool,
+}
+
+const INSTA: Request = Request {
+    variable: "INSTA_UPDATE",
+    is_on: |value| matches!(value, "always" | "1" | "unseen" | "force"),
+    endings: &[".snap"],
+    takes_any_file: false,
+};
+const OVERWRITE: Request = Request {
+    variable: "",
+    is_on: |value| value == "overwrite",
+    endings: &[],
+    takes_any_file: true,
+};
+const ANY_VALUE: Request = Request { is_on: |_| true, ..OVERWRITE };
+const ONE: Request = Request { is_on: |value| value == "1", ..OVERWRITE };
+
+const REQUESTS: [Request; 13] = [
+    INSTA,
+    Request { variable: "INSTA_FORCE_UPDATE", is_on: ONE.is_on, ..INSTA },
+    Request { variable: "INSTA_FORCE_UPDATE_SNAPSHOTS", is_on: ONE.is_on, ..INSTA },
+    Request { variable: "TRYBUILD", endings: &[".stderr"], takes_any_file: false, ..OVERWRITE },
+    Request {
+        variable: "MACROTEST",
+        endings: &[".expanded.rs"],
+        takes_any_file: false,
+        ..OVERWRITE
+    },
+    Request { variable: "TRYCMD", endings: &[".stdout", ".stderr"], ..OVERWRITE },
+    Request { variable: "SNAPSHOTS", endings: &[".term.svg"], ..OVERWRITE },
+    Request { variable: "EXPECTORATE", ..OVERWRITE },
+    Request { variable: "UPDATE_EXPECT", ..ANY_VALUE },
+    Request { variable: "UPDATE_GOLDENFILES", ..ONE },
+    Request { variable: "REGENERATE_GOLDENFILES", ..ONE },
+    Request { variable: "K9_UPDATE_SNAPSHOTS", endings: &[".snap"], takes_any_file: false, ..ONE },
+    Request {
+        variable: "RUSTC_BLESS",
+        is_on: |value| value != "0",
+        endings: &[".stderr", ".stdout", ".fixed"],
+        takes_any_file: false,
+    },
+];
+
+/// The modules through which snapshot libraries write. They write only when asked to.
+const SNAPSHOT_WRITERS: [&str; 10] = [
+    "insta::runtime::",
+    "insta::snapshot::",
+    "expect_test::",
+    "snapbox::data::",
+    "trycmd::runner::",
+    "trycmd::schema::",
+    "trybuild::run::",
+    "expectorate::",
+    "goldenfile::mint::",
+    "macrotest::expand::",
+];
+const INSTA_CONFIGS: [&str; 3] = [".config/insta.yaml", "insta.yaml", ".insta.yaml"];
+
+/// The changes that test tools make on purpose, which are no leaks.
+///
+/// - Coverage profiles, and what proptest, insta and trybuild keep from a failing test.
+/// - Snapshots that were rewritten on request, by a variable such as `INSTA_UPDATE` or by insta's
+///   configuration. A request covers modified files, and added ones that the library made: as their
+///   ending or their [`Origin`](crate::Origin) shows. A note lists them all.
+#[derive(Clone, Debug)]
+pub struct ToolOutput {
+    tests_passed: bool,
+    /// Indexes into `REQUESTS`.
+    requests: Vec<usize>,
+    /// Where the tests ran, and so where insta's configuration may be.
+    dirs: Vec<PathBuf>,
+}
+
+impl ToolOutput {
+    /// The output of a run in which no snapshots were requested.
+    pub fn new(tests_passed: bool) -> Self {
+        Self { tests_passed, requests: Vec::new(), dirs: Vec::new() }
+    }
+
+    /// The variables that [`with_env`](Self::with_env) reads.
+    pub fn variables() -> impl Iterator<Item = &'static str> {
+        REQUESTS.iter().map(|request| request.variable)
+    }
+
+    /// Adds the requests in an environment that tests ran with.
+    #[must_use]
+    pub fn with_env(mut self, env: &Env) -> Self {
+        for (index, request) in REQUESTS.iter().enumerate() {
+            let value = env.get(request.variable).unwrap_or_default();
+            if !value.is_empty()
+                && (request.is_on)(&value.to_string_lossy())
+                && !self.requests.contains(&index)
+            {
+                self.requests.push(index);
+            }
+        }
+        self.dirs.extend(env.dir().ok().filter(|dir| !self.dirs.contains(dir)));
+        self
+    }
+
+    /// Whether `path` is a file that a tool keeps for itself, whatever was requested.
+    pub fn is_artifact(&self, path: &Path) -> bool {
+        let name = file_name(path);
+        // These are the tools' own even in a passing run, since `should_panic` and insta's
+        // force-pass hide the failure. Other files under a `wip/` might be anyone's.
+        is_pending_snapshot(path)
+            || is_regression_file(path)
+            || name.ends_with(".profraw")
+            || is_under(path, "wip")
+                && (!self.tests_passed || name.ends_with(".stderr") || name == ".gitignore")
+    }
+
+    /// Drops those changes from `report`, and returns them.
+    pub fn remove_from(&self, report: &mut Report) -> Vec<Finding> {
+        if report.is_clean() {
+            return Vec::new();
+        }
+        let mut requests: Vec<_> = self.requests.iter().map(|&index| &REQUESTS[index]).collect();
+        if self.dirs.iter().flat_map(|dir| dir.ancestors()).any(insta_config_updates) {
+            requests.push(&INSTA);
+        }
+        let mut removed: Vec<_> =
+            report.findings.extract_if(.., |finding| self.is_kept_by_a_tool(finding)).collect();
+        let is_snapshot = |finding: &mut Finding| {
+            finding.place == Place::Tree
+                && (is_by_snapshot_library(finding)
+                    || requests.iter().any(|request| request.explains(finding)))
+        };
+        let snapshots: Vec<_> = report.findings.extract_if(.., is_snapshot).collect();
+        if !snapshots.is_empty() {
+            let listed: Vec<_> = snapshots
+                .iter()
+                .map(|finding| format!("{} {}", finding.change, finding.path_text()))
+                .collect();
+            report
+                .notes
+                .push(format!("snapshots were rewritten on request: {}", listed.join(", ")));
+        }
+        removed.extend(snapshots);
+        removed
+    }
+
+    fn is_kept_by_a_tool(&self, finding: &Finding) -> bool {
+        let path = &finding.path;
+        let has_shrunk = || finding.absolute.metadata().ok().map(|now| now.len()) < finding.old_len;
+        match (finding.place, finding.change) {
+            (Place::Process, _) | (_, Change::Blocked) => false,
+            _ if file_name(path).ends_with(".profraw") => true,
+            // insta removes its own leftovers once a test passes.
+            (Place::Tree, Change::Deleted) => is_pending_snapshot(path),
+            // proptest only appends to its seeds.
+            (Place::Tree, Change::Modified) if is_regression_file(path) => !has_shrunk(),
+            (Place::Tree, _) => self.is_artifact(path),
+            _ => false,
+        }
+    }
+}
+
+impl Request {
+    fn explains(&self, finding: &Finding) -> bool {
+        let name = file_name(&finding.path);
+        // insta keeps a binary snapshot beside its `.snap`, as `.snap.<extension>`.
+        let has_ending = self
+            .endings
+            .iter()
+            .any(|ending| name.ends_with(ending) || name.contains(&format!("{ending}.")));
+        // An inline snapshot lives in a source file that is already there.
+        let may_hold_one =
+            self.takes_any_file || self.endings == INSTA.endings && name.ends_with(".rs");
+        has_ending || finding.change == Change::Modified && may_hold_one
+    }
+}
+
+fn is_by_snapshot_library(finding: &Finding) -> bool {
+    let is_writer = |frame: &String| {
+        SNAPSHOT_WRITERS.iter().any(|module| frame.trim_start_matches('<').starts_with(module))
+    };
+    !finding.origins.is_empty()
+        && finding.origins.iter().all(|origin| match &origin.command {
+            Some(command) => {
+                command.split(' ').next().is_some_and(|program| program.ends_with("cargo-insta"))
+            }
+            None => origin.stack.iter().any(is_writer),
+        })
+}
+
+/// Whether insta's configuration in `dir` asks it to write snapshots in place.
+fn insta_config_updates(dir: &Path) -> bool {
+    let asks = |line: &str| {
+        let (key, value) =
+            line.split('#').next().and_then(|line| line.split_once(':')).unwrap_or_default();
+        let (key, value) = (key.trim(), value.trim().trim_matches(['"', '\'']));
+        key == "update" && (INSTA.is_on)(value) || key == "force_update" && value == "true"
+    };
+    INSTA_CONFIGS
+        .iter()
+        .filter_map(|name| std::fs::read_to_string(dir.join(name)).ok())
+        .any(|text| text.lines().any(asks))
+}
+
+fn is_pending_snapshot(path: &Path) -> bool {
+    let name = file_name(path);
+    name.ends_with(".snap.new") || name.contains(".snap.new.") || name.ends_with(".pending-snap")
+}
+
+fn is_regression_file(path: &Path) -> bool {
+    file_name(path).ends_with(".proptest-regressions") || is_under(path, "proptest-regressions")
+}
+
+fn is_under(path: &Path, dir: &str) -> bool {
+    path.parent().is_some_and(|parent| parent.iter().any(|part| part == dir))
+}
+
+fn file_name(path: &Path) -> std::borrow::Cow<'_, str> {
+    path.file_name().unwrap_or_default().to_string_lossy()
+}
