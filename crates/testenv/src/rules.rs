@@ -72,8 +72,22 @@ impl Rules {
                 checked.push(value);
             }
         }
+        self.check_stubs_and_resolvers(&self.stubs, env, home)
+    }
+
+    /// The same for a home that was just made. Its stubs are one file, so one shows if they can run.
+    pub(crate) fn check_new(&self, env: &Env, home: &Path) -> Result<(), Error> {
+        self.check_stubs_and_resolvers(&self.stubs[..self.stubs.len().min(1)], env, home)
+    }
+
+    fn check_stubs_and_resolvers(
+        &self,
+        stubs: &[String],
+        env: &Env,
+        home: &Path,
+    ) -> Result<(), Error> {
         let search: Vec<_> = std::env::split_paths(&env.get("PATH").unwrap_or_default()).collect();
-        for program in &self.stubs {
+        for program in stubs {
             if !stubs::find(program, &search)
                 .is_some_and(|path| resolve(&path, home).starts_with(home))
             {
@@ -110,6 +124,8 @@ pub(crate) fn check_inside(what: &str, path: &Path, home: &Path) -> Result<(), E
 /// Whether `variable` is `pattern`, in which a trailing `*` matches any ending.
 pub(crate) fn matches(pattern: &str, variable: &OsStr) -> bool {
     let (pattern, variable) = match (pattern.as_bytes(), variable.as_encoded_bytes()) {
+        // It runs for each variable and each pattern, in a debug build.
+        ([first @ b'A'..=b'Z', ..], [other @ b'A'..=b'Z', ..]) if *first != *other => return false,
         ([prefix @ .., b'*'], variable) => {
             (prefix, variable.get(..prefix.len()).unwrap_or(variable))
         }

@@ -69,7 +69,8 @@ impl Sandbox {
         rules.check_names()?;
         let scratch = env.scratch()?;
         let home = scratch.subdir("home")?;
-        Origin::find(&home, &env).record(env.is_whole_binary())?;
+        let origin = Origin::find(&home, &env);
+        origin.record(env.is_whole_binary())?;
 
         let mut dirs: Vec<_> = rules.dirs.iter().filter(|(_, dir)| dir != Path::new("")).collect();
         dirs.sort_by_key(|(_, dir)| dir);
@@ -83,17 +84,34 @@ impl Sandbox {
         }
         stubs::install(&home, &rules.stubs)?;
         fs_err::write(home.join(".gitconfig"), git::config(&env))?;
+        // Only a fixture can have turned what was just made into a link that leads out.
+        let is_as_made = fixtures.is_empty();
         for fill in fixtures {
             fill(&home).map_err(Error::Fixtures)?;
         }
-        Ok(Self { env: enter(rules, &home, env)?, home, scratch })
+        let env = redirect(rules, &origin, env)?;
+        if is_as_made {
+            rules.check_new(&env, &home)?
+        } else {
+            rules.check(&env, &home)?
+        };
+        Ok(Self { env, home, scratch })
     }
 }
 
 /// Changes `env` to lead into the existing `home`, and checks that it does.
 pub(crate) fn enter(rules: &Rules, home: &Path, env: Env) -> Result<Env, Error> {
-    let env = Origin::find(home, &env).pin_toolchain(env);
-    let env = stubs::put_on_path(rules.point(rules.clear(env), home), home)?.set(MARKER, home);
-    rules.check(&env, home)?;
+    let env = redirect(rules, &Origin::find(home, &env), env)?;
+    // An earlier test may have emptied the home.
+    let reinstall = |_| {
+        let _ = sys::create_private_dirs(home).and_then(|()| stubs::install(home, &rules.stubs));
+        rules.check(&env, home)
+    };
+    rules.check(&env, home).or_else(reinstall)?;
     Ok(env)
+}
+
+fn redirect(rules: &Rules, origin: &Origin, env: Env) -> io::Result<Env> {
+    let env = rules.point(rules.clear(origin.pin_toolchain(env)), &origin.home);
+    Ok(stubs::put_on_path(env, &origin.home)?.set(MARKER, &origin.home))
 }

@@ -1,6 +1,7 @@
 //! Who caused a finding. The macros never know; `cargo tidytest` fills it in.
 
 use std::fmt;
+use std::sync::Arc;
 
 /// A test, and the place in it, that caused a finding. What is not known is left out.
 ///
@@ -23,7 +24,7 @@ pub struct Origin {
     /// The command line of the child process that did it.
     pub command: Option<String>,
     /// The whole stack, innermost first, each frame as `function at file:line`.
-    pub stack: Vec<String>,
+    pub stack: Arc<[String]>,
     /// A shell command that runs the test again.
     pub rerun: Option<String>,
 }

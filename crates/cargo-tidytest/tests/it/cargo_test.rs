@@ -356,3 +356,17 @@ fn a_suite_that_runs_cargo_trybuild_git_and_sccache_is_silent() {
     ran.exits(0).prints("3 passed").omits("note:").omits("warning:");
     later.exits(0);
 }
+
+#[test]
+fn a_test_that_empties_the_home_does_not_stop_the_next_binary() {
+    let project = Project::new(
+        "#[test] fn wipes() { std::fs::remove_dir_all(std::env::home_dir().unwrap()).unwrap() }",
+    );
+    let project = project.file("tests/next.rs", r#"#[test] fn blocked() { assert!(!std::process::Command::new("claude").status().unwrap().success()) }"#);
+    let ran = project
+        .tidytest("--tests")
+        .run_to_end()
+        .exits(1)
+        .says("deleted   .gitconfig\n            by wipes");
+    assert_eq!(ran.stdout.matches("1 passed").count(), 2);
+}

@@ -340,6 +340,7 @@ fn only_calls_that_worked_and_still_show_are_origins() {
         #[test] fn c_passes_through() { fs::write(dir().join("gone"), "").unwrap(); fs::remove_file(dir().join("gone")).unwrap() }
         #[test] fn d_drafts() { fs::write(env::temp_dir().join("draft"), "").unwrap() }
         #[test] fn e_moves() { fs::rename(env::temp_dir().join("draft"), dir().join("kept")).unwrap() }
+        #[test] fn f_would_create() { fs::File::options().write(true).create(true).open("once").unwrap(); }
         #[test] fn f_only_opens() { fs::File::options().write(true).open("seed").unwrap(); }
         #[test] fn g_writes() { sleep(Duration::from_millis(20)); std::os::unix::fs::symlink(".", "link").unwrap(); fs::write("link/src/../seed", "new").unwrap(); fs::remove_file("link").unwrap() }"#;
     let project = Project::new(&suite(tests)).file("seed", "old");
@@ -351,7 +352,7 @@ fn only_calls_that_worked_and_still_show_are_origins() {
     assert_eq!(
         project.findings(),
         [
-            "tree added once by a_creates",
+            "tree added once by a_creates, f_would_create",
             "tree modified seed by g_writes",
             "temp added dir by a_creates, d_drafts, e_moves"
         ]

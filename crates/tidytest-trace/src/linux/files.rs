@@ -312,6 +312,11 @@ impl PendingChanges {
             let before =
                 change.before.as_ref().filter(|_| errno.is_some() || change.need != Need::Absence);
             log.record(&change.path, before, change.is_dir(), touch);
+            if let (Action::OpenForWriting | Action::Append, Some(before), None) =
+                (change.action, before, errno)
+            {
+                log.note_open(&change.path, before, change.need == Need::WritableOrAbsent);
+            }
         }
         if let Some(to) = self.changes.last().filter(|to| to.zone != Zone::Free) {
             for (rest, earlier) in carried {

@@ -87,11 +87,6 @@ impl Log {
         if !self.opened.is_empty() {
             self.drop_idle_opens(path, before, false);
         }
-        if let Some(before) = before
-            && matches!(touch.action, Action::OpenForWriting | Action::Append)
-        {
-            self.opened.entry(path.to_owned()).or_insert_with(|| version(before));
-        }
         let new = || History { existed: before.is_some(), is_dir, touches: Vec::new() };
         let history = self.trace.paths.entry(path.into()).or_insert_with(new);
         let replaces = before.is_none()
@@ -116,6 +111,15 @@ impl Log {
             history.touches.reserve_exact(1);
         }
         history.touches.push(touch);
+    }
+
+    /// Notes that the call just recorded opened `path` to write, and may never do so.
+    ///
+    /// If it `may_create` a file that another test made first, it would have left that file itself.
+    pub(super) fn note_open(&mut self, path: &Path, before: &Metadata, may_create: bool) {
+        if !may_create || !self.was_created(path) {
+            self.opened.insert(path.to_owned(), version(before));
+        }
     }
 
     /// The current calls on `path` and on all that it holds, by their paths from `path`.

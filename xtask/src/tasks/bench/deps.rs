@@ -3,7 +3,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::measure::{Row, race};
+use super::measure::{Row, Side, race};
 use crate::shell::{cargo, empty_work_dir, read, write};
 
 const SHIPPED: usize = 10;
@@ -21,7 +21,7 @@ pub(super) fn run(large: bool) -> Result<()> {
         };
         let work = format!("`check-deps` on {members} members, {SHIPPED} of them shipped");
         Row { work: &work, peer: "its 11 `cargo tree` runs", target: Some(1.5) }
-            .seconds(race(5, [&mut [check], &mut selections.map(tree).collect::<Vec<_>>()])?);
+            .seconds(race(5, [Side::passing([check]), Side::passing(selections.map(tree))])?);
     }
     Ok(())
 }

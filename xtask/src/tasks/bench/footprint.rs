@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::guards::package;
-use super::measure::{Row, race};
+use super::measure::{Row, Side, race};
 use crate::shell::{cargo, read, write};
 
 const PRODUCTS: [&str; 5] = ["helper-loc", "testenv", "treeguard", "shardio", "e2ecalls"];
@@ -27,7 +27,7 @@ pub(super) fn run() -> Result<()> {
         };
         let work = format!("a clean build of `{name}` and its {} dependencies", crates.len() - 2);
         Row { work: &work, peer: "`serde` with derive, and `serde_json`", target: None }
-            .seconds(race(1, [&mut clean_build(&dir), &mut clean_build(&peer)])?);
+            .seconds(race(1, [clean_build(&dir), clean_build(&peer)].map(Side::passing))?);
     }
     Ok(())
 }

@@ -3,15 +3,17 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::measure::{Row, peak_memory, race};
+use super::measure::{Row, Side, peak_memory, race};
 use crate::shell::{built, cargo, empty_work_dir, root, work_dir, write};
 
-const LAYERS: &str = "treeguard::testmain::main!(|suite| treeguard::tree(treeguard::temp(testenv::isolate(suite))));\n";
+const LAYERS: &str =
+    "treeguard::testmain::main!(|suite| treeguard::all(testenv::isolate(suite)));\n";
+const MACROS: &str = "treeguard::main!();\ntestenv::main!();\n";
 const FILES_PER_FOLDER: usize = 20;
 
 pub(super) fn run(large: bool) -> Result<()> {
     let tool = built(cargo(root(), "build --quiet --locked --release --package cargo-tidytest"))?;
-    macros()?;
+    macros(&tool)?;
     clean_suite(&tool)?;
     big_tree(&tool, 100_000)?;
     if large {
@@ -20,10 +22,10 @@ pub(super) fn run(large: bool) -> Result<()> {
     Ok(())
 }
 
-fn macros() -> Result<()> {
+fn macros(tool: &Path) -> Result<()> {
     let dir = package("macros", &["treeguard", "testenv"])?;
     let thousand: String = (0..1000).map(|n| format!("#[test] fn t{n}() {{}}\n")).collect();
-    let sources = [("guarded", LAYERS), ("plain", "")];
+    let sources = [("guarded", LAYERS), ("macros", MACROS), ("plain", "")];
     for (name, header) in sources {
         write(&dir.join(format!("tests/{name}.rs")), header)?;
         write(&dir.join(format!("tests/{name}_many.rs")), format!("{header}{thousand}"))?;
@@ -32,22 +34,28 @@ fn macros() -> Result<()> {
         let mut command =
             Command::new(built(cargo(&dir, &format!("test --quiet --no-run --test {name}")))?);
         command.current_dir(&dir);
-        anyhow::Ok([command])
+        anyhow::Ok(Side::passing([command]))
     };
-    Row {
-        work: "an empty test binary under tree, temp and isolate",
-        peer: "unguarded",
-        target: Some(4.0),
-    }
-    .seconds(race(500, [&mut binary("guarded")?, &mut binary("plain")?])?);
+    let [guarded, macros, plain] =
+        race(500, [binary("guarded")?, binary("macros")?, binary("plain")?])?;
+    Row { work: "an empty test binary under all guards", peer: "unguarded", target: Some(3.0) }
+        .seconds([guarded, plain]);
+    Row { work: "the same under two macros", peer: "unguarded", target: Some(3.0) }
+        .seconds([macros, plain]);
 
-    let nextest = |name| [cargo(&dir, &format!("nextest run --test {name}_many"))];
+    let nextest = |name| Side::passing([cargo(&dir, &format!("nextest run --test {name}_many"))]);
+    let mut tidytest = Command::new(tool);
+    tidytest.args(["nextest", "run", "--test", "plain_many"]).current_dir(&dir);
+    let [guarded, traced, plain] =
+        race(3, [nextest("guarded"), Side::passing([tidytest]), nextest("plain")])?;
     Row {
         work: "1,000 empty tests under those layers and nextest",
         peer: "unguarded",
         target: None,
     }
-    .seconds(race(5, [&mut nextest("guarded"), &mut nextest("plain")])?);
+    .seconds([guarded, plain]);
+    Row { work: "the same under `cargo tidytest nextest run`", peer: "unguarded", target: None }
+        .seconds([traced, plain]);
     Ok(())
 }
 
@@ -70,9 +78,9 @@ fn clean_suite(tool: &Path) -> Result<()> {
     Row {
         work: "`cargo tidytest` on a clean, built, 2-second suite",
         peer: "`cargo test`",
-        target: Some(1.08),
+        target: Some(1.05),
     }
-    .seconds(race(9, [&mut [tidytest], &mut [cargo(&dir, "test")]])?);
+    .seconds(race(9, [Side::passing([tidytest]), Side::passing([cargo(&dir, "test")])])?);
     Ok(())
 }
 
@@ -98,7 +106,7 @@ fn big_tree(tool: &Path, files: usize) -> Result<()> {
         files / FILES_PER_FOLDER
     );
     Row { work: &work, peer: "`find -printf`, twice", target: Some(0.6) }
-        .seconds(race(11, [&mut [tidytest()], &mut [find(), find()]])?);
+        .seconds(race(11, [Side::passing([tidytest()]), Side::passing([find(), find()])])?);
     Row { work: "its peak memory", peer: "`find`, which keeps nothing", target: None }
         .kibibytes([peak_memory(&tidytest())?, peak_memory(&find())?]);
     Ok(fs_err::remove_dir_all(&dir)?)

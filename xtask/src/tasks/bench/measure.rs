@@ -44,15 +44,39 @@ impl Row<'_> {
     }
 }
 
-/// The median seconds of each side, which is a list of commands.
+/// Commands that are timed together.
+pub(super) struct Side {
+    commands: Vec<Command>,
+    /// The exit code that each must give.
+    code: i32,
+    /// What runs before them, untimed.
+    set_up: Option<Command>,
+}
+
+impl Side {
+    pub(super) fn passing(commands: impl IntoIterator<Item = Command>) -> Self {
+        Self { commands: commands.into_iter().collect(), code: 0, set_up: None }
+    }
+
+    pub(super) fn exiting(code: i32, command: Command) -> Self {
+        Self { code, ..Self::passing([command]) }
+    }
+
+    pub(super) fn after(self, set_up: Option<Command>) -> Self {
+        Self { set_up, ..self }
+    }
+}
+
+/// The median seconds of each side.
 ///
-/// The sides take turns, so that a busy moment hits both. A first round warms the caches.
-pub(super) fn race(rounds: usize, mut sides: [&mut [Command]; 2]) -> Result<Pair> {
-    let mut times = [Vec::new(), Vec::new()];
+/// The sides take turns, so that a busy moment hits all. A first round warms the caches.
+pub(super) fn race<const N: usize>(rounds: usize, mut sides: [Side; N]) -> Result<[f64; N]> {
+    let mut times = [const { Vec::new() }; N];
     for _ in 0..=rounds {
-        for (commands, times) in sides.iter_mut().zip(&mut times) {
+        for (Side { commands, code, set_up }, times) in sides.iter_mut().zip(&mut times) {
+            set_up.iter_mut().try_for_each(|command| run_quietly(command, 0))?;
             let started = Instant::now();
-            commands.iter_mut().try_for_each(run_quietly)?;
+            commands.iter_mut().try_for_each(|command| run_quietly(command, *code))?;
             times.push(started.elapsed().as_secs_f64());
         }
     }
@@ -74,20 +98,19 @@ pub(super) fn median(values: &mut [f64]) -> f64 {
 pub(super) fn peak_memory(command: &Command) -> Result<f64> {
     let figure = tempfile::NamedTempFile::new()?;
     let mut timed = Command::new("time");
-    timed
-        .arg("--format=%M")
-        .arg("--output")
-        .arg(figure.path())
-        .arg(command.get_program())
-        .args(command.get_args());
-    command.get_current_dir().map(|dir| timed.current_dir(dir));
-    run_quietly(&mut timed)?;
+    timed.args(["--quiet", "--format=%M", "--output"]).arg(figure.path());
+    timed.arg(command.get_program()).args(command.get_args());
+    timed.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    if let Some(dir) = command.get_current_dir() {
+        timed.current_dir(dir);
+    }
+    timed.stdout(Stdio::null()).stderr(Stdio::null()).status().context("cannot run GNU time")?;
     Ok(fs_err::read_to_string(figure.path())?.trim().parse()?)
 }
 
-fn run_quietly(command: &mut Command) -> Result<()> {
+fn run_quietly(command: &mut Command, code: i32) -> Result<()> {
     let status = command.stdout(Stdio::null()).stderr(Stdio::null()).status();
     let status = status.with_context(|| format!("cannot run {:?}", command.get_program()))?;
-    ensure!(status.success(), "{command:?} failed: {status}");
+    ensure!(status.code() == Some(code), "{command:?} should exit with {code}: {status}");
     Ok(())
 }

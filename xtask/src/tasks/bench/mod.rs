@@ -7,6 +7,7 @@ mod harness;
 mod helper;
 mod measure;
 mod record;
+mod tracing;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -14,6 +15,7 @@ use clap::ValueEnum;
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Part {
     Guards,
+    Tracing,
     Record,
     Deps,
     Helper,
@@ -28,6 +30,7 @@ pub(crate) fn run(parts: &[Part], large: bool) -> Result<()> {
     for part in if parts.is_empty() { Part::value_variants() } else { parts } {
         match part {
             Part::Guards => guards::run(large)?,
+            Part::Tracing => tracing::run()?,
             Part::Record => record::run(large)?,
             Part::Helper => helper::run()?,
             Part::Harness => harness::run()?,

@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::measure::{Row, peak_memory, printed_pairs, race};
+use super::measure::{Row, Side, peak_memory, printed_pairs, race};
 use crate::shell::{built, cargo, empty_work_dir, read, root, work_dir};
 
 const ACTIONS: u64 = 1000;
@@ -42,7 +42,7 @@ pub(super) fn run(large: bool) -> Result<()> {
         );
         Row { work: &work, peer: "DuckDB", target: has_target.then_some(0.6) }.seconds(race(
             if calls > 1_000_000 { 1 } else { 5 },
-            [&mut [ours("table")], &mut [duckdb()]],
+            [Side::passing([ours("table")]), Side::passing([duckdb()])],
         )?);
         Row { work: "its peak memory", peer: "DuckDB", target: has_target.then_some(0.5) }
             .kibibytes([peak_memory(&ours("table"))?, peak_memory(&duckdb())?]);
