@@ -41,6 +41,7 @@ mod served;
 mod server;
 mod session;
 mod suite;
+mod sys;
 mod telemetry;
 
 pub use checked::Checked;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::io;
 use std::process::Stdio;
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex, mpsc};
 use std::time::Duration;
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap};
@@ -13,6 +13,7 @@ use tokio::process::{ChildStdin, ChildStdout, Command};
 use tokio::sync::watch;
 
 use crate::server::Launch;
+use crate::sys;
 
 const KEPT_STDERR: usize = 8 << 10;
 /// How long a dying server's last words may take.
@@ -36,7 +37,7 @@ impl Process {
         command.args(&launch.args).envs(telemetry).envs(launch.vars.clone());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         launch.dir.as_ref().map(|dir| command.current_dir(dir));
-        let mut child = Running(contain(command).spawn()?);
+        let mut child = Running(spawn_on_lasting_thread(contain(command))?);
         let streams =
             (child.0.stdout().take().zip(child.0.stdin().take())).zip(child.0.stderr().take());
         let (streams, mut pipe) = streams.expect("all three are piped");
@@ -96,13 +97,27 @@ fn contain(command: Command) -> CommandWrap {
     #[cfg(unix)]
     command.wrap(process_wrap::tokio::ProcessGroup::leader());
     // Outside the test's group, it would miss the signal that ends a test.
-    #[cfg(target_os = "linux")]
-    // SAFETY: `prctl` is async-signal-safe, and touches no memory.
-    unsafe {
-        command.command_mut().pre_exec(|| {
-            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
-            Ok(())
-        })
-    };
+    sys::die_with_spawning_thread(command.command_mut());
     command
+}
+
+/// Linux ties a child to the thread that started it, and a test's or a runtime's may end first.
+fn spawn_on_lasting_thread(mut command: CommandWrap) -> io::Result<Box<dyn ChildWrapper>> {
+    static JOBS: LazyLock<mpsc::Sender<Box<dyn FnOnce() + Send>>> = LazyLock::new(|| {
+        let (jobs, queue) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
+        std::thread::spawn(|| queue.into_iter().for_each(|job| job()));
+        jobs
+    });
+    let (runtime, (sender, receiver)) = (tokio::runtime::Handle::current(), mpsc::channel());
+    let job = move || {
+        let _runtime = runtime.enter();
+        // A runtime without its I/O driver panics here, which must not end this thread.
+        let _ =
+            sender.send(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| command.spawn())));
+    };
+    JOBS.send(Box::new(job)).expect("the thread never ends");
+    receiver
+        .recv()
+        .expect("the job answers")
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

@@ -57,7 +57,7 @@ impl Build {
         };
         let manifest = current.map_or_else(
             || workspace.manifest(),
-            |name| workspace.members[name].manifest_path.clone(),
+            |name| workspace.members[name].manifest_path.clone().into(),
         );
         workspace.ask(|cargo| {
             // Without a target, cargo takes a package's build-time and run-time copies for one.

@@ -1,14 +1,16 @@
-//! Why an offence is in a build: the chain, the feature that turns it on, and the sibling.
+//! Why an kind is in a build: the chain, the feature that turns it on, and the sibling.
 //!
 //! This asks cargo further questions, so only a broken rule pays for it.
+
+use cargo_metadata::{Dependency, DependencyKind};
 
 use crate::builds::Build;
 use crate::graph::{Edge, Graph, Kind, Node};
 use crate::policy::Policy;
-use crate::workspace::{Dependency, Workspace};
-use crate::{Error, Offence, Violation, rules};
+use crate::workspace::Workspace;
+use crate::{Error, Violation, ViolationKind, forbidden};
 
-pub(crate) struct Scene<'s> {
+pub(crate) struct Context<'s> {
     pub(crate) workspace: &'s Workspace,
     pub(crate) policy: &'s Policy,
     pub(crate) build: &'s Build,
@@ -25,23 +27,23 @@ struct Switch {
     is_dev: bool,
 }
 
-pub(crate) fn explain(scene: &Scene<'_>, offence: Offence) -> Result<Violation, Error> {
-    let Scene { workspace, policy, graph, root, offender, .. } = *scene;
+pub(crate) fn explain(context: &Context<'_>, kind: ViolationKind) -> Result<Violation, Error> {
+    let Context { workspace, policy, graph, root, offender, .. } = *context;
     let package = &graph.nodes[root].name;
     let paths = graph.paths_from(root, |node| policy.test_only.contains(&node.name));
     let mut edges = paths.to(offender);
 
-    let switch = match &offence {
-        Offence::TestOnlyFeature(name) => {
-            scene.switch(&graph.nodes[offender], name.split_once('/').unwrap_or_default().1)?
+    let switch = match &kind {
+        ViolationKind::TestOnlyFeature(name) => {
+            context.switch(&graph.nodes[offender], name.split_once('/').unwrap_or_default().1)?
         }
-        _ => match scene.last_optional_edge(&edges) {
-            Some((node, feature)) => scene.switch(node, feature)?,
+        _ => match context.last_optional_edge(&edges) {
+            Some((node, feature)) => context.switch(node, feature)?,
             None => None,
         },
     };
     // Of the ways to a package, show the one that turns its feature on.
-    if let (Offence::TestOnlyFeature(_), Some(switch)) = (&offence, &switch) {
+    if let (ViolationKind::TestOnlyFeature(_), Some(switch)) = (&kind, &switch) {
         let from_asker = |&index: &usize| {
             let node = &graph.nodes[index];
             let edge = node.edges.iter().find(|edge| edge.to == offender)?;
@@ -50,8 +52,8 @@ pub(crate) fn explain(scene: &Scene<'_>, offence: Offence) -> Result<Violation, 
         edges = paths.reached.iter().rev().find_map(from_asker).unwrap_or(edges);
     }
 
-    let siblings = if scene.build.is_whole_workspace() && policy.shipped.contains_key(package) {
-        scene.siblings(&offence)?
+    let siblings = if context.build.is_whole_workspace() && policy.shipped.contains_key(package) {
+        context.siblings(&kind)?
     } else {
         Vec::new()
     };
@@ -70,23 +72,23 @@ pub(crate) fn explain(scene: &Scene<'_>, offence: Offence) -> Result<Violation, 
         notes.push("resolver 1 lets a dev-dependency's features into the build; set `resolver = \"2\"` or later".to_owned());
     }
     let links =
-        parents.iter().zip(&edges).map(|(&parent, edge)| scene.link(&graph.nodes[parent], edge));
+        parents.iter().zip(&edges).map(|(&parent, edge)| context.link(&graph.nodes[parent], edge));
     Ok(Violation {
         package: package.clone(),
-        offence,
-        build: scene.build.command_line(),
+        kind,
+        build: context.build.command_line(),
         chain: [format!("{package} v{}", graph.nodes[root].version)]
             .into_iter()
             .chain(links)
             .collect(),
         manifest: to_edit
-            .map_or_else(|| workspace.manifest(), |member| member.manifest_path.clone()),
+            .map_or_else(|| workspace.manifest(), |member| member.manifest_path.clone().into()),
         siblings,
         notes,
     })
 }
 
-impl<'s> Scene<'s> {
+impl<'s> Context<'s> {
     fn link(&self, parent: &Node, edge: &Edge) -> String {
         let node = &self.graph.nodes[edge.to];
         let mut about = vec![if edge.kind == Kind::Build { "build" } else { "normal" }.to_owned()];
@@ -101,11 +103,11 @@ impl<'s> Scene<'s> {
 
     /// Known only where the parent is a member.
     fn declaration(&self, parent: &Node, edge: &Edge) -> Option<&'s Dependency> {
-        let kind = (edge.kind == Kind::Build).then_some("build");
+        let kind =
+            if edge.kind == Kind::Build { DependencyKind::Build } else { DependencyKind::Normal };
         let all = self.workspace.members.get(&parent.name)?.dependencies.iter();
-        let matching = all.filter(|known| {
-            known.name == self.graph.nodes[edge.to].name && known.kind.as_deref() == kind
-        });
+        let matching =
+            all.filter(|known| known.name == self.graph.nodes[edge.to].name && known.kind == kind);
         matching.min_by_key(|known| known.optional)
     }
 
@@ -166,15 +168,16 @@ impl<'s> Scene<'s> {
         Ok(None)
     }
 
-    /// The fewest members that bring the offence in. Two may be needed, as with a weak feature.
-    fn siblings(&self, offence: &Offence) -> Result<Vec<String>, Error> {
+    /// The fewest members that bring the kind in. Two may be needed, as with a weak feature.
+    fn siblings(&self, kind: &ViolationKind) -> Result<Vec<String>, Error> {
         let package = &self.graph.nodes[self.root].name;
         let offends = |others: &[&str]| {
             let names =
                 [package.as_str()].iter().chain(others).map(|&name| name.to_owned()).collect();
             let graph = Build::of(names, self.policy).graph(self.workspace)?;
-            let found = graph.root(package).map(|root| rules::offences(self.policy, &graph, root));
-            Ok::<_, Error>(found.iter().flatten().any(|(found, _)| found == offence))
+            let found =
+                graph.root(package).map(|root| forbidden::reached(self.policy, &graph, root));
+            Ok::<_, Error>(found.iter().flatten().any(|(found, _)| found == kind))
         };
         // Bottom up, so that the one who asks is found before those who only depend on it.
         let mut candidates = self.graph.roots_bottom_up();

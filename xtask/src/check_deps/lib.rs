@@ -16,6 +16,7 @@
 mod builds;
 mod cause;
 mod error;
+mod forbidden;
 mod graph;
 mod policy;
 mod report;
@@ -26,7 +27,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 pub use error::Error;
-pub use report::{Offence, Report, Violation};
+pub use report::{Report, Violation, ViolationKind};
 
 /// Checks the workspace of `manifest`, or else that of the current directory.
 ///

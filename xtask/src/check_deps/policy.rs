@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::Deserialize;
 
 use crate::Error;
-use crate::workspace::Workspace;
+use crate::workspace::{Workspace, has_binary};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
@@ -69,8 +69,8 @@ impl Policy {
                 ));
             }
         }
-        for member in workspace.members.values().filter(|member| member.has_binary()) {
-            if !roles.contains_key(&member.name) {
+        for member in workspace.members.values().filter(|member| has_binary(member)) {
+            if !roles.contains_key(&*member.name) {
                 faults.push(format!(
                     "`{}` has a binary and no role; add it to `shipped` or `tools`",
                     member.name

@@ -21,7 +21,7 @@ pub struct Violation {
     /// The shipped package or record crate.
     pub package: String,
     /// What it must not reach.
-    pub offence: Offence,
+    pub kind: ViolationKind,
     /// The cargo command whose build has it.
     pub build: String,
     /// Each package from there to the offender, with the kind of the edge that leads to it.
@@ -36,7 +36,7 @@ pub struct Violation {
 /// What a package must not reach.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Offence {
+pub enum ViolationKind {
     /// A test-only package.
     TestOnly(String),
     /// A test-only feature, as `package/feature`.
@@ -62,10 +62,10 @@ impl fmt::Display for Report {
 impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { package, build, .. } = self;
-        let (what, name) = match &self.offence {
-            Offence::TestOnly(name) => ("test-only package", name),
-            Offence::TestOnlyFeature(name) => ("test-only feature", name),
-            Offence::Record(name) => ("record crate", name),
+        let (what, name) = match &self.kind {
+            ViolationKind::TestOnly(name) => ("test-only package", name),
+            ViolationKind::TestOnlyFeature(name) => ("test-only feature", name),
+            ViolationKind::Record(name) => ("record crate", name),
         };
         writeln!(f, "error: `{package}` reaches the {what} `{name}` in `{build}`")?;
         writeln!(f, "  {}", self.chain.join("\n  -> "))?;
@@ -78,8 +78,8 @@ impl fmt::Display for Violation {
         }
         self.notes.iter().try_for_each(|note| writeln!(f, "note: {note}"))?;
         write!(f, "help: edit {}", self.manifest.display())?;
-        match &self.offence {
-            Offence::Record(name) => {
+        match &self.kind {
+            ViolationKind::Record(name) => {
                 writeln!(f, ", or add `{name}` to the `allow` list of `{package}`")
             }
             _ => writeln!(f),

@@ -2,12 +2,16 @@
 
 use std::collections::HashSet;
 
+use cargo_metadata::DependencyKind;
+use rayon::prelude::*;
+
 use crate::builds::Build;
-use crate::cause::{self, Scene};
-use crate::graph::{Graph, Node};
+use crate::cause::{self, Context};
+use crate::forbidden;
+use crate::graph::Graph;
 use crate::policy::Policy;
 use crate::workspace::Workspace;
-use crate::{Error, Offence, Report, Violation};
+use crate::{Error, Report, Violation, ViolationKind};
 
 pub(crate) fn check(workspace: &Workspace, policy: &Policy) -> Result<Report, Error> {
     let alone = policy.shipped.keys().map(|name| (name, Build::of(vec![name.clone()], policy)));
@@ -17,16 +21,17 @@ pub(crate) fn check(workspace: &Workspace, policy: &Policy) -> Result<Report, Er
     let together = Build::of(Vec::new(), policy);
     let builds: Vec<_> =
         [&together].into_iter().chain(alone.iter().map(|(_, build)| build)).collect();
-    let graphs = graphs(workspace, &builds)?;
+    let graphs =
+        builds.par_iter().map(|build| build.graph(workspace)).collect::<Result<Vec<_>, _>>()?;
 
     let mut violations = Vec::new();
     let mut seen = HashSet::new();
     let mut examine = |package: &String, build: &Build, graph: &Graph, root: usize| {
-        for (offence, offender) in offences(policy, graph, root) {
-            if seen.insert((package.clone(), offence.clone())) {
+        for (kind, offender) in forbidden::reached(policy, graph, root) {
+            if seen.insert((package.clone(), kind.clone())) {
                 violations.push(cause::explain(
-                    &Scene { workspace, policy, build, graph, root, offender },
-                    offence,
+                    &Context { workspace, policy, build, graph, root, offender },
+                    kind,
                 )?);
             }
         }
@@ -55,43 +60,23 @@ pub(crate) fn check(workspace: &Workspace, policy: &Policy) -> Result<Report, Er
     Ok(Report { violations, forbids_nothing, shipped: policy.shipped.keys().cloned().collect() })
 }
 
-/// What the package at `root` must not reach and does, each with its node.
-pub(crate) fn offences(policy: &Policy, graph: &Graph, root: usize) -> Vec<(Offence, usize)> {
-    let shipped = policy.shipped.get(&graph.nodes[root].name);
-    let mut found = Vec::new();
-    for index in graph.paths_from(root, |node| policy.test_only.contains(&node.name)).reached {
-        let Node { name, features, .. } = &graph.nodes[index];
-        if policy.test_only.contains(name) {
-            found.push((Offence::TestOnly(name.clone()), index));
-        } else if policy.record.contains(name)
-            && shipped.is_some_and(|shipped| !shipped.allow.contains(name))
-        {
-            found.push((Offence::Record(name.clone()), index));
-        }
-        let features = features.iter().map(|feature| format!("{name}/{feature}"));
-        let forbidden = features.filter(|feature| policy.test_only_features.contains(feature));
-        found.extend(forbidden.map(|feature| (Offence::TestOnlyFeature(feature), index)));
-    }
-    found
-}
-
 fn dev_dependencies(workspace: &Workspace, policy: &Policy) -> Vec<Violation> {
     let mut violations = Vec::new();
     for member in policy.record.iter().filter_map(|name| workspace.members.get(name)) {
         for dependency in member
             .dependencies
             .iter()
-            .filter(|dependency| dependency.kind.as_deref() == Some("dev"))
+            .filter(|dependency| dependency.kind == DependencyKind::Development)
         {
             let name = &dependency.name;
             if policy.test_only.contains(name) && workspace.members.contains_key(name) {
                 violations.push(Violation {
-                    package: member.name.clone(),
-                    offence: Offence::TestOnly(name.clone()),
+                    package: member.name.to_string(),
+                    kind: ViolationKind::TestOnly(name.clone()),
                     build: format!("cargo test -p {}", member.name),
-                    chain: vec![member.name.clone(), format!("{name} (dev)")],
+                    chain: vec![member.name.to_string(), format!("{name} (dev)")],
                     siblings: Vec::new(),
-                    manifest: member.manifest_path.clone(),
+                    manifest: member.manifest_path.clone().into(),
                     notes: vec![
                         "a record crate may not use a test-only member even in its tests"
                             .to_owned(),
@@ -101,15 +86,4 @@ fn dev_dependencies(workspace: &Workspace, policy: &Policy) -> Vec<Violation> {
         }
     }
     violations
-}
-
-fn graphs(workspace: &Workspace, builds: &[&Build]) -> Result<Vec<Graph>, Error> {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    std::thread::scope(|scope| {
-        let shares = builds.chunks(builds.len().div_ceil(threads));
-        let work =
-            |share: &[&Build]| share.iter().map(|build| build.graph(workspace)).collect::<Vec<_>>();
-        let workers: Vec<_> = shares.map(|share| scope.spawn(move || work(share))).collect();
-        workers.into_iter().flat_map(|worker| worker.join().expect("no panic")).collect()
-    })
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use cargo_metadata::{Metadata, Package, Target};
 use serde::Deserialize;
 
 use crate::Error;
@@ -13,37 +14,6 @@ pub(crate) struct Workspace {
     pub(crate) members: BTreeMap<String, Package>,
     pub(crate) policy: Option<serde_json::Value>,
     pub(crate) host: String,
-}
-
-#[derive(Deserialize)]
-struct Metadata {
-    workspace_root: PathBuf,
-    packages: Vec<Package>,
-    metadata: serde_json::Value,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Package {
-    pub(crate) name: String,
-    pub(crate) manifest_path: PathBuf,
-    pub(crate) dependencies: Vec<Dependency>,
-    pub(crate) features: BTreeMap<String, Vec<String>>,
-    targets: Vec<Target>,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Dependency {
-    pub(crate) name: String,
-    pub(crate) rename: Option<String>,
-    /// `dev`, `build`, or none.
-    pub(crate) kind: Option<String>,
-    pub(crate) optional: bool,
-    pub(crate) target: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Target {
-    kind: Vec<String>,
 }
 
 impl Workspace {
@@ -58,13 +28,13 @@ impl Workspace {
         let version = output(cargo().arg("-vV"))?;
         let host = version.lines().find_map(|line| line.strip_prefix("host: "));
         let workspace = Self {
-            root: metadata.workspace_root,
+            root: metadata.workspace_root.into(),
             members: metadata
                 .packages
                 .into_iter()
-                .map(|package| (package.name.clone(), package))
+                .map(|package| (package.name.to_string(), package))
                 .collect(),
-            policy: metadata.metadata.get("check-deps").cloned(),
+            policy: metadata.workspace_metadata.get("check-deps").cloned(),
             host: host.ok_or_else(|| Error::cargo("`cargo -vV` names no host"))?.to_owned(),
         };
         if workspace.policy.is_some() && !workspace.lock_file().exists() {
@@ -119,10 +89,8 @@ impl Workspace {
     }
 }
 
-impl Package {
-    pub(crate) fn has_binary(&self) -> bool {
-        self.targets.iter().any(|target| target.kind.iter().any(|kind| kind == "bin"))
-    }
+pub(crate) fn has_binary(package: &Package) -> bool {
+    package.targets.iter().any(Target::is_bin)
 }
 
 fn cargo() -> Command {

@@ -15,6 +15,7 @@ pub(crate) fn run() -> Result<()> {
 }
 
 fn leaky_project(directory: &Path) -> Result<()> {
+    eprintln!("Building cargo-tidytest...");
     let tool = built(cargo(root(), "build --locked --package cargo-tidytest"))?;
     let project = directory.join("leaky");
     for entry in walkdir::WalkDir::new(root().join("tests/projects/leaky")) {
@@ -31,23 +32,34 @@ fn leaky_project(directory: &Path) -> Result<()> {
     let status = tidytest.stdout(Stdio::null()).status()?;
     ensure!(status.code() == Some(1), "cargo tidytest should exit with 1, not {status}");
 
-    let finding = |place, change, path, test| json!({"place": place, "change": change, "path": path, "tests": [test]});
-    let doctest = format!("{} - save (line 6)", Path::new("src").join("lib.rs").display());
-    let expected = json!([
-        finding("tree", "modified", "data/seed.json", &*doctest),
-        finding("tree", "added", "out/report.csv", "export::writes_csv"),
-        finding("temp", "added", "leaky-backup.json", "saves_a_backup"),
-        finding("home", "added", ".leaky.json", "saves_to_the_home"),
-    ]);
     let report: Value = serde_json::from_slice(&fs_err::read(report)?)?;
-    ensure!(report["findings"] == expected, "expected these findings: {expected:#}");
+    let findings = report["findings"].as_array().into_iter().flatten();
+    let found: Vec<_> = findings
+        .map(|finding| {
+            json!([finding["path"], finding["origins"][0]["test"], finding["origins"][0]["line"]])
+        })
+        .collect();
+    let expected = [
+        json!(["data/seed.json", "src/lib.rs - save (line 6)", 10]),
+        json!(["out/report.csv", "export::writes_csv", 30]),
+        json!(["leaky-backup.json", "saves_a_backup", 10]),
+        json!([".leaky.json", "saves_to_the_home", 10]),
+    ];
+    // Untraced, as on macOS and Windows, the paths are found and no test is named.
+    let agree = |(found, expected): (&Value, &Value)| {
+        if report["traced"] == true { found == expected } else { found[0] == expected[0] }
+    };
+    ensure!(
+        found.len() == expected.len() && found.iter().zip(&expected).all(agree),
+        "expected {expected:?}, found {found:?}"
+    );
     Ok(())
 }
 
 fn recorded_suite(calls: &Path) -> Result<()> {
     eprintln!("\nThe demo MCP server's suite passes too. This is what it really called:\n");
     eprintln!("$ TIDYTEST_E2E_CALLS_DIR={} cargo test --test mcp", calls.display());
-    let mut suite = cargo(root(), "test --quiet --locked --workspace --test mcp");
+    let mut suite = cargo(root(), "test --locked --workspace --test mcp -- --quiet");
     ensure!(suite.env("TIDYTEST_E2E_CALLS_DIR", calls).status()?.success(), "the suite failed");
     let tool = built(cargo(root(), "build --locked --package e2e-audit"))?;
     let audit = || {

@@ -155,6 +155,31 @@ impl<'r> Attribution<'r> {
         origins.into_iter().cloned().collect()
     }
 
+    /// Who tried to make, or opened to write, a file that was already there and did not change.
+    ///
+    /// It may be a stray of an earlier run, which that test would leave again.
+    pub(crate) fn idle_writers(&mut self) -> Result<Vec<Origin>> {
+        let histories = self
+            .trace()
+            .into_iter()
+            .flat_map(|trace| trace.paths.values())
+            .filter(|history| history.existed);
+        let is_idle = |touch: &&Touch| {
+            matches!(
+                (touch.action, touch.effect),
+                (Action::Append | Action::OpenForWriting, Effect::None)
+                    | (Action::Create, Effect::Failed)
+            )
+        };
+        let sites: Vec<_> = histories
+            .flat_map(|history| &history.touches)
+            .filter(is_idle)
+            .map(|touch| touch.site)
+            .collect();
+        self.look_up(sites.iter().copied())?;
+        Ok(self.origins_of(&sites))
+    }
+
     /// The tests that the traced launches of `binary` were asked to run.
     pub(crate) fn tests_run_in(&mut self, binary: Option<&str>) -> Result<Vec<String>> {
         let own = self

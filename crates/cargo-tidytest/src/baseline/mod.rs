@@ -202,6 +202,15 @@ impl Baseline {
                 stale.insert(entry.clone());
             }
         }
+        if !stale.is_empty() {
+            for origin in attribution.idle_writers()? {
+                let test = origin.test.as_deref().map(stable_name);
+                stale.retain(|entry| {
+                    entry.binary != origin.binary
+                        || entry.test != test && entry.test.as_deref() != Some(ANY_TEST)
+                });
+            }
+        }
         Ok(stale)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use testmain::Status;
@@ -54,8 +55,12 @@ pub(super) fn run_and_record(launch: &Launch<'_>) -> Result<Status> {
     std::thread::spawn({
         let ipc_dir = ipc_dir.clone();
         move || {
-            if ipc_dir.wait_until_empty(COMMAND).is_ok() {
-                std::process::exit(1);
+            // Waiting on the lock would add a line to `/proc/locks` that some tests cannot parse.
+            loop {
+                std::thread::sleep(Duration::from_millis(200));
+                if ipc_dir.is_empty(COMMAND).unwrap_or(!ipc_dir.path().exists()) {
+                    std::process::exit(1);
+                }
             }
         }
     });

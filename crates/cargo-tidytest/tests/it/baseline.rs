@@ -124,3 +124,12 @@ fn a_file_as_an_editor_saves_it_is_read_and_a_malformed_one_is_refused_with_its_
         assert!(project.read(FILE) == text && !project.dir().join("ran").exists());
     }
 }
+
+#[test]
+fn a_test_that_finds_its_own_stray_from_the_last_run_is_not_stale() {
+    let tests = r#"#[test] fn opens() { fs::File::options().append(true).create(true).open("log").unwrap(); }
+        #[test] fn creates() { let _ = fs::File::create_new("once"); }"#;
+    let project = Project::new(&format!("{PRELUDE}{tests}"));
+    project.tidytest("--lib --bless").run_to_end().exits(0).says("2 added");
+    project.tidytest("--lib --bless").run_to_end().exits(0).says("0 dropped");
+}

@@ -185,3 +185,19 @@ fn a_glob_for_a_command_line_matches_the_program_by_any_path() {
         .exits(0);
     wait_until(|| names(project.temp()).is_empty());
 }
+
+#[test]
+fn no_process_of_ours_waits_in_the_kernels_table_of_locks() {
+    let test = r#"#[test] fn t() {
+        sleep(Duration::from_millis(300));
+        let runner = fs::read_to_string(format!("/proc/{}/stat", std::os::unix::process::parent_id())).unwrap().split(' ').nth(3).unwrap().to_owned();
+        let locks = fs::read_to_string("/proc/locks").unwrap();
+        let own: Vec<_> = locks.lines().filter(|line| line.contains(&format!(" {runner} "))).collect();
+        assert!(!own.is_empty() && own.iter().all(|line| !line.contains("->")), "{locks}");
+    }"#;
+    Project::new(&format!("{PRELUDE}{test}"))
+        .tidytest("--lib")
+        .run_to_end()
+        .exits(0)
+        .prints("1 passed");
+}

@@ -304,7 +304,12 @@ impl PendingChanges {
                 Some(libc::ENOENT) if matches!(change.action, Action::Remove | Action::LookUp) => {
                     Effect::Failed
                 }
-                Some(libc::EEXIST) if log.expects_entry(&change.path).is_some() => Effect::Failed,
+                // `create_dir_all` tries every directory on its way.
+                Some(libc::EEXIST)
+                    if !change.makes_dir || log.expects_entry(&change.path).is_some() =>
+                {
+                    Effect::Failed
+                }
                 Some(_) => continue,
             };
             let touch = Touch { site: self.caller.clone(), action: change.action, effect };

@@ -4,9 +4,9 @@ use std::{fs, io};
 /// Stores the number of visits.
 ///
 /// ```
-/// leaky::save("data/seed.json", 1).unwrap();
+/// leaky::save("data/seed.json".as_ref(), 1).unwrap();
 /// ```
-pub fn save(path: impl AsRef<Path>, visits: u32) -> io::Result<()> {
+pub fn save(path: &Path, visits: u32) -> io::Result<()> {
     fs::write(path, format!("{{\"visits\": {visits}}}\n"))
 }
 
