@@ -78,6 +78,8 @@ mod windows {
 
     /// Copies this binary, since `Command` finds only an `.exe`. It knows its role by its directory.
     pub(crate) fn write_stub(path: &Path, _refusal: fn(&str) -> String) -> io::Result<()> {
-        fs_err::copy(std::env::current_exe()?, path).map(drop)
+        // Not `fs::copy`, which keeps the times: the stub would look older than the run.
+        let mut binary = fs_err::File::open(std::env::current_exe()?)?;
+        io::copy(&mut binary, &mut fs_err::File::create_new(path)?).map(drop)
     }
 }

@@ -70,7 +70,8 @@ impl SharedDir {
         let end = io::Seek::seek(&mut log, io::SeekFrom::End(0))?;
         let written = log.write_all(&[&(record.len() as u64).to_le_bytes(), record].concat());
         let written = written.inspect_err(|_| drop(log.set_len(end)));
-        log.file().unlock().and(written)
+        release(log.file());
+        written
     }
 
     /// The records of the log `name`, in order. Call it when nobody appends.
@@ -99,13 +100,13 @@ impl SharedDir {
     /// Whether nobody is in `group`.
     pub fn is_empty(&self, group: &str) -> io::Result<bool> {
         let file = self.lock_file(group)?;
-        Ok(file.try_lock().is_ok() && file.unlock().is_ok())
+        Ok(file.try_lock().map(|()| release(&file)).is_ok())
     }
 
     /// Waits until nobody is in `group`.
     pub fn wait_until_empty(&self, group: &str) -> io::Result<()> {
         let file = self.lock_file(group)?;
-        file.lock().and_then(|()| file.unlock())
+        file.lock().map(|()| release(&file))
     }
 
     fn lock_file(&self, name: &str) -> io::Result<File> {
@@ -115,9 +116,14 @@ impl SharedDir {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        // Closing is not enough while a child that is being started has a copy of the descriptor.
-        let _ = self.0.unlock();
+        release(&self.0);
     }
+}
+
+/// Unlocks `file`. Closing it is not enough while a child that is being started has a copy of the
+/// descriptor. The result says nothing: Wine reports an error after it has unlocked.
+fn release(file: &File) {
+    let _ = file.unlock();
 }
 
 /// A scratch directory that several processes find by name, and use in turn.
