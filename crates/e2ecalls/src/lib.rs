@@ -1,6 +1,6 @@
 //! The record of what an end-to-end suite called, and what the server says it ran.
 //!
-//! Each test process writes [`Line`]s to a `calls-*.jsonl` shard, in the folder that
+//! Each test process writes [`Line`]s to a `calls-*.jsonl` shard, in the directory that
 //! `TIDYTEST_E2E_CALLS_DIR` names. `e2e-harness` does that for an MCP suite, and `e2e-audit` turns
 //! the shards into coverage. Use this crate to write a recorder or a report of your own:
 //!
@@ -8,7 +8,7 @@
 //! use e2ecalls::{Call, Line, Outcome, Purpose, TestStatus, Writer};
 //!
 //! let dir = tempfile::tempdir().unwrap();
-//! // `Writer::from_env()` takes the folder from the variable, and is off without it.
+//! // `Writer::from_env()` takes the directory from the variable, and is off without it.
 //! Writer::in_dir(&dir)?.write(&Line::Call(Call {
 //!     test: "lists_issues".into(),
 //!     purpose: Purpose::Test,
@@ -41,7 +41,7 @@ mod vocabulary;
 mod wire;
 
 pub use line::{DIR_VARIABLE, ForCalls, Line, OLDEST_SCHEMA, PATTERN, SCHEMA};
-pub use payloads::{Call, Dispatch, Fixtures, Run, Session, Skip};
+pub use payloads::{Call, Dispatch, Fixtures, Run, Session, Skip, ToolArguments};
 pub use read::{is_shard, read, read_by_shard, read_for_calls, read_for_calls_by_shard};
 pub use shardio::{self, Error, Shard, release};
 pub use text::Text;

@@ -6,7 +6,7 @@ use crate::{Call, Dispatch, Run, Session, Skip};
 pub const SCHEMA: u32 = 2;
 /// The oldest schema that the readers "for calls" take.
 pub const OLDEST_SCHEMA: u32 = 1;
-/// The variable that names the folder.
+/// The variable that names the directory.
 pub const DIR_VARIABLE: &str = "TIDYTEST_E2E_CALLS_DIR";
 /// The names of the shards.
 pub const PATTERN: &str = "calls-*.jsonl";
@@ -35,16 +35,6 @@ pub struct ForCalls<S = String>(pub Option<Line<S>>);
 impl<S> Record for Line<S> {
     const PREFIX: &'static str = PREFIX;
     const DIR_VARIABLE: &'static str = DIR_VARIABLE;
-
-    fn validate(&self) -> Result<(), String> {
-        match self {
-            // JSON has no such number, and it would come back as zero.
-            Self::Call(call) if !call.duration_ms.is_finite() => {
-                Err(format!("the duration is {}", call.duration_ms))
-            }
-            _ => Ok(()),
-        }
-    }
 }
 
 impl<S> Record for ForCalls<S> {

@@ -69,6 +69,8 @@ payloads! {
     Session {
         /// The name by which calls refer to it.
         label: S,
+        /// The server's `serverInfo.name`. Sessions of different servers need different labels.
+        server: S = optional,
         /// How the server groups its tools, such as `dynamic`, `meta` or `individual`.
         surface: S,
         /// Such as `default`, `read-only` or `safe`.
@@ -81,6 +83,8 @@ payloads! {
         credential: Credential = optional,
         /// The tools that it listed.
         tools: Vec<S> = optional,
+        /// The arguments that those tools declare.
+        tool_arguments: Vec<ToolArguments<S>> = optional,
         /// The URIs of its resources.
         resources: Vec<S> = optional,
         /// Its URI templates.
@@ -89,12 +93,20 @@ payloads! {
         prompts: Vec<S> = optional,
         /// What can be completed: `<prompt> <argument>` or `<template> <variable>`.
         completions: Vec<S> = optional,
-        /// The resources and templates that can be subscribed to.
+        /// What can be subscribed to: resources, templates, or the kinds of thing that they hold.
         subscribable_kinds: Vec<S> = optional,
         /// Whether a server span arrived for some call, of any method.
         dispatch_observed: bool,
         /// Whether it made no traced call.
         idle: bool = optional,
+    }
+
+    /// The arguments that one tool declares.
+    ToolArguments {
+        /// The tool.
+        tool: S,
+        /// The names of the properties in its input schema.
+        names: Vec<S>,
     }
 
     /// One request, with the verdict of the test that made it.

@@ -17,6 +17,9 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
+/// The variable that holds `<stamp>-<hash>` for every process of a run, as `e2e-audit record` sets it.
+pub const VARIABLE: &str = "TIDYTEST_E2E_RUN_ID";
+
 const STAMP: &str = "%Y%m%dt%H%M%Sz";
 
 /// Makes an id. Processes of one build that give the same `key` get the same hash; with no key it

@@ -4,7 +4,7 @@ use e2ecalls::*;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-fn folder_with(lines: &str) -> tempfile::TempDir {
+fn dir_with(lines: &str) -> tempfile::TempDir {
     let dir = tempfile::tempdir().unwrap();
     std::fs::write(dir.path().join("calls-1.jsonl"), lines).unwrap();
     dir
@@ -46,14 +46,14 @@ fn missing_null_and_unknown_fields_read_as_nothing() {
         test_status: TestStatus::Missing,
         ..Call::default()
     };
-    assert_eq!(read(folder_with(line)).unwrap(), [Line::Call(call)]);
+    assert_eq!(read(dir_with(line)).unwrap(), [Line::Call(call)]);
 }
 
 #[test]
 fn an_unknown_word_is_kept() {
     assert_eq!(Outcome::from("refused:read_only"), Outcome::Refused("read_only".into()));
     let line = r#"{"schema":2,"type":"call","call":{"outcome":"OK","credential":"oauth"}}"#;
-    let written = encode(&read(folder_with(line)).unwrap()[0]);
+    let written = encode(&read(dir_with(line)).unwrap()[0]);
     assert!(
         written.contains(r#""credential":"oauth""#) && written.contains(r#""outcome":"OK""#),
         "{written}"
@@ -74,7 +74,7 @@ fn both_readers_refuse_a_bad_envelope() {
         (r#"{"schema":2,"type":"skip","skip":{},"skip":{}}"#, "a second payload"),
         (r#"{"schema":2,"type":"skip","skip":[]}"#, "expected an object"),
     ] {
-        let dir = folder_with(line);
+        let dir = dir_with(line);
         for error in
             [read(&dir).unwrap_err().to_string(), read_for_calls(&dir).unwrap_err().to_string()]
         {
@@ -90,13 +90,13 @@ fn both_readers_refuse_a_bad_envelope() {
 fn schema_1_reads_only_for_calls_and_without_its_sessions() {
     let line =
         |schema, kind| format!("{{\"schema\":{schema},\"type\":\"{kind}\",\"{kind}\":{{}}}}\n");
-    let dir = folder_with(&[line(1, "session"), line(1, "call"), line(2, "session")].concat());
+    let dir = dir_with(&[line(1, "session"), line(1, "call"), line(2, "session")].concat());
     assert!(read(&dir).unwrap_err().to_string().contains("schema 1 is too old"));
     assert_eq!(
         read_for_calls(&dir).unwrap(),
         [Line::Call(Call::default()), Line::Session(Session::default())]
     );
-    assert!(read_for_calls(folder_with(r#"{"schema":1,"type":"session"}"#)).is_err());
+    assert!(read_for_calls(dir_with(r#"{"schema":1,"type":"session"}"#)).is_err());
 }
 
 #[test]
@@ -166,6 +166,8 @@ fn any_line() -> impl Strategy<Value = Line> {
             }),
             1 => Line::Session(Session {
                 label: s(),
+                server: s(),
+                tool_arguments: vec![e2ecalls::ToolArguments { tool: s(), names: vec![s()] }],
                 surface: s(),
                 mode: s(),
                 capabilities: s(),

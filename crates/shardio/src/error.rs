@@ -5,14 +5,14 @@ use std::path::PathBuf;
 #[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The folder to write to is relative.
+    /// The directory to write to is relative.
     #[error(
-        "{variable} must be an absolute path, not {dir:?}: each package's tests run in another folder"
+        "{variable} must be an absolute path, not {dir:?}: each package's tests run in another directory"
     )]
     RelativeDir {
         /// The record's variable.
         variable: &'static str,
-        /// The folder.
+        /// The directory.
         dir: PathBuf,
     },
     /// One record was not written. The shard is still good.
@@ -21,10 +21,10 @@ pub enum Error {
     /// An earlier write failed, so nothing more is added to this shard.
     #[error("nothing more is written to {0:?}, since an earlier write there failed")]
     Dead(PathBuf),
-    /// The folder holds no shard.
-    #[error("no {pattern} under {dir:?}; was {variable} set to that folder for the run?")]
+    /// The directory holds no shard.
+    #[error("no {pattern} under {dir:?}; was {variable} set to that directory for the run?")]
     NoShards {
-        /// The folder.
+        /// The directory.
         dir: PathBuf,
         /// The names that were looked for.
         pattern: String,
@@ -49,7 +49,7 @@ pub enum Error {
         /// The line's number, from 1.
         line: u64,
     },
-    /// A file or folder could not be used.
+    /// A file or directory could not be used.
     #[error(transparent)]
     Io(#[from] std::io::Error),
 }

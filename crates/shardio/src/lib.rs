@@ -25,7 +25,7 @@
 //! Writer::in_dir(&dir)?.write(&Timing { step: "parse".into(), millis: 12 })?;
 //! let timings: Vec<Timing> = Reader::new().merged(&dir)?;
 //! assert_eq!(timings[0].millis, 12);
-//! shardio::release(); // Windows cannot remove a folder with an open file.
+//! shardio::release(); // Windows cannot remove a directory with an open file.
 //! # Ok::<(), shardio::Error>(())
 //! ```
 //!
@@ -37,6 +37,7 @@
 #![forbid(unsafe_code)]
 
 mod error;
+mod finite;
 mod limits;
 mod reader;
 mod record;

@@ -1,3 +1,4 @@
+use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -5,7 +6,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{Error, Record, Stream, is_shard, pattern};
 
-/// Collects the records of every shard under a folder.
+/// Collects the records of every shard under a directory.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Reader {
     allows_torn: bool,
@@ -65,20 +66,33 @@ impl Reader {
     }
 }
 
-/// The sorted paths of `R`'s shards under `dir`, through subfolders and links. None is an error.
+/// The sorted paths of `R`'s shards under `dir`, through subdirectories and links. None is an error.
 pub fn shards<R: Record>(dir: impl AsRef<Path>) -> Result<Vec<PathBuf>, Error> {
     let dir = dir.as_ref();
     let mut paths = Vec::new();
-    for entry in walkdir::WalkDir::new(dir).follow_links(true) {
-        match entry {
-            Ok(entry) if entry.file_type().is_file() && is_shard::<R>(entry.path()) => {
-                paths.push(entry.into_path())
+    // Each directory is listed once, however many links lead to it.
+    let (mut queue, mut listed) = (VecDeque::from([dir.to_owned()]), HashSet::new());
+    while let Some(next) = queue.pop_front() {
+        let Some(real) = if_present(fs_err::canonicalize(&next))? else { continue };
+        if real.is_file() {
+            paths.extend(is_shard::<R>(&next).then_some(next));
+        } else if listed.insert(real) {
+            let mut entries = fs_err::read_dir(next)?.collect::<io::Result<Vec<_>>>()?;
+            entries.sort_by_cached_key(fs_err::DirEntry::file_name);
+            for entry in entries {
+                let (path, kind) = (entry.path(), entry.file_type()?);
+                let kind = match kind.is_symlink().then(|| fs_err::metadata(&path)) {
+                    // A broken link hides no shard, unless it has a shard's name.
+                    Some(Err(_)) if !is_shard::<R>(&path) && is_broken(&path) => continue,
+                    Some(target) => target?.file_type(),
+                    None => kind,
+                };
+                if kind.is_dir() {
+                    queue.push_back(path);
+                } else if kind.is_file() && is_shard::<R>(&path) {
+                    paths.push(path);
+                }
             }
-            Ok(_) => {}
-            // Neither hides a shard: a loop leads to what is already listed.
-            Err(error) if error.loop_ancestor().is_some() => {}
-            Err(error) if is_missing(&error) && !error.path().is_some_and(is_shard::<R>) => {}
-            Err(error) => return Err(io::Error::other(describe(&error)).into()),
         }
     }
     if paths.is_empty() {
@@ -92,13 +106,13 @@ pub fn shards<R: Record>(dir: impl AsRef<Path>) -> Result<Vec<PathBuf>, Error> {
     Ok(paths)
 }
 
-fn is_missing(error: &walkdir::Error) -> bool {
-    error.io_error().is_some_and(|error| error.kind() == io::ErrorKind::NotFound)
+fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
 }
 
-fn describe(error: &walkdir::Error) -> String {
-    match error.path().zip(error.io_error()) {
-        Some((path, cause)) => format!("cannot read {path:?}: {cause}"),
-        None => error.to_string(),
-    }
+fn is_broken(link: &Path) -> bool {
+    link.metadata().is_err_and(|error| error.kind() != io::ErrorKind::PermissionDenied)
 }

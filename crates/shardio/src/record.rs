@@ -8,7 +8,7 @@ pub trait Record {
     const PREFIX: &'static str;
     /// The extension of its shards, with no dot.
     const EXTENSION: &'static str = "jsonl";
-    /// The variable that names its folder.
+    /// The variable that names its directory.
     const DIR_VARIABLE: &'static str;
 
     /// Refuses a record, with the cause. It runs before each write and after each read.

@@ -156,6 +156,9 @@ fn parse<'line, R: Record + Deserialize<'line>>(
     json: &'line [u8],
     is_last: bool,
 ) -> Result<R, Fault> {
+    if matches!(json, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'{', 0, ..] | [0, b'{', ..]) {
+        return Err(Fault::Bad("it is UTF-16; save the file as UTF-8".to_owned()));
+    }
     limits::check(json).map_err(Fault::Bad)?;
     let text = str::from_utf8(json).map_err(|error| match error.error_len() {
         None if is_last => Fault::Torn,

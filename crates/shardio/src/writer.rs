@@ -8,14 +8,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use serde::Serialize;
 
 use crate::record::prefix;
-use crate::{Error, Record, limits};
+use crate::{Error, Record, finite, limits};
 
-/// This process's shards: one for each folder and kind of record.
+/// This process's shards: one for each directory and kind of record.
 static SHARDS: Mutex<Vec<Arc<Output>>> = Mutex::new(Vec::new());
 
 /// Appends records to this process's shard, or does nothing if recording is off.
 ///
-/// All the writers of one folder share one shard, which is made at the first line.
+/// All the writers of one directory share one shard, which is made at the first line.
 pub struct Writer<R> {
     output: Option<Arc<Output>>,
     record: PhantomData<fn(&R)>,
@@ -52,7 +52,7 @@ enum State {
 }
 
 impl<R: Record + Serialize> Writer<R> {
-    /// Writes to the folder that `R`'s variable names. It is off if that is unset or empty.
+    /// Writes to the directory that `R`'s variable names. It is off if that is unset or empty.
     pub fn from_env() -> Result<Self, Error> {
         match std::env::var_os(R::DIR_VARIABLE) {
             Some(dir) if !dir.is_empty() => Self::in_dir(dir),
@@ -117,6 +117,7 @@ pub fn release() {
 
 fn encode<R: Record + Serialize>(record: &R) -> Result<Vec<u8>, String> {
     record.validate()?;
+    finite::check(record).map_err(|error| error.to_string())?;
     let mut line = Vec::with_capacity(512);
     serde_json::to_writer(&mut line, record).map_err(|error| error.to_string())?;
     limits::check(&line)?;

@@ -6,14 +6,14 @@ use tempfile::TempDir;
 
 use crate::{Note, note};
 
-fn folder_with(content: impl AsRef<[u8]>) -> TempDir {
+fn dir_with(content: impl AsRef<[u8]>) -> TempDir {
     let dir = tempfile::tempdir().unwrap();
     fs::write(dir.path().join("notes-1.jsonl"), content).unwrap();
     dir
 }
 
 fn read(content: impl AsRef<[u8]>) -> Result<Vec<Note>, Error> {
-    Reader::new().merged(folder_with(content))
+    Reader::new().merged(dir_with(content))
 }
 
 fn line(text: &str) -> String {
@@ -21,9 +21,9 @@ fn line(text: &str) -> String {
 }
 
 #[test]
-fn shards_come_sorted_from_subfolders_and_other_files_are_left_out() {
-    let dir = folder_with(line("first"));
-    fs::create_dir_all(dir.path().join("sub/notes-folder.jsonl")).unwrap();
+fn shards_come_sorted_from_subdirectories_and_other_files_are_left_out() {
+    let dir = dir_with(line("first"));
+    fs::create_dir_all(dir.path().join("sub/notes-directory.jsonl")).unwrap();
     fs::write(dir.path().join("sub/notes-0.jsonl"), line("second")).unwrap();
     for other in ["other-1.jsonl", "notes-1.jsonl.bak", "._notes-1.jsonl", "notes-1xjsonl"] {
         fs::write(dir.path().join(other), "not ours").unwrap();
@@ -36,7 +36,7 @@ fn shards_come_sorted_from_subfolders_and_other_files_are_left_out() {
 }
 
 #[test]
-fn a_folder_with_no_shard_names_the_pattern_and_the_variable() {
+fn a_dir_with_no_shard_names_the_pattern_and_the_variable() {
     let dir = tempfile::tempdir().unwrap();
     for dir in [dir.path(), &dir.path().join("missing")] {
         let error = Reader::new().merged::<Note>(dir).unwrap_err().to_string();
@@ -72,7 +72,7 @@ fn a_bad_line_is_named_with_its_file_line_and_cause() {
         (line(&"x".repeat(MAX_LINE - 11)).trim_end().as_bytes(), "longer than 1 MiB"),
     ] {
         let dir =
-            folder_with([line("a").as_bytes(), b"\n", bad, b"\n", line("b").as_bytes()].concat());
+            dir_with([line("a").as_bytes(), b"\n", bad, b"\n", line("b").as_bytes()].concat());
         let error = Reader::new().allow_torn().merged::<Note>(&dir).unwrap_err().to_string();
         assert!(error.contains("notes-1.jsonl:3: ") && error.contains(cause), "{error}");
     }
@@ -89,7 +89,7 @@ fn a_shard_cut_at_any_byte_of_its_last_line_is_torn_until_the_record_is_whole() 
     let first = line("first");
     let last = r#"{"n":-12.5e+3,"b":[true,null,{}],"text":"é€😀 \u00e9 \ud83d\ude00 \"}"}"#;
     for cut in 1..last.len() {
-        let dir = folder_with([first.as_bytes(), &last.as_bytes()[..cut]].concat());
+        let dir = dir_with([first.as_bytes(), &last.as_bytes()[..cut]].concat());
         let strict = Reader::new().merged::<Note>(&dir);
         assert!(matches!(strict, Err(Error::Torn { line: 2, .. })), "cut at {cut}: {strict:?}");
         let kept = Reader::new().allow_torn().by_shard::<Note>(&dir).unwrap().remove(0);
@@ -118,7 +118,7 @@ fn a_line_of_a_gibibyte_is_refused_without_being_read() {
 
 #[test]
 fn a_stream_goes_on_after_a_bad_line() {
-    let dir = folder_with("x".repeat(3 * MAX_LINE) + "\nbad\n");
+    let dir = dir_with("x".repeat(3 * MAX_LINE) + "\nbad\n");
     let path = dir.path().join("notes-1.jsonl");
     fs::File::options().append(true).open(&path).unwrap().write_all(line("a").as_bytes()).unwrap();
     let mut stream = Stream::open(path).unwrap();
@@ -131,7 +131,7 @@ fn a_stream_goes_on_after_a_bad_line() {
 fn parts_of_any_size_hold_each_line_once_and_number_it_truly() {
     let content =
         [line("a"), "\r\n".into(), line("a longer one"), "bad\n".into(), line("z")].concat();
-    let dir = folder_with(content.trim_end());
+    let dir = dir_with(content.trim_end());
     for size in 1..=content.len() as u64 {
         let mut seen = Vec::new();
         for part in Part::split(dir.path().join("notes-1.jsonl"), size).unwrap() {
@@ -145,5 +145,35 @@ fn parts_of_any_size_hold_each_line_once_and_number_it_truly() {
             }));
         }
         assert_eq!(seen, ["a", "a longer one", "line 4", "z"], "parts of {size}");
+    }
+}
+
+#[test]
+fn utf16_is_refused_by_name() {
+    for text in [line("a"), format!("\u{feff}{}", line("a"))] {
+        for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+            let error = read(Vec::from_iter(text.encode_utf16().flat_map(bytes))).unwrap_err();
+            assert!(
+                error.to_string().ends_with(":1: it is UTF-16; save the file as UTF-8"),
+                "{error}"
+            );
+        }
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn directories_that_link_to_each_other_are_read_once() {
+    let dir = tempfile::tempdir().unwrap();
+    for from in 0..50 {
+        let sub = dir.path().join(from.to_string());
+        fs::create_dir(&sub).unwrap();
+        fs::write(sub.join("notes-1.jsonl"), line("a")).unwrap();
+        for to in 0..=50 {
+            std::os::unix::fs::symlink(format!("../{to}"), sub.join(format!("to-{to}"))).unwrap();
+        }
+    }
+    for start in [dir.path().to_owned(), dir.path().join("7")] {
+        assert_eq!(shardio::shards::<Note>(start).unwrap().len(), 50);
     }
 }

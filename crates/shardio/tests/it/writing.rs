@@ -134,7 +134,7 @@ fn an_unset_or_empty_variable_switches_recording_off() {
 }
 
 #[test]
-fn a_relative_folder_is_refused_with_the_variables_name() {
+fn a_relative_directory_is_refused_with_the_variables_name() {
     let error = Writer::<Note>::in_dir("out").unwrap_err().to_string();
     assert!(error.starts_with("NOTES_DIR must be an absolute path"), "{error}");
 }
@@ -156,7 +156,7 @@ fn two_kinds_of_record_never_mix() {
 }
 
 #[test]
-fn after_release_the_folder_can_go_and_a_writer_starts_a_new_shard() {
+fn after_release_the_directory_can_go_and_a_writer_starts_a_new_shard() {
     alone(|dir| {
         let writer = Writer::from_env().unwrap();
         for text in ["first", "second", "third"] {
@@ -166,4 +166,26 @@ fn after_release_the_folder_can_go_and_a_writer_starts_a_new_shard() {
             fs::remove_dir_all(dir).unwrap();
         }
     });
+}
+
+#[test]
+fn a_number_that_json_cannot_hold_is_refused_at_any_depth() {
+    #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+    struct Sample {
+        mean: f64,
+        peaks: Vec<Option<f32>>,
+    }
+    impl shardio::Record for Sample {
+        const PREFIX: &str = "samples-";
+        const DIR_VARIABLE: &str = "SAMPLES_DIR";
+    }
+    let dir = tempfile::tempdir().unwrap();
+    let writer = Writer::in_dir(&dir).unwrap();
+    let sample = |mean, peak| Sample { mean, peaks: vec![None, Some(peak)] };
+    for (bad, number) in [(sample(f64::NAN, 1.0), "NaN"), (sample(1.0, f32::INFINITY), "inf")] {
+        let error = writer.write(&bad).unwrap_err().to_string();
+        assert_eq!(error, format!("cannot write the record: JSON cannot hold the number {number}"));
+    }
+    writer.write(&sample(1.0, 2.0)).unwrap();
+    assert_eq!(Reader::new().merged::<Sample>(&dir).unwrap(), [sample(1.0, 2.0)]);
 }
