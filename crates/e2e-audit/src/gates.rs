@@ -1,8 +1,8 @@
-//! The two gates: `check` on one run, and `diff` between two.
+//! The gate on one run.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
-use crate::{Cell, Context, Exemption, Kind, Report, State};
+use crate::{Cell, Exemption, Kind, Report, State};
 
 const MOST_EXAMPLES: usize = 5;
 
@@ -11,23 +11,11 @@ const MOST_EXAMPLES: usize = 5;
 pub struct Gate {
     /// The least coverage of each kind, in percent.
     pub min_coverage: f64,
-    /// The kinds that it applies to. With none, it is all that have a share.
+    /// The kinds that it applies to. With none, it is those that have a share and are really
+    /// served, but not arguments and error paths.
     pub kinds: Vec<Kind>,
     /// The cells that need no coverage.
     pub exemptions: Vec<Exemption>,
-}
-
-/// An action whose state fell.
-#[derive(Debug, PartialEq)]
-pub struct Fall<'l> {
-    /// Where.
-    pub context: Context<'l>,
-    /// The action.
-    pub action: &'l str,
-    /// Its old state.
-    pub from: State,
-    /// Its new state.
-    pub to: State,
 }
 
 /// Why `report` fails the gate; nothing if it passes.
@@ -47,22 +35,18 @@ pub fn check(report: &Report<'_>, gate: &Gate) -> Vec<String> {
     failures.extend((!remarks.has_test_call).then(|| "no test made a call".to_owned()));
     failures.extend(low_coverage(report, gate));
 
-    let gaps: HashSet<_> = report
-        .cells
-        .iter()
-        .filter(|cell| report.is_gap(cell))
-        .map(|cell| (cell.kind, cell.name))
-        .collect();
-    let known: HashSet<_> = report
-        .cells
-        .iter()
-        .filter(|cell| cell.state != State::Absent)
-        .map(|cell| (cell.kind, cell.name))
-        .collect();
+    let names = |wanted: &dyn Fn(&Cell<'_>) -> bool| -> HashSet<_> {
+        let cells = report.cells_and_details().filter(|cell| wanted(cell));
+        cells.map(|cell| (cell.kind, cell.full_name())).collect()
+    };
+    let (gaps, known) =
+        (names(&|cell| report.is_gap(cell)), names(&|cell| cell.state != State::Absent));
+    let covers = gate.scope(report);
     for Exemption { kind, name, .. } in
-        gate.exemptions.iter().filter(|exemption| gate.covers(exemption.kind))
+        gate.exemptions.iter().filter(|exemption| covers(exemption.kind))
     {
-        let why = match (gaps.contains(&(*kind, name)), known.contains(&(*kind, name))) {
+        let key = (*kind, name.into());
+        let why = match (gaps.contains(&key), known.contains(&key)) {
             (false, true) => "it is covered",
             // With no catalog, an action that nobody called has no cell.
             (false, false) if report.has_share(*kind) => "no session serves it",
@@ -77,15 +61,16 @@ pub fn check(report: &Report<'_>, gate: &Gate) -> Vec<String> {
 fn low_coverage(report: &Report<'_>, gate: &Gate) -> Vec<String> {
     let exempt: HashSet<_> =
         gate.exemptions.iter().map(|exemption| (exemption.kind, exemption.name.as_str())).collect();
-    let is_excused =
-        |cell: &Cell<'_>| report.is_gap(cell) && exempt.contains(&(cell.kind, cell.name));
-    let cells = || report.cells.iter().filter(|cell| gate.covers(cell.kind) && !is_excused(cell));
+    let is_exempt =
+        |cell: &Cell<'_>| report.is_gap(cell) && exempt.contains(&(cell.kind, &cell.full_name()));
+    let covers = gate.scope(report);
+    let cells = || report.cells_and_details().filter(|cell| covers(cell.kind) && !is_exempt(cell));
     let mut failures = Vec::new();
     for total in report.coverage_of(cells()) {
         if total.percent().is_some_and(|percent| percent < gate.min_coverage) {
             let gaps = cells().filter(|cell| cell.kind == total.kind && report.is_gap(cell));
-            let gaps: BTreeSet<_> = gaps.map(|cell| cell.name).collect();
-            let examples = Vec::from_iter(gaps.iter().copied().take(MOST_EXAMPLES)).join(", ");
+            let gaps: BTreeSet<_> = gaps.map(Cell::full_name).collect();
+            let examples = Vec::from_iter(gaps.iter().take(MOST_EXAMPLES).cloned()).join(", ");
             let more = gaps
                 .len()
                 .checked_sub(MOST_EXAMPLES)
@@ -102,7 +87,7 @@ fn low_coverage(report: &Report<'_>, gate: &Gate) -> Vec<String> {
     }
     // A minimum over nothing could never fail.
     let measured: Vec<_> = report
-        .coverage()
+        .coverage_of(report.cells_and_details().filter(|cell| covers(cell.kind)))
         .iter()
         .filter(|total| total.percent().is_some())
         .map(|total| total.kind)
@@ -124,28 +109,12 @@ fn low_coverage(report: &Report<'_>, gate: &Gate) -> Vec<String> {
 }
 
 impl Gate {
-    fn covers(&self, kind: Kind) -> bool {
-        self.kinds.is_empty() || self.kinds.contains(&kind)
+    /// Tells whether the gate applies to a kind.
+    fn scope(&self, report: &Report<'_>) -> impl Fn(Kind) -> bool {
+        let advertised = report.only_advertised();
+        move |kind| match self.kinds.is_empty() {
+            true => !kind.is_detail() && !advertised.contains(&kind),
+            false => self.kinds.contains(&kind),
+        }
     }
-}
-
-/// The actions that earned a state in `old`, and have a worse one in `new`.
-pub fn diff<'l>(old: &Report<'l>, new: &Report<'l>) -> Vec<Fall<'l>> {
-    let actions = new.cells.iter().filter(|cell| cell.kind == Kind::Action);
-    let now: HashMap<_, _> = actions.map(|cell| ((cell.context, cell.name), cell)).collect();
-    let fall = |was: &Cell<'l>| {
-        let is = now.get(&(was.context, was.name));
-        let fell = is.is_none_or(|is| new.counted_state(is) < old.counted_state(was));
-        fell.then(|| Fall {
-            context: was.context,
-            action: was.name,
-            from: was.state,
-            to: is.map_or(State::Absent, |is| is.state),
-        })
-    };
-    old.cells
-        .iter()
-        .filter(|cell| cell.kind == Kind::Action && cell.state > State::Untested)
-        .filter_map(fall)
-        .collect()
 }

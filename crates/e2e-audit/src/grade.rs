@@ -20,7 +20,8 @@ use serde::{Deserialize, Serialize};
     Deserialize,
     clap::ValueEnum,
 )]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Kind {
     /// A tool that a session listed.
     Tool,
@@ -34,6 +35,17 @@ pub enum Kind {
     Completion,
     /// A resource or template that can be subscribed to.
     Subscription,
+    /// An argument that a tool declares. It is covered once a passing test has sent it.
+    Argument,
+    /// A tool's way of failing. It is covered once a passing test has got an error or a refusal.
+    ErrorPath,
+}
+
+impl Kind {
+    /// Whether it is a detail of a tool, which a gate covers only on request.
+    pub(crate) fn is_detail(self) -> bool {
+        matches!(self, Self::Argument | Self::ErrorPath)
+    }
 }
 
 /// How well a cell is covered, from worst to best.
@@ -58,19 +70,19 @@ pub enum State {
     ErrorPath,
     /// It was only one of many in a sweep.
     Sweep,
-    /// A passing test called it, but the server's telemetry does not say that it ran.
+    /// A passing test called it, but no span confirms the action, or the span names another tool.
     Unobserved,
     /// A passing test called it, and it ran.
     Asserted,
 }
 
-/// The state that `call` earns, if any. A dispatch line must already be joined to it.
+/// The state that `call` earns its action, if any. A dispatch line must already be joined to it.
 pub fn grade<S: Deref<Target = str>>(call: &Call<S>) -> Option<State> {
     Facts::of(call).grade(!call.dispatched.is_empty())
 }
 
 /// All of a call that its grade depends on, in four bytes.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Facts {
     /// What its method is about.
     pub(crate) kind: Option<Kind>,
@@ -80,7 +92,7 @@ pub(crate) struct Facts {
     ending: Ending,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Why {
     Test,
     Cleanup,
@@ -88,7 +100,7 @@ enum Why {
     Other,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Ending {
     Ok,
     Preview,
@@ -129,6 +141,10 @@ impl Facts {
         }
     }
 
+    pub(crate) fn is_tool_call(self) -> bool {
+        self.kind == Some(Kind::Tool)
+    }
+
     pub(crate) fn is_test_call(self) -> bool {
         self.why == Why::Test
     }
@@ -140,7 +156,7 @@ impl Facts {
         }
     }
 
-    pub(crate) fn grade(self, is_dispatched: bool) -> Option<State> {
+    pub(crate) fn grade(self, is_confirmed: bool) -> Option<State> {
         Some(match (self.why, self.verdict, self.ending) {
             (Why::Other, ..) => return None,
             (_, Some(verdict), _) => verdict,
@@ -150,7 +166,7 @@ impl Facts {
             (.., Ending::Error) => State::ErrorPath,
             (.., Ending::Other) => return None,
             (Why::Sweep, ..) => State::Sweep,
-            _ if self.kind == Some(Kind::Tool) && !is_dispatched => State::Unobserved,
+            _ if self.is_tool_call() && !is_confirmed => State::Unobserved,
             _ => State::Asserted,
         })
     }

@@ -3,95 +3,94 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use crate::ledger::{Name, Shard};
-use crate::{Context, Ledger, cells};
+use crate::index::{Name, Shard};
+use crate::{CallIndex, Context, cells};
+
+const LONGEST_RUN_HOURS: i64 = 6;
 
 /// What else a reader of a report should know.
 #[derive(Debug, Serialize)]
-pub struct Remarks<'l> {
+pub struct Remarks<'i> {
     /// The signs that the input holds more than one run, so that an old pass may hide a failure.
     pub mixed_runs: Vec<String>,
     /// The shards whose torn last line was let pass.
     pub torn_shards: Vec<String>,
     /// The runs.
-    pub runs: Vec<RunSummary<'l>>,
+    pub runs: Vec<RunSummary<'i>>,
     /// The skipped tests.
-    pub skips: BTreeSet<Skipped<'l>>,
+    pub skips: BTreeSet<Skipped<'i>>,
     /// The calls for which the server ran another action.
-    pub rewrites: BTreeSet<Rewrite<'l>>,
+    pub rewrites: BTreeSet<Rewrite<'i>>,
     /// The sessions that made traced calls, and for which no span arrived.
-    pub unobserved_sessions: Vec<SessionSummary<'l>>,
+    pub unobserved_sessions: Vec<SessionSummary<'i>>,
     /// The sessions that made no traced call.
-    pub idle_sessions: Vec<SessionSummary<'l>>,
+    pub idle_sessions: Vec<SessionSummary<'i>>,
+    /// Whether any test made a call.
     #[serde(skip)]
-    pub(crate) has_test_call: bool,
+    pub has_test_call: bool,
 }
 
 /// One run of one package, over all its processes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct RunSummary<'l> {
+pub struct RunSummary<'i> {
     /// The package of the tests.
-    pub package: &'l str,
+    pub package: &'i str,
     /// `edition/tier`.
-    pub runtime: &'l str,
+    pub runtime: &'i str,
     /// The hash in its id.
-    pub hash: &'l str,
+    pub hash: &'i str,
     /// The commit, or nothing.
-    pub commit: &'l str,
+    pub commit: &'i str,
     /// The filter of a partial run, or nothing.
-    pub filter: &'l str,
+    pub filter: &'i str,
     /// Why it refused to run, if it did.
-    pub refused: Option<&'l str>,
+    pub refused: Option<&'i str>,
     /// When its first process started, in RFC 3339.
     pub started: Option<String>,
 }
 
 /// A test that skipped itself.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Skipped<'l> {
+pub struct Skipped<'i> {
     /// The test.
-    pub test: &'l str,
+    pub test: &'i str,
     /// Why.
-    pub reason: &'l str,
+    pub reason: &'i str,
 }
 
 /// An action that the server replaced.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Rewrite<'l> {
+pub struct Rewrite<'i> {
     /// What was asked for.
-    pub asked: &'l str,
+    pub asked: &'i str,
     /// What ran, and got the credit.
-    pub ran: &'l str,
+    pub ran: &'i str,
 }
 
 /// A session, over all the processes that opened it.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct SessionSummary<'l> {
+pub struct SessionSummary<'i> {
     /// Its label.
-    pub label: &'l str,
+    pub label: &'i str,
     /// Its context.
     #[serde(flatten)]
-    pub context: Context<'l>,
+    pub context: Context<'i>,
 }
 
-impl<'l> Remarks<'l> {
-    pub(crate) fn of(ledger: &'l Ledger) -> Self {
-        let text = |name| ledger.names.text(name);
-        let (mut rewrites, mut has_test_call) = (HashSet::default(), false);
+impl<'i> Remarks<'i> {
+    pub(crate) fn of(index: &'i CallIndex) -> Self {
+        let text = |name| index.names.text(name);
+        let rewrites = index.requests().map(|request| (request.asked, request.dispatched));
+        let rewrites =
+            rewrites.filter(|&(asked, ran)| asked != ran && ![asked, ran].contains(&Name::EMPTY));
         let mut sessions = BTreeMap::new();
-        for shard in &ledger.shards {
-            for call in shard.all(|part| &part.calls) {
-                has_test_call |= call.facts.is_test_call();
-                if ![Name::EMPTY, call.dispatched].contains(&call.asked)
-                    && call.dispatched != Name::EMPTY
-                {
-                    rewrites.insert((call.asked, call.dispatched));
-                }
-            }
+        for shard in &index.shards {
             for session in shard.all(|part| &part.sessions) {
-                let context = cells::context(&ledger.names, shard.runtime, session.setup);
+                let context =
+                    cells::context(&index.names, (shard.runtime, session.server, session.setup));
                 let (observed, busy) =
                     sessions.entry((text(session.label), context)).or_insert((false, false));
                 (*observed, *busy) = (*observed || session.is_observed, *busy || !session.is_idle);
@@ -101,14 +100,15 @@ impl<'l> Remarks<'l> {
             let wanted = sessions.iter().filter(|(_, flags)| **flags == (false, is_busy));
             wanted.map(|(&(label, context), _)| SessionSummary { label, context }).collect()
         };
-        let skips = ledger.shards.iter().flat_map(|shard| shard.all(|part| &part.skips));
-        let runs = runs(ledger);
+        let skips = index.shards.iter().flat_map(|shard| shard.all(|part| &part.skips));
+        let runs = runs(index);
         Self {
             mixed_runs: mixed_commits(&runs)
                 .into_iter()
-                .chain(repeated_tests(ledger, &runs))
+                .chain(repeated_tests(index, &runs))
+                .chain(distant_starts(index))
                 .collect(),
-            torn_shards: ledger
+            torn_shards: index
                 .torn
                 .iter()
                 .map(|path| path.display().to_string())
@@ -120,20 +120,19 @@ impl<'l> Remarks<'l> {
                 .map(|&(test, reason)| Skipped { test: text(test), reason: text(reason) })
                 .collect(),
             rewrites: rewrites
-                .into_iter()
                 .map(|(asked, ran)| Rewrite { asked: text(asked), ran: text(ran) })
                 .collect(),
             unobserved_sessions: silent_sessions(true),
             idle_sessions: silent_sessions(false),
-            has_test_call,
+            has_test_call: index.requests().any(|request| request.facts.is_test_call()),
         }
     }
 }
 
-fn runs(ledger: &Ledger) -> Vec<RunSummary<'_>> {
-    let text = |name| ledger.names.text(name);
+fn runs(index: &CallIndex) -> Vec<RunSummary<'_>> {
+    let text = |name| index.names.text(name);
     let mut starts = BTreeMap::new();
-    for (shard, run) in ledger
+    for (shard, run) in index
         .shards
         .iter()
         .flat_map(|shard| shard.all(|part| &part.runs).map(move |run| (shard, run)))
@@ -152,7 +151,7 @@ fn runs(ledger: &Ledger) -> Vec<RunSummary<'_>> {
     }
     let dated = |(summary, started): (_, Option<_>)| RunSummary {
         started: started
-            .and_then(|time| jiff::Timestamp::try_from(time).ok())
+            .and_then(|time| Timestamp::try_from(time).ok())
             .map(|time| time.to_string()),
         ..summary
     };
@@ -166,8 +165,19 @@ fn mixed_commits(runs: &[RunSummary<'_>]) -> Option<String> {
         .then(|| format!("the commits differ: {}", Vec::from_iter(commits).join(", ")))
 }
 
+/// A stale shard may share no test with the others, as when it was torn.
+fn distant_starts(index: &CallIndex) -> Option<String> {
+    let runs = index.shards.iter().flat_map(|shard| shard.all(|part| &part.runs));
+    let starts: BTreeSet<_> =
+        runs.filter_map(|run| Timestamp::try_from(run.started?).ok()).collect();
+    let (first, last) = starts.first().zip(starts.last())?;
+    (last.duration_since(*first) > SignedDuration::from_hours(LONGEST_RUN_HOURS)).then(|| {
+        format!("they started more than {LONGEST_RUN_HOURS} hours apart, at {first} and {last}")
+    })
+}
+
 /// The partitions of one run have different hashes too, but share no test.
-fn repeated_tests(ledger: &Ledger, runs: &[RunSummary<'_>]) -> Option<String> {
+fn repeated_tests(index: &CallIndex, runs: &[RunSummary<'_>]) -> Option<String> {
     let is_rival = |[a, b]: &[RunSummary<'_>; 2]| {
         (a.package, a.runtime) == (b.package, b.runtime) && a.hash != b.hash
     };
@@ -176,14 +186,14 @@ fn repeated_tests(ledger: &Ledger, runs: &[RunSummary<'_>]) -> Option<String> {
     }
     let mut first_hashes = HashMap::default();
     let mut repeated = BTreeSet::new();
-    for shard in &ledger.shards {
+    for shard in &index.shards {
         let tests = tests_of(shard);
         let runs: HashSet<_> =
             shard.all(|part| &part.runs).map(|run| (run.package, run.hash)).collect();
         for (package, hash) in runs {
             for &test in &tests {
                 if *first_hashes.entry((package, shard.runtime, test)).or_insert(hash) != hash {
-                    repeated.insert(ledger.names.text(test));
+                    repeated.insert(index.names.text(test));
                 }
             }
         }

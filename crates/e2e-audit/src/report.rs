@@ -1,68 +1,73 @@
 //! The result of an audit, as data.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
 use serde::Serialize;
 
-use crate::ledger::{Name, Names};
-use crate::{Catalog, Kind, Ledger, Remarks, State, cells};
+use crate::index::{Name, Names};
+use crate::{CallIndex, Catalog, Kind, Remarks, State, cells};
 
 /// How to audit.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// The actions that the server has. With none, actions have a count and no share.
     pub catalog: Option<Catalog>,
-    /// Count unobserved cells as covered, for a server with no telemetry.
+    /// Count unobserved actions as covered, for a server with no telemetry.
     pub count_unobserved: bool,
 }
 
 /// Grades every cell. It does no I/O, and does not depend on the order of shards or on copies.
-pub fn audit<'l>(ledger: &'l Ledger, options: &'l Options) -> Report<'l> {
-    Report {
-        cells: cells::of(ledger, options.catalog.as_ref()),
-        remarks: Remarks::of(ledger),
-        options,
-    }
+pub fn audit<'i>(index: &'i CallIndex, options: &'i Options) -> Report<'i> {
+    let cells = cells::of(index, options.catalog.as_ref());
+    let (details, cells) = cells.into_iter().partition(|cell| cell.kind.is_detail());
+    Report { cells, details, remarks: Remarks::of(index), options }
 }
 
 /// The result of an [`audit`].
 #[derive(Debug)]
-pub struct Report<'l> {
+pub struct Report<'i> {
     /// Sorted by context, kind and name.
-    pub cells: Vec<Cell<'l>>,
+    pub cells: Vec<Cell<'i>>,
+    /// The arguments and the error path of each tool, in the same order. They list no tests.
+    pub details: Vec<Cell<'i>>,
     /// What else a reader should know.
-    pub remarks: Remarks<'l>,
-    pub(crate) options: &'l Options,
+    pub remarks: Remarks<'i>,
+    pub(crate) options: &'i Options,
 }
 
 /// One way in which the server was run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub struct Context<'l> {
+pub struct Context<'i> {
+    /// The name that the server gave itself, where the shards have it.
+    pub server: Option<&'i str>,
     /// `edition/tier`.
-    pub runtime: &'l str,
+    pub runtime: &'i str,
     /// How the server groups its tools.
-    pub surface: &'l str,
+    pub surface: &'i str,
     /// Such as `default` or `read-only`.
-    pub mode: &'l str,
+    pub mode: &'i str,
     /// The kind of token.
-    pub credential: &'l str,
+    pub credential: &'i str,
 }
 
 /// One thing that the server offers, in one context.
-pub struct Cell<'l> {
+pub struct Cell<'i> {
     /// Where.
-    pub context: Context<'l>,
+    pub context: Context<'i>,
     /// What it is.
     pub kind: Kind,
-    /// Its name, URI or template.
-    pub name: &'l str,
+    /// Its name, URI or template. For an argument, it is the tool's.
+    pub name: &'i str,
+    /// An argument's own name, and otherwise empty.
+    pub argument: &'i str,
     /// The best that a call earned it.
     pub state: State,
     /// Whether the server offered it there. Only served cells count towards a share.
     pub is_served: bool,
     pub(crate) tests: Vec<Name>,
-    pub(crate) names: &'l Names,
+    pub(crate) names: &'i Names,
 }
 
 /// The totals of one kind.
@@ -78,9 +83,21 @@ pub struct Coverage {
     pub unobserved: usize,
 }
 
-impl<'l> Cell<'l> {
+impl<'i> Cell<'i> {
+    /// Its name as messages and exemptions give it. An argument's is `<tool> <argument>`.
+    pub fn full_name(&self) -> Cow<'i, str> {
+        match self.kind {
+            Kind::Argument => format!("{} {}", self.name, self.argument).into(),
+            _ => self.name.into(),
+        }
+    }
+
+    pub(crate) fn key(&self) -> (Context<'i>, Kind, &'i str, &'i str) {
+        (self.context, self.kind, self.name, self.argument)
+    }
+
     /// The sorted tests that earned its state.
-    pub fn tests(&self) -> Vec<&'l str> {
+    pub fn tests(&self) -> Vec<&'i str> {
         let distinct: foldhash::HashSet<_> = self.tests.iter().collect();
         let mut tests: Vec<_> = distinct.into_iter().map(|&test| self.names.text(test)).collect();
         tests.sort_unstable();
@@ -88,15 +105,15 @@ impl<'l> Cell<'l> {
     }
 }
 
-impl<'l> Report<'l> {
-    /// The totals of each kind that has a cell.
+impl<'i> Report<'i> {
+    /// The totals of each kind among its `cells`.
     pub fn coverage(&self) -> Vec<Coverage> {
         self.coverage_of(self.cells.iter())
     }
 
-    pub(crate) fn coverage_of<'c>(&self, cells: impl Iterator<Item = &'c Cell<'l>>) -> Vec<Coverage>
+    pub(crate) fn coverage_of<'c>(&self, cells: impl Iterator<Item = &'c Cell<'i>>) -> Vec<Coverage>
     where
-        'l: 'c,
+        'i: 'c,
     {
         let mut totals = BTreeMap::new();
         for cell in cells {
@@ -116,6 +133,35 @@ impl<'l> Report<'l> {
         totals.into_values().collect()
     }
 
+    pub(crate) fn cells_and_details(&self) -> impl Iterator<Item = &Cell<'i>> {
+        self.cells.iter().chain(&self.details)
+    }
+
+    /// The cells, without the actions that only repeat their tool.
+    pub(crate) fn distinct_cells(&self) -> Vec<&Cell<'i>> {
+        let tools = self.cells.iter().filter(|cell| cell.kind == Kind::Tool);
+        let tools: HashMap<_, _> =
+            tools.map(|cell| ((cell.context, cell.name), cell.state)).collect();
+        // A catalog's action counts towards a share, so a state of its own is worth a row.
+        let repeats = |action: &Cell<'_>| {
+            let tool = tools.get(&(action.context, action.name));
+            tool.is_some_and(|&state| !action.is_served || state == self.counted_state(action))
+        };
+        self.cells.iter().filter(|cell| cell.kind != Kind::Action || !repeats(cell)).collect()
+    }
+
+    /// The kinds that a capability alone stands for, and that no test has shown to be served.
+    /// Frameworks declare those capabilities by default.
+    pub(crate) fn only_advertised(&self) -> Vec<Kind> {
+        let mut kinds = vec![Kind::Completion, Kind::Subscription];
+        kinds.retain(|&kind| {
+            let mut cells = self.cells.iter().filter(|cell| cell.kind == kind).peekable();
+            cells.peek().is_some()
+                && cells.all(|cell| matches!(cell.state, State::Untested | State::ErrorPath))
+        });
+        kinds
+    }
+
     pub(crate) fn has_share(&self, kind: Kind) -> bool {
         kind != Kind::Action || self.options.catalog.is_some()
     }
@@ -131,7 +177,9 @@ impl<'l> Report<'l> {
 
     pub(crate) fn counted_state(&self, cell: &Cell<'_>) -> State {
         match cell.state {
-            State::Unobserved if self.options.count_unobserved => State::Asserted,
+            State::Unobserved if self.options.count_unobserved && cell.kind == Kind::Action => {
+                State::Asserted
+            }
             state => state,
         }
     }
@@ -158,6 +206,7 @@ impl Coverage {
 
 impl fmt::Display for Context<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.server.iter().try_for_each(|server| write!(f, "{server} "))?;
         write!(f, "{} {} {} {}", self.runtime, self.surface, self.mode, self.credential)
     }
 }
@@ -169,7 +218,7 @@ impl fmt::Debug for Cell<'_> {
             "{} {} {:?}: {} by {:?}",
             self.context,
             self.kind,
-            self.name,
+            self.full_name(),
             self.state,
             self.tests()
         )

@@ -5,10 +5,11 @@ use helper_loc::T;
 use rmcp::model::*;
 use serde_json::Value;
 
-use crate::{Request, Session};
+use crate::{Request, Session, uri};
 
 impl Session {
-    /// Calls a tool. `arguments` is a JSON object.
+    /// Calls a tool. `arguments` is a JSON object. If the server runs it as a task, this waits for
+    /// the result, unless it [expects](Request::expect) an interim one.
     #[track_caller]
     pub fn tool(&self, t: &T, name: &str, arguments: Value) -> Request<'_, CallToolResult> {
         let action = if self.server().naming.action.is_none() { name } else { "" };
@@ -45,7 +46,7 @@ impl Session {
         Request::new(
             self,
             t,
-            line("resources/read", uri),
+            line("resources/read", &uri::recorded(uri, &self.served().resources)),
             Ok(request.into()),
             |result| match result {
                 ServerResult::ReadResourceResult(result) => Some(result),
@@ -94,7 +95,10 @@ impl Session {
             reference,
             ArgumentInfo::new(argument, typed),
         ));
-        let line = line("completion/complete", &format!("{prompt_or_template} {argument}"));
+        let line = line(
+            "completion/complete",
+            &format!("{} {argument}", uri::hide_password(prompt_or_template)),
+        );
         Request::new(self, t, line, Ok(request.into()), |result| match result {
             ServerResult::CompleteResult(result) => Some(result.completion.values),
             _ => None,
@@ -109,7 +113,7 @@ impl Session {
         let request = Request::new(
             self,
             t,
-            line("resources/subscribe", uri),
+            line("resources/subscribe", &uri::recorded(uri, &self.served().resources)),
             Ok(legacy.into()),
             |_| Some(()),
         );

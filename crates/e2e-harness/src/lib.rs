@@ -22,17 +22,20 @@
 //!
 //! # Recording
 //!
-//! With `TIDYTEST_E2E_CALLS_DIR` set to an absolute path, each call is written there with its
-//! test's verdict, for `e2e-audit`. Names of arguments are recorded, never their values. Without the
-//! variable nothing is written and no port is opened.
+//! Run the suite as `e2e-audit record -- cargo test`, or set `TIDYTEST_E2E_CALLS_DIR` to an absolute
+//! path. Each call is then written there with its test's verdict. Names of arguments are recorded,
+//! never their values. Without the variable nothing is written and no span is received.
 //!
 //! Each call carries a `traceparent`, and the server is pointed at a receiver on loopback. A server
-//! that exports a span with `gen_ai.tool.name` in that trace thereby confirms that the tool ran.
+//! that exports a span with `gen_ai.tool.name` in that trace thereby says what ran, which only
+//! a tool that carries several actions needs.
 //!
 //! [`Server`] has the settings of one configuration, and [`Suite`] those of the backend behind it.
 
 mod calls;
 mod checked;
+mod client;
+mod connect;
 mod process;
 mod record;
 mod reply;
@@ -42,7 +45,9 @@ mod server;
 mod session;
 mod suite;
 mod sys;
+mod tasks;
 mod telemetry;
+mod uri;
 
 pub use checked::Checked;
 pub use e2ecalls::{self, Purpose};

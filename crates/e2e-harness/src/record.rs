@@ -1,10 +1,11 @@
 //! This process's shard: its run line first, and each call once its test has a verdict.
 
+use std::collections::HashSet;
 use std::process::{Command, Stdio};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 use std::time::SystemTime;
 
-use e2ecalls::{Call, Line, Run, Skip, TestStatus, Writer, run_id};
+use e2ecalls::{Call, Line, Purpose, Run, Skip, TestStatus, Writer, run_id};
 use helper_loc::{T, Verdict};
 
 use crate::Suite;
@@ -18,6 +19,8 @@ static RECORD: OnceLock<Result<Record, String>> = OnceLock::new();
 pub(crate) struct Record {
     pub(crate) writer: Writer,
     pub(crate) suite: Suite,
+    /// The tests that made a call.
+    callers: Mutex<HashSet<String>>,
 }
 
 impl Record {
@@ -45,7 +48,7 @@ impl Record {
                 .write(&Line::Run(describe(suite)))
                 .map_err(|error| format!("cannot start the record: {error}"))?;
         }
-        Ok(Self { writer, suite: suite.clone() })
+        Ok(Self { writer, suite: suite.clone(), callers: Mutex::default() })
     }
 
     /// A line that is lost would make the audit lie, so that fails the run.
@@ -55,16 +58,33 @@ impl Record {
         });
     }
 
+    /// Notes a test that did not pass. Without a line, an earlier run's pass could hide a failure.
+    pub(crate) fn end(&self, t: &T, verdict: &Verdict) {
+        let test = t.name().to_owned();
+        match verdict {
+            Verdict::Passed => {}
+            Verdict::Skipped(reason) => {
+                self.write(t, &Line::Skip(Skip { test, reason: reason.clone() }))
+            }
+            _ if self.callers.lock().expect("no panic").contains(&test) => {}
+            _ => {
+                let (purpose, test_status) = (Purpose::Raw, TestStatus::Failed);
+                self.write(t, &Line::Call(Call { test, purpose, test_status, ..Call::default() }));
+            }
+        }
+    }
+
     /// Keeps `call` until the test ends. A test that is killed writes none.
     pub(crate) fn hold(&'static self, t: &T, session: &e2ecalls::Session, call: Call) {
         if !self.writer.is_on() {
             return;
         }
         let t = t.clone();
-        let top = lineage(&t).last().unwrap_or(&t).clone();
+        let top = ancestors(&t).last().unwrap_or(&t).clone();
         let e2ecalls::Session { label, surface, mode, capabilities, credential, .. } =
             session.clone();
         let (test, requirement) = (top.name().to_owned(), self.suite.0.requirement.clone());
+        self.callers.lock().expect("no panic").insert(test.clone());
         let call = Call {
             test,
             session: label,
@@ -77,7 +97,7 @@ impl Record {
         };
         top.on_end(move |own| {
             // The outermost test that did not pass decides, so a skipped subtest earns no credit.
-            let verdict = lineage(&t)
+            let verdict = ancestors(&t)
                 .map(T::verdict)
                 .filter(|verdict| *verdict != Some(Verdict::Passed))
                 .last();
@@ -96,7 +116,7 @@ impl Record {
     }
 }
 
-fn lineage(t: &T) -> impl Iterator<Item = &T> {
+fn ancestors(t: &T) -> impl Iterator<Item = &T> {
     std::iter::successors(Some(t), |t| t.parent())
 }
 
@@ -110,7 +130,10 @@ fn describe(suite: &Suite) -> Run {
         .map_or_else(|| binary.to_owned(), |package| format!("{package}::{binary}"));
     let nextest_run = variable("NEXTEST_RUN_ID");
     Run {
-        run_id: run_id::mint(SystemTime::now(), nextest_run.as_deref(), &package),
+        run_id: match variable(run_id::VARIABLE) {
+            Some(id) => format!("{id}-{package}"),
+            None => run_id::mint(SystemTime::now(), nextest_run.as_deref(), &package),
+        },
         commit: variable("E2E_COMMIT").or_else(git_commit).unwrap_or_default(),
         // nextest names one test to each process, and does not tell its own filter.
         filter: if nextest_run.is_some() {

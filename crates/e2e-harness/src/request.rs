@@ -6,13 +6,13 @@ use std::time::Instant;
 use e2ecalls::{Call, Outcome, Purpose};
 use helper_loc::T;
 use rmcp::ServiceError;
-use rmcp::model::{ClientRequest, RequestMetaObject, ServerResult};
+use rmcp::model::{ClientRequest, ProtocolVersion, RequestMetaObject, ServerResult};
 use rmcp::service::PeerRequestOptions;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::reply::{INPUT_REQUIRED, TASK};
 use crate::telemetry::Trace;
-use crate::{Checked, Expect, Reply, Session};
+use crate::{Checked, Expect, Reply, Session, connect, tasks};
 
 /// A call that is ready to be awaited. By default it must succeed.
 #[must_use = "a request does nothing until it is awaited"]
@@ -95,6 +95,7 @@ impl<'s, R> Request<'s, R> {
     async fn send(self) -> Result<Reply<R>, String> {
         let Self { session, t, message, mut line, expect, mut meta, extract, .. } = self;
         let message = message?;
+        connect::set_token_aside(&mut meta);
         if let Message::Request(_) = message {
             let trace = Trace::new();
             meta.set_traceparent(trace.parent_header());
@@ -105,15 +106,7 @@ impl<'s, R> Request<'s, R> {
         let answer = async {
             match message {
                 Message::Listen(uri) => session.listen(uri).await.map(ServerResult::empty),
-                Message::Request(request) => {
-                    let options = PeerRequestOptions::no_options().with_meta(meta);
-                    session
-                        .peer()
-                        .send_request_with_option(*request, options)
-                        .await?
-                        .await_response()
-                        .await
-                }
+                Message::Request(request) => exchange(session, *request, meta, expect).await,
             }
         };
         let timeout = session.server().timeout;
@@ -144,6 +137,32 @@ impl<'s, R> Request<'s, R> {
         );
         missed.map_or(Ok(reply), Err)
     }
+}
+
+/// Sends `request`, and follows a tool's call through a task where the server wants one.
+async fn exchange(
+    session: &Session,
+    request: ClientRequest,
+    meta: RequestMetaObject,
+    expect: Expect,
+) -> Result<ServerResult, ServiceError> {
+    let peer = session.peer();
+    let send = async |request, meta| {
+        let options = PeerRequestOptions::no_options().with_meta(meta);
+        peer.send_request_with_option(request, options).await?.await_response().await
+    };
+    let ClientRequest::CallToolRequest(call) = &request else { return send(request, meta).await };
+    let has_old_tasks = peer.peer_info().is_some_and(|info| {
+        info.protocol_version == ProtocolVersion::V_2025_11_25
+            && info.capabilities.extra.contains_key("tasks")
+    });
+    let as_task = has_old_tasks
+        .then(|| (tasks::request(&call.params.name, json!(call.params.arguments)), meta.clone()));
+    let mut answer = send(request, meta).await;
+    if let Some((request, meta)) = as_task.filter(|_| tasks::is_demanded(&answer)) {
+        answer = send(request, meta).await;
+    }
+    if expect == Expect::Interim { answer } else { tasks::follow(peer, answer?).await }
 }
 
 fn judge<R>(
@@ -180,6 +199,9 @@ fn judge<R>(
         Ok(ServerResult::CreateTaskResult(_)) => {
             (TASK.into(), "the server started a task".to_owned())
         }
+        Ok(ServerResult::CustomResult(result)) if result.0.get("task").is_some() => {
+            (TASK.into(), "the server started a task".to_owned())
+        }
         Ok(_) => (Outcome::Ok, String::new()),
         Err(ServiceError::McpError(error)) => {
             (recognise(Err(error)).unwrap_or(Outcome::ProtocolError), error.to_string())
@@ -189,6 +211,9 @@ fn judge<R>(
         }
         Err(ServiceError::Timeout { timeout }) => {
             (Outcome::TransportError, format!("no answer came within {timeout:?}"))
+        }
+        Err(ServiceError::TransportSend(error)) => {
+            (Outcome::TransportError, connect::describe(error))
         }
         Err(error) => (Outcome::TransportError, error.to_string()),
     };

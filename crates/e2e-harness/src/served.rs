@@ -1,8 +1,11 @@
+use e2ecalls::ToolArguments;
 use rmcp::model::ErrorCode;
 use rmcp::{Peer, RoleClient, ServiceError};
 
+use crate::uri;
+
 /// What a server offers, from every page of its lists.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Served {
     /// The names of its tools.
@@ -17,6 +20,7 @@ pub struct Served {
     pub completions: Vec<String>,
     /// Its resources and templates, if it declares subscribing.
     pub subscribable: Vec<String>,
+    tool_arguments: Vec<ToolArguments>,
 }
 
 impl Served {
@@ -24,8 +28,17 @@ impl Served {
         let declared = peer.peer_info().map(|info| info.capabilities.clone()).unwrap_or_default();
         let mut served = Self::default();
         if declared.tools.is_some() {
-            served.tools =
-                peer.list_all_tools().await?.into_iter().map(|tool| tool.name.into()).collect();
+            for tool in peer.list_all_tools().await? {
+                let properties =
+                    tool.input_schema.get("properties").and_then(|all| all.as_object());
+                if let Some(properties) = properties.filter(|all| !all.is_empty()) {
+                    let names = properties.keys().cloned().collect();
+                    served
+                        .tool_arguments
+                        .push(ToolArguments { tool: tool.name.to_string(), names });
+                }
+                served.tools.push(tool.name.into());
+            }
         }
         if declared.prompts.is_some() {
             for prompt in peer.list_all_prompts().await? {
@@ -56,6 +69,39 @@ impl Served {
             served.completions.clear();
         }
         Ok(served)
+    }
+
+    /// Whether the server says that its lists may change.
+    pub(crate) fn may_change(peer: &Peer<RoleClient>) -> bool {
+        let declared = peer.peer_info().map(|info| info.capabilities.clone()).unwrap_or_default();
+        let flags = [
+            declared.tools.and_then(|tools| tools.list_changed),
+            declared.prompts.and_then(|prompts| prompts.list_changed),
+            declared.resources.and_then(|resources| resources.list_changed),
+        ];
+        flags.contains(&Some(true))
+    }
+
+    /// The lists, as a session line records them.
+    pub(crate) fn line(&self, rest: e2ecalls::Session) -> e2ecalls::Session {
+        let name = |uri: &String| match self.resource_templates.contains(uri) {
+            true => uri::hide_password(uri),
+            false => uri::recorded(uri, &self.resources),
+        };
+        e2ecalls::Session {
+            tools: self.tools.clone(),
+            tool_arguments: self.tool_arguments.clone(),
+            resources: self.resources.iter().map(name).collect(),
+            resource_templates: self
+                .resource_templates
+                .iter()
+                .map(|text| uri::hide_password(text))
+                .collect(),
+            prompts: self.prompts.clone(),
+            completions: self.completions.iter().map(|text| uri::hide_password(text)).collect(),
+            subscribable_kinds: self.subscribable.iter().map(name).collect(),
+            ..rest
+        }
     }
 }
 

@@ -1,13 +1,13 @@
 use std::ffi::{OsStr, OsString};
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use e2ecalls::Credential;
 use helper_loc::T;
 use rmcp::ErrorData;
-use rmcp::model::{CallToolResult, ProtocolVersion};
+use rmcp::model::{CallToolResult, ClientCapabilities};
 use rmcp::service::ClientLifecycleMode;
 
 use crate::telemetry::Naming;
@@ -28,9 +28,10 @@ pub struct Server {
     pub(crate) naming: Naming,
     pub(crate) receiver_port: u16,
     pub(crate) recognise: Option<Arc<Recognise>>,
-    pub(crate) lifecycle: ClientLifecycleMode,
+    pub(crate) lifecycle: Option<ClientLifecycleMode>,
+    pub(crate) client_capabilities: ClientCapabilities,
     pub(crate) timeout: Duration,
-    pub(crate) span_wait: Duration,
+    span_wait: Option<Duration>,
 }
 
 #[derive(Clone, Debug)]
@@ -52,7 +53,8 @@ impl Server {
         Self::new(Address::Program(program.as_ref().into()), "stdio")
     }
 
-    /// A server that is already running, over streamable HTTP. For its spans, set a
+    /// A server that is already running, over streamable HTTP. With `https://`, its certificate must
+    /// chain to the system's roots or to `SSL_CERT_FILE`. For its spans, set a
     /// [`receiver_port`](Self::receiver_port).
     pub fn http(url: impl Into<String>) -> Self {
         Self::new(Address::Url(url.into()), "http")
@@ -75,12 +77,10 @@ impl Server {
             naming: Naming::default(),
             receiver_port: 0,
             recognise: None,
-            lifecycle: ClientLifecycleMode::Auto {
-                preferred_versions: vec![ProtocolVersion::LATEST],
-                legacy_version: None,
-            },
+            lifecycle: None,
+            client_capabilities: crate::tasks::capability(),
             timeout: Duration::from_secs(30),
-            span_wait: Duration::from_millis(500),
+            span_wait: None,
         }
     }
 
@@ -105,6 +105,12 @@ impl Server {
     /// Sends this token with each HTTP request. It is never recorded.
     pub fn bearer_token(mut self, token: impl Into<String>) -> Self {
         self.bearer_token = Some(token.into());
+        self
+    }
+
+    /// Names the server in reports. The default is the name that it gives itself.
+    pub fn name(mut self, name: &str) -> Self {
+        self.line.server = name.into();
         self
     }
 
@@ -175,7 +181,14 @@ impl Server {
 
     /// Sets the handshake. The default tries the newest protocol, and falls back to `initialize`.
     pub fn lifecycle(mut self, lifecycle: ClientLifecycleMode) -> Self {
-        self.lifecycle = lifecycle;
+        self.lifecycle = Some(lifecycle);
+        self
+    }
+
+    /// Sets what the client declares, since a server may offer some tools only to a capable one. The
+    /// default is tasks alone. The client lists no roots, and declines to sample or to elicit.
+    pub fn client_capabilities(mut self, capabilities: ClientCapabilities) -> Self {
+        self.client_capabilities = capabilities;
         self
     }
 
@@ -185,10 +198,13 @@ impl Server {
         self
     }
 
-    /// How long a recorded test waits at its end for missing spans. The default is 500 ms; for a
-    /// server with no telemetry, zero saves that.
+    /// How long a recorded test waits at its end for missing spans.
+    ///
+    /// The default is 7 s with a [`receiver_port`](Self::receiver_port), as exporters batch for 5 s.
+    /// It is 500 ms if an attribute is named or a span has come, and otherwise nothing. Spans that
+    /// a server sends as it exits always count.
     pub fn span_wait(mut self, wait: Duration) -> Self {
-        self.span_wait = wait;
+        self.span_wait = Some(wait);
         self
     }
 
@@ -196,6 +212,31 @@ impl Server {
     #[track_caller]
     pub fn start(self, t: &T) -> Checked<'static, Session> {
         Checked::new(t, std::panic::Location::caller(), Session::open(self, t.clone()))
+    }
+}
+
+impl Server {
+    pub(crate) fn span_deadline(&self, has_exported: bool) -> Duration {
+        self.span_wait.unwrap_or(match self.address {
+            Address::Url(_) => Duration::from_secs(7),
+            _ if has_exported || self.naming != Naming::default() => Duration::from_millis(500),
+            _ => Duration::ZERO,
+        })
+    }
+
+    /// Names the server and its session, once it has introduced itself as `own_name`.
+    pub(crate) fn identify(&mut self, own_name: &str) {
+        if self.line.server.is_empty() {
+            self.line.server = match (&self.address, own_name) {
+                // Every server on rmcp that sets no name has this one.
+                (Address::Program(program), "rmcp") => {
+                    Path::new(program).file_stem().unwrap_or_default().display().to_string()
+                }
+                _ => own_name.to_owned(),
+            };
+        }
+        let e2ecalls::Session { server, surface, mode, .. } = &self.line;
+        self.line.label = format!("{server} {surface}/{mode}").trim_start().to_owned();
     }
 }
 
@@ -213,7 +254,7 @@ impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Program(program) => write!(f, "`{}`", program.display()),
-            Self::Url(url) => write!(f, "a session with {url}"),
+            Self::Url(url) => write!(f, "a session with {}", crate::uri::recorded(url, &[])),
         }
     }
 }

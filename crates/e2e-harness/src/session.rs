@@ -2,24 +2,22 @@
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use e2ecalls::{Call, Line, Purpose};
+use e2ecalls::{Call, Line};
 use helper_loc::T;
-use rmcp::model::{ResourceUpdatedNotificationParam, ServerNotification, SubscriptionFilter};
-use rmcp::service::{ClientServiceExt, NotificationContext, RunningService};
-use rmcp::transport::StreamableHttpClientTransport;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{ClientHandler, ErrorData, Peer, RoleClient, ServiceError};
+use rmcp::model::{ServerNotification, SubscriptionFilter};
+use rmcp::{ErrorData, Peer, RoleClient, ServiceError};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use crate::process::Process;
+use crate::client::Client;
+use crate::connect::{Link, Service};
 use crate::record::Record;
 use crate::server::Address;
-use crate::telemetry::{Receiver, Trace, Watch};
+use crate::telemetry::{PendingSpans, Receiver, Trace};
 use crate::{Checked, Served, Server};
 
 /// How long a server may take to flush its spans and exit, once its stdin is closed.
@@ -32,29 +30,17 @@ pub struct Session(Arc<Inner>);
 struct Inner {
     server: Server,
     served: Served,
+    /// What it served at the end, if that was different.
+    served_last: OnceLock<Served>,
     peer: Peer<RoleClient>,
-    process: Option<Process>,
+    link: Link,
     record: &'static Record,
     /// The spans that are due, while recording.
-    watch: Option<Watch>,
+    spans: Option<PendingSpans>,
     is_broken: AtomicBool,
-    updates: Updates,
+    client: Client,
     updated: tokio::sync::Mutex<mpsc::UnboundedReceiver<String>>,
     listeners: Mutex<JoinSet<()>>,
-}
-
-/// Takes the URIs of the resources that changed.
-#[derive(Clone)]
-struct Updates(mpsc::UnboundedSender<String>);
-
-impl ClientHandler for Updates {
-    async fn on_resource_updated(
-        &self,
-        update: ResourceUpdatedNotificationParam,
-        _: NotificationContext<RoleClient>,
-    ) {
-        let _ = self.0.send(update.uri);
-    }
 }
 
 impl Session {
@@ -79,48 +65,44 @@ impl Session {
     }
 
     pub(crate) async fn open(mut server: Server, t: T) -> Result<Self, String> {
-        server.line.label = format!("{}/{}", server.line.surface, server.line.mode);
         let record = Record::current()?;
         // Nothing could tell a running server of a port that is picked now.
         let can_export = matches!(server.address, Address::Program(_)) || server.receiver_port != 0;
         let shared = || Receiver::shared(server.receiver_port, &server.naming, &record.writer);
         let receiver = (record.writer.is_on() && can_export).then(shared).transpose()?;
 
-        let (sender, updated) = mpsc::unbounded_channel();
-        let (updates, mut process) = (Updates(sender), None);
-        let connecting = connect(&server, receiver.as_deref(), updates.clone(), &mut process);
-        let connected = timeout(server.timeout, connecting).await;
-        let (service, served) = match connected
-            .unwrap_or_else(|_| Err(format!("no answer came within {:?}", server.timeout)))
+        let (updates, updated) = mpsc::unbounded_channel();
+        let capabilities = server.client_capabilities.clone();
+        let client = Client { capabilities, updates, has_list_changed: Arc::default() };
+        let mut link = Link::default();
+        let connecting = async {
+            let service = link.connect(&server, receiver.as_deref(), &client).await?;
+            let served = Served::list(service.peer()).await;
+            Ok((service, served.map_err(|error| format!("cannot list what it serves: {error}"))?))
+        };
+        let late = |_| Err(format!("no answer came within {:?}", server.timeout));
+        let (service, served) = match timeout(server.timeout, connecting).await.unwrap_or_else(late)
         {
             Ok(connected) => connected,
             Err(cause) => {
-                // Without these lines, an earlier run's pass in the same directory would hide this failure.
-                let (method, outcome) = ("initialize".into(), e2ecalls::Outcome::TransportError);
-                record.hold(
-                    &t,
-                    &server.line,
-                    Call { method, outcome, purpose: Purpose::Raw, ..Call::default() },
-                );
-                record.write(&t, &Line::Session(e2ecalls::Session { idle: true, ..server.line }));
-                return Err(format!(
-                    "cannot start {}: {cause}{}",
-                    server.address,
-                    last_words(process.as_ref()).await
-                ));
+                let last_words = link.last_words().await;
+                return Err(format!("cannot start {}: {cause}{last_words}", server.address));
             }
         };
+        let info = service.peer_info().and_then(|info| info.server_info.clone());
+        server.identify(&info.map(|info| info.name).unwrap_or_default());
         let session = Self(Arc::new(Inner {
             peer: service.peer().clone(),
-            watch: record.writer.is_on().then(|| Watch::new(receiver)),
+            spans: record.writer.is_on().then(|| PendingSpans::new(receiver)),
             updated: updated.into(),
             is_broken: AtomicBool::new(false),
             listeners: Mutex::default(),
+            served_last: OnceLock::new(),
             server,
             served,
-            process,
+            link,
             record,
-            updates,
+            client,
         }));
         // A cancelled test runs only the first of these two.
         let (ending, test) = (session.clone(), t.clone());
@@ -134,13 +116,13 @@ impl Session {
     }
 
     pub(crate) fn await_span(&self, trace: Trace, tool: &str) {
-        self.0.watch.as_ref().inspect(|watch| watch.expect(trace, tool));
+        self.0.spans.as_ref().inspect(|spans| spans.expect(trace, tool));
     }
 
     /// Gives the server's stderr. The session will not wait for it any more.
     pub(crate) async fn note_breakdown(&self) -> String {
         self.0.is_broken.store(true, Ordering::Relaxed);
-        last_words(self.0.process.as_ref()).await
+        self.0.link.last_words().await
     }
 
     pub(crate) async fn listen(&self, uri: String) -> Result<(), ServiceError> {
@@ -154,11 +136,11 @@ impl Session {
                 None,
             )));
         }
-        let updates = self.0.updates.clone();
+        let updates = self.0.client.updates.clone();
         self.0.listeners.lock().expect("no panic").spawn(async move {
             while let Ok(Some(notification)) = subscription.next().await {
                 if let ServerNotification::ResourceUpdatedNotification(update) = notification {
-                    let _ = updates.0.send(update.params.uri);
+                    let _ = updates.send(update.params.uri);
                 }
             }
         });
@@ -169,77 +151,47 @@ impl Session {
         self.0.record.hold(t, &self.0.server.line, call);
     }
 
-    async fn close(self, mut service: RunningService<RoleClient, Updates>) {
+    /// Lists again, so that what a call added is in the total.
+    async fn list_again(&self) {
+        let Inner { server, served, served_last, peer, client, .. } = &*self.0;
+        if client.has_list_changed.load(Ordering::Relaxed) || Served::may_change(peer) {
+            peer.clear_response_cache().await;
+            if let Ok(Ok(last)) = timeout(server.timeout, Served::list(peer)).await
+                && last != *served
+            {
+                let _ = served_last.set(last);
+            }
+        }
+    }
+
+    async fn close(self, mut service: Service) {
         let is_broken = self.0.is_broken.load(Ordering::Relaxed);
-        // First, since many servers exit at the end of their input without flushing.
-        if let Some(watch) = self.0.watch.as_ref().filter(|_| !is_broken) {
-            let _ = timeout(self.0.server.span_wait, watch.all_arrived()).await;
+        if let Some(spans) = self.0.spans.as_ref().filter(|spans| !is_broken && !spans.is_idle()) {
+            self.list_again().await;
+            // Before the close, since many servers exit at the end of their input without flushing.
+            let wait = self.0.server.span_deadline(spans.any_arrived());
+            if !wait.is_zero() {
+                let _ = timeout(wait, spans.all_arrived()).await;
+            }
         }
         let mut listeners = std::mem::take(&mut *self.0.listeners.lock().expect("no panic"));
         listeners.shutdown().await;
         let grace = if is_broken { Duration::ZERO } else { EXIT_GRACE };
         let _ = timeout(grace, service.close()).await;
-        if let Some(process) = &self.0.process {
+        if let Some(process) = &self.0.link.process {
             process.stop(grace).await;
         }
     }
 
     fn finish(&self, t: &T) {
-        let Inner { server, served, process, record, watch, .. } = &*self.0;
-        process.as_ref().inspect(|process| process.kill());
-        let Some(watch) = watch else { return };
-        let Served { tools, resources, resource_templates, prompts, completions, subscribable } =
-            served.clone();
-        let line = e2ecalls::Session {
-            tools,
-            resources,
-            resource_templates,
-            prompts,
-            completions,
-            subscribable_kinds: subscribable,
-            dispatch_observed: watch.any_arrived(),
-            idle: watch.is_idle(),
-            ..server.line.clone()
-        };
-        record.write(t, &Line::Session(line));
-    }
-}
-
-/// The process goes to the caller even if the handshake fails or is cut off, for its stderr.
-async fn connect(
-    server: &Server,
-    receiver: Option<&Receiver>,
-    updates: Updates,
-    process: &mut Option<Process>,
-) -> Result<(RunningService<RoleClient, Updates>, Served), String> {
-    let lifecycle = server.lifecycle.clone();
-    let service = match &server.address {
-        Address::Program(program) => {
-            let telemetry = receiver.map(Receiver::variables).unwrap_or_default();
-            let (started, streams) = Process::spawn(program, &server.launch, telemetry)
-                .map_err(|error| error.to_string())?;
-            *process = Some(started);
-            updates.serve_with_lifecycle(streams, lifecycle).await
+        let Inner { server, served, served_last, link, record, spans, .. } = &*self.0;
+        link.process.as_ref().inspect(|process| process.kill());
+        let Some(spans) = spans else { return };
+        let (dispatch_observed, idle) = (spans.any_arrived(), spans.is_idle());
+        for served in std::iter::once(served).chain(served_last.get()) {
+            let rest = e2ecalls::Session { dispatch_observed, idle, ..server.line.clone() };
+            record.write(t, &Line::Session(served.line(rest)));
         }
-        Address::Url(url) => {
-            let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
-            config.auth_header = server.bearer_token.clone();
-            updates
-                .serve_with_lifecycle(StreamableHttpClientTransport::from_config(config), lifecycle)
-                .await
-        }
-    };
-    let service = service.map_err(|error| error.to_string())?;
-    let served = Served::list(service.peer())
-        .await
-        .map_err(|error| format!("cannot list what it serves: {error}"))?;
-    Ok((service, served))
-}
-
-async fn last_words(process: Option<&Process>) -> String {
-    match process {
-        Some(process) => process.last_words().await,
-        None => String::new(),
     }
 }
 

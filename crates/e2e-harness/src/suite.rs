@@ -1,5 +1,5 @@
-use e2ecalls::{Fixtures, Line, Run, RunStatus, Skip};
-use helper_loc::{Outcome, T, TestResult, Verdict};
+use e2ecalls::{Fixtures, Run, RunStatus};
+use helper_loc::{Outcome, T, TestResult};
 
 use crate::record::Record;
 
@@ -74,14 +74,7 @@ impl Suite {
         helper_loc::run_async(async move |t| {
             let record = Record::of(&self).unwrap_or_else(|error| t.fatal(error));
             let test = t.clone();
-            t.on_end(move |verdict| {
-                if let Verdict::Skipped(reason) = verdict {
-                    record.write(
-                        &test,
-                        &Line::Skip(Skip { test: test.name().into(), reason: reason.clone() }),
-                    );
-                }
-            });
+            t.on_end(move |verdict| record.end(&test, verdict));
             if self.0.status == RunStatus::Refused {
                 t.skip(&self.0.reason);
             }

@@ -117,9 +117,11 @@ pub fn release() {
 
 fn encode<R: Record + Serialize>(record: &R) -> Result<Vec<u8>, String> {
     record.validate()?;
-    finite::check(record).map_err(|error| error.to_string())?;
     let mut line = Vec::with_capacity(512);
     serde_json::to_writer(&mut line, record).map_err(|error| error.to_string())?;
+    if memchr::memmem::find(&line, b"null").is_some() {
+        finite::check(record).map_err(|error| error.to_string())?;
+    }
     limits::check(&line)?;
     // Raw JSON in a record is written as it is.
     if line.contains(&b'\n') {

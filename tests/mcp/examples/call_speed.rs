@@ -8,32 +8,43 @@ use e2e_harness::rmcp::model::{CallToolRequestParams, ProtocolVersion, object};
 use e2e_harness::rmcp::service::{ClientLifecycleMode, ClientServiceExt};
 use e2e_harness::{Server, json};
 
-const CALLS: usize = 1000;
+/// The tests of each suite, and the calls in each test.
+const SUITES: [(usize, usize); 2] = [(1, 1000), (40, 3)];
 
 fn main() {
     let program = std::env::args().nth(1).expect("the server's path");
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    for endpoint in [discarding_collector(), String::new()] {
-        tidytest_tests::race(
-            21,
-            1,
-            |_| runtime.block_on(recorded(&program)),
-            |_| runtime.block_on(bare(&program, &endpoint)),
-        );
+    for (tests, calls) in SUITES {
+        for endpoint in [discarding_collector(), String::new()] {
+            tidytest_tests::race(
+                21,
+                1,
+                |_| {
+                    (0..tests).for_each(|_| {
+                        runtime.block_on(recorded(&program, !endpoint.is_empty(), calls))
+                    })
+                },
+                |_| (0..tests).for_each(|_| runtime.block_on(bare(&program, &endpoint, calls))),
+            );
+        }
     }
 }
 
-async fn recorded(program: &str) {
+async fn recorded(program: &str, has_telemetry: bool, calls: usize) {
+    let mut server = Server::stdio(program);
+    if !has_telemetry {
+        server = server.env("OTEL_EXPORTER_OTLP_ENDPOINT", "");
+    }
     let outcome = e2e_harness::test(async |t| {
-        let mcp = Server::stdio(program).start(t).await;
-        for _ in 0..CALLS {
+        let mcp = server.start(t).await;
+        for _ in 0..calls {
             mcp.tool(t, "run", json!({"action": "note.list"})).await;
         }
     });
     assert!(outcome.await.into_failures().is_empty());
 }
 
-async fn bare(program: &str, endpoint: &str) {
+async fn bare(program: &str, endpoint: &str, calls: usize) {
     let mut command = tokio::process::Command::new(program);
     command
         .env("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint)
@@ -44,7 +55,7 @@ async fn bare(program: &str, endpoint: &str) {
     let lifecycle =
         ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
     let client = ().serve_with_lifecycle(streams, lifecycle).await.unwrap();
-    for _ in 0..CALLS {
+    for _ in 0..calls {
         let call = CallToolRequestParams::new("run")
             .with_arguments(object(json!({"action": "note.list"})));
         assert_ne!(client.call_tool(call).await.unwrap().is_error, Some(true));

@@ -1,26 +1,47 @@
 //! Reduces the lines of one part of a shard.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use e2ecalls::shardio::Part;
 use e2ecalls::{Credential, ForCalls, Line, RunStatus, Text, run_id};
 use foldhash::HashSet;
 
-use super::names::Namer;
-use super::{Call, Dispatch, Entries, Name, Reading, Run, Session, Setup, Trace};
+use super::interner::{Interner, Table};
+use super::{Call, Dispatch, Entries, Name, Reading, Request, Run, Session, Setup, Trace};
 use crate::Kind;
 use crate::grade::Facts;
 
-/// One thread's state.
-pub(super) struct Gatherer<'n> {
-    namer: Namer<'n>,
-    /// nextest's processes all write the same session.
-    sessions: HashSet<Arc<Session>>,
+/// What the threads share.
+#[derive(Default)]
+pub(super) struct Tables {
+    pub(super) names: Mutex<Table<Arc<str>>>,
+    pub(super) requests: Mutex<Table<Request>>,
+    pub(super) argument_lists: Mutex<Table<Box<[Name]>>>,
+    pub(super) dispatches: Mutex<Table<Dispatch>>,
 }
 
-impl<'n> Gatherer<'n> {
-    pub(super) fn new(namer: Namer<'n>) -> Self {
-        Self { namer, sessions: HashSet::default() }
+/// One thread's state.
+pub(super) struct Gatherer<'t> {
+    names: Interner<'t, Arc<str>>,
+    requests: Interner<'t, Request>,
+    argument_lists: Interner<'t, Box<[Name]>>,
+    dispatches: Interner<'t, Dispatch>,
+    /// nextest's processes all write the same session.
+    sessions: HashSet<Arc<Session>>,
+    /// Room for one call's arguments.
+    arguments: Vec<Name>,
+}
+
+impl<'t> Gatherer<'t> {
+    pub(super) fn new(tables: &'t Tables) -> Self {
+        Self {
+            names: Interner::new(&tables.names),
+            requests: Interner::new(&tables.requests),
+            argument_lists: Interner::new(&tables.argument_lists),
+            dispatches: Interner::new(&tables.dispatches),
+            sessions: HashSet::default(),
+            arguments: Vec::new(),
+        }
     }
 
     pub(super) fn gather(
@@ -60,40 +81,47 @@ impl<'n> Gatherer<'n> {
                 }
                 entries.calls.push(self.call(call));
             }
-            Line::Dispatch(dispatch) if dispatch.action.is_empty() => {}
-            Line::Dispatch(dispatch) => {
-                let (action, is_refusal) =
-                    (self.namer.name(&dispatch.action), !dispatch.refusal_reason.is_empty());
-                entries
-                    .dispatches
-                    .push((trace(&dispatch.trace_id), Dispatch { action, is_refusal }));
+            Line::Dispatch(line) if line.action.is_empty() && line.tool.is_empty() => {}
+            Line::Dispatch(line) => {
+                let dispatch = Dispatch {
+                    tool: Some(self.names.name(&line.tool)),
+                    action: self.names.name(&line.action),
+                    is_refusal: !line.refusal_reason.is_empty(),
+                };
+                let dispatch = self.dispatches.intern(&dispatch, || dispatch);
+                entries.dispatches.push((trace(&line.trace_id), dispatch));
             }
             Line::Run(run) => entries.runs.push(self.run(run)),
             Line::Session(session) => entries.sessions.push(self.session(session)),
             Line::Skip(skip) => {
-                entries.skips.push((self.namer.name(&skip.test), self.namer.name(&skip.reason)))
+                entries.skips.push((self.names.name(&skip.test), self.names.name(&skip.reason)))
             }
         }
     }
 
     fn call(&mut self, call: &e2ecalls::Call<Text<'_>>) -> Call {
         let facts = Facts::of(call);
-        let asked = self.namer.name(&call.action);
-        Call {
+        let asked = self.names.name(&call.action);
+        self.arguments.clear();
+        self.arguments.extend(call.arguments.iter().map(|name| self.names.name(name)));
+        let arguments = &self.arguments[..];
+        let request = Request {
+            arguments: self.argument_lists.intern(arguments, || arguments.into()),
             setup: self.setup(&call.surface, &call.mode, &call.credential),
-            test: self.namer.name(&call.test),
-            subject: self.namer.name(if facts.kind == Some(Kind::Tool) {
-                &call.tool
-            } else {
-                &call.target
-            }),
+            session: self.names.name(&call.session),
+            subject: self.names.name(if facts.is_tool_call() { &call.tool } else { &call.target }),
             dispatched: if call.dispatched == call.action {
                 asked
             } else {
-                self.namer.name(&call.dispatched)
+                self.names.name(&call.dispatched)
             },
             asked,
             facts,
+            ran_other_tool: false,
+        };
+        Call {
+            test: self.names.name(&call.test),
+            request: self.requests.intern(&request, || request),
         }
     }
 
@@ -101,16 +129,16 @@ impl<'n> Gatherer<'n> {
         let is_refused = run.status == RunStatus::Refused;
         let runtime = match (&*run.edition, &*run.tier) {
             ("", "") if is_refused => Name::EMPTY,
-            (edition, tier) => self.namer.name(&format!("{edition}/{tier}")),
+            (edition, tier) => self.names.name(&format!("{edition}/{tier}")),
         };
         Run {
             runtime,
-            package: self.namer.name(&run.package),
-            hash: self.namer.name(run_id::hash(&run.run_id)),
+            package: self.names.name(&run.package),
+            hash: self.names.name(run_id::hash(&run.run_id)),
             started: run_id::time(&run.run_id),
-            commit: self.namer.name(&run.commit),
-            filter: self.namer.name(&run.filter),
-            refusal: is_refused.then(|| self.namer.name(&run.reason)),
+            commit: self.names.name(&run.commit),
+            filter: self.names.name(&run.filter),
+            refusal: is_refused.then(|| self.names.name(&run.reason)),
         }
     }
 
@@ -125,9 +153,15 @@ impl<'n> Gatherer<'n> {
         ];
         let served =
             lists.into_iter().flat_map(|(kind, list)| list.iter().map(move |name| (kind, name)));
+        let declared = session.tool_arguments.iter();
+        let declared = declared.flat_map(|list| list.names.iter().map(|name| (&list.tool, name)));
         let session = Session {
-            served: served.map(|(kind, name)| (kind, self.namer.name(name))).collect(),
-            label: self.namer.name(&session.label),
+            arguments: declared
+                .map(|(tool, name)| (self.names.name(tool), self.names.name(name)))
+                .collect(),
+            server: self.names.name(&session.server),
+            served: served.map(|(kind, name)| (kind, self.names.name(name))).collect(),
+            label: self.names.name(&session.label),
             setup: self.setup(&session.surface, &session.mode, &session.credential),
             is_observed: session.dispatch_observed,
             is_idle: session.idle,
@@ -141,13 +175,14 @@ impl<'n> Gatherer<'n> {
 
     fn setup(&mut self, surface: &str, mode: &str, credential: &Credential) -> Setup {
         Setup {
-            surface: self.namer.name(surface),
-            mode: self.namer.name(mode),
-            credential: self.namer.name(&credential.word()),
+            surface: self.names.name(surface),
+            mode: self.names.name(mode),
+            credential: self.names.name(&credential.word()),
         }
     }
 }
 
 fn trace(id: &str) -> Trace {
-    twox_hash::XxHash3_128::oneshot(id.as_bytes()).to_le_bytes()
+    let [trace @ .., _, _, _, _] = twox_hash::XxHash3_128::oneshot(id.as_bytes()).to_le_bytes();
+    trace
 }

@@ -1,27 +1,38 @@
-//! Each distinct string is kept once, and stands as a number everywhere else.
+//! Each distinct value is kept once, and stands as a number everywhere else.
 
+use std::borrow::Borrow;
+use std::hash::Hash;
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-/// Its value depends on the order of reading, so nothing may be sorted by it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// A string's number. It depends on the order of reading, so nothing may be sorted by it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Name(u32);
 
 impl Name {
     pub(crate) const EMPTY: Self = Self(0);
+
+    /// Itself, or `other` if it is empty.
+    pub(crate) fn or(self, other: Self) -> Self {
+        if self == Self::EMPTY { other } else { self }
+    }
+}
+
+/// Distinct values, numbered from 0.
+pub(crate) type Table<T> = IndexSet<T, RandomState>;
+
+/// The number of `value`, which is added if it is new.
+pub(crate) fn number<T: Hash + Eq>(table: &mut Table<T>, value: T) -> u32 {
+    table.insert_full(value).0.try_into().expect("fewer than 2^32 values")
 }
 
 #[derive(Debug)]
-pub(crate) struct Names(IndexSet<Arc<str>, RandomState>);
+pub(crate) struct Names(pub(super) Table<Arc<str>>);
 
 impl Names {
-    pub(super) fn new() -> Self {
-        Self([Arc::from("")].into_iter().collect())
-    }
-
     pub(crate) fn text(&self, name: Name) -> &str {
         &self.0[name.0 as usize]
     }
@@ -29,32 +40,37 @@ impl Names {
     pub(crate) fn find(&self, text: &str) -> Option<Name> {
         self.0.get_index_of(text).map(|index| Name(index as u32))
     }
-
-    pub(super) fn add(&mut self, text: &str) -> (Arc<str>, Name) {
-        let index = self.0.get_index_of(text).unwrap_or_else(|| self.0.insert_full(text.into()).0);
-        (Arc::clone(&self.0[index]), Name(index.try_into().expect("fewer than 2^32 names")))
-    }
 }
 
-/// One thread's way to the shared names. It takes the lock only for a string that is new to it.
-pub(super) struct Namer<'n> {
-    shared: &'n Mutex<Names>,
-    known: HashMap<Arc<str>, Name>,
+/// One thread's way to a shared table. It takes the lock only for a value that is new to it.
+pub(super) struct Interner<'t, T> {
+    shared: &'t Mutex<Table<T>>,
+    known: HashMap<T, u32>,
 }
 
-impl<'n> Namer<'n> {
-    pub(super) fn new(shared: &'n Mutex<Names>) -> Self {
+impl<'t, T: Clone + Hash + Eq> Interner<'t, T> {
+    pub(super) fn new(shared: &'t Mutex<Table<T>>) -> Self {
         Self { shared, known: HashMap::default() }
     }
 
-    pub(super) fn name(&mut self, text: &str) -> Name {
-        if text.is_empty() {
-            return Name::EMPTY;
-        } else if let Some(&name) = self.known.get(text) {
-            return name;
+    pub(super) fn intern<K>(&mut self, key: &K, own: impl FnOnce() -> T) -> u32
+    where
+        K: Hash + Eq + ?Sized,
+        T: Borrow<K>,
+    {
+        if let Some(&known) = self.known.get(key) {
+            return known;
         }
-        let (text, name) = self.shared.lock().expect("no reader panics").add(text);
-        self.known.insert(text, name);
-        name
+        let mut shared = self.shared.lock().expect("no reader panics");
+        let number = number(&mut shared, own());
+        self.known.insert(shared[number as usize].clone(), number);
+        number
+    }
+}
+
+impl Interner<'_, Arc<str>> {
+    /// The table must start with the empty string.
+    pub(super) fn name(&mut self, text: &str) -> Name {
+        if text.is_empty() { Name::EMPTY } else { Name(self.intern(text, || text.into())) }
     }
 }

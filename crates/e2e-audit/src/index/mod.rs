@@ -1,23 +1,27 @@
 //! The shards, reduced to what an audit needs.
 
 mod gather;
-mod names;
+mod interner;
+mod join;
 mod read;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-pub(crate) use names::{Name, Names};
+use interner::Table;
+pub(crate) use interner::{Name, Names};
 pub use read::Reading;
 
 use crate::Kind;
 use crate::grade::Facts;
 
-/// What some folders of shards say, with each call joined to its dispatch line.
-pub struct Ledger {
+/// What some directories of shards say, with each call joined to its dispatch line.
+pub struct CallIndex {
     pub(crate) names: Names,
     pub(crate) shards: Vec<Shard>,
+    requests: Table<Request>,
+    argument_lists: Table<Box<[Name]>>,
     /// The shards whose last line was torn and let pass.
     pub(crate) torn: Vec<PathBuf>,
 }
@@ -38,12 +42,13 @@ pub(crate) struct Entries {
     pub(crate) skips: Vec<(Name, Name)>,
     /// The calls that wait for a dispatch line, by their position.
     pending: Vec<(Trace, u32)>,
-    dispatches: Vec<(Trace, Dispatch)>,
+    /// Each with the number of its [`Dispatch`].
+    dispatches: Vec<(Trace, u32)>,
     is_torn: bool,
 }
 
-/// A trace id's 128-bit hash, which is as unlikely to collide as the id itself.
-type Trace = [u8; 16];
+/// A trace id's 96-bit hash. Among a billion traces, the odds of a collision are 1 in 10^11.
+type Trace = [u8; 12];
 
 pub(crate) struct Run {
     /// Empty where a run refused before it knew.
@@ -66,27 +71,60 @@ pub(crate) struct Setup {
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) struct Session {
     pub(crate) label: Name,
+    pub(crate) server: Name,
     pub(crate) setup: Setup,
     pub(crate) served: Vec<(Kind, Name)>,
+    /// Each tool with each argument that it declares.
+    pub(crate) arguments: Vec<(Name, Name)>,
     pub(crate) is_observed: bool,
     pub(crate) is_idle: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+/// There may be many millions of these.
 pub(crate) struct Call {
-    pub(crate) setup: Setup,
     pub(crate) test: Name,
+    /// The number of its [`Request`].
+    pub(crate) request: u32,
+}
+
+/// All of a call but its test. Many calls share one.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Request {
+    pub(crate) setup: Setup,
+    /// The session's label.
+    pub(crate) session: Name,
     /// The tool of a `tools/call`, and otherwise the target.
     pub(crate) subject: Name,
     pub(crate) asked: Name,
     pub(crate) dispatched: Name,
+    /// The number of its list of arguments.
+    arguments: u32,
     pub(crate) facts: Facts,
+    /// Its span names another tool than the one that was called.
+    pub(crate) ran_other_tool: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Dispatch {
+    /// `None` where the lines of a trace name several.
+    tool: Option<Name>,
     action: Name,
     is_refusal: bool,
+}
+
+impl CallIndex {
+    pub(crate) fn request(&self, call: &Call) -> &Request {
+        &self.requests[call.request as usize]
+    }
+
+    /// Each distinct request, some also as they were before their dispatch line was joined.
+    pub(crate) fn requests(&self) -> impl Iterator<Item = &Request> {
+        self.requests.iter()
+    }
+
+    pub(crate) fn arguments(&self, request: &Request) -> &[Name] {
+        &self.argument_lists[request.arguments as usize]
+    }
 }
 
 impl Shard {

@@ -1,4 +1,4 @@
-//! Reads folders of shards on every core, and ties their lines together.
+//! Reads directories of shards on every core, and ties their lines together.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -8,9 +8,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use e2ecalls::Line;
 use e2ecalls::shardio::{self, Part};
 
-use super::gather::Gatherer;
-use super::names::Namer;
-use super::{Dispatch, Entries, Ledger, Name, Names, Shard};
+use super::gather::{Gatherer, Tables};
+use super::{CallIndex, Entries, Name, Names, Shard, join};
 use crate::Error;
 
 /// Small enough that one large shard keeps every thread busy to the end.
@@ -27,8 +26,8 @@ pub struct Reading<'p> {
     pub progress: Option<&'p (dyn Fn(u64, u64) + Sync)>,
 }
 
-impl Ledger {
-    /// Reads every shard under `dirs`. Each folder must hold at least one.
+impl CallIndex {
+    /// Reads every shard under `dirs`. Each directory must hold at least one.
     pub fn read(dirs: &[impl AsRef<Path>], reading: Reading<'_>) -> Result<Self, Error> {
         let mut paths = Vec::new();
         for dir in dirs {
@@ -36,10 +35,11 @@ impl Ledger {
         }
         let parts =
             paths.iter().map(|path| Part::split(path, PART_SIZE)).collect::<Result<Vec<_>, _>>()?;
-        let names = Mutex::new(Names::new());
+        let tables =
+            Tables { names: Mutex::new(["".into()].into_iter().collect()), ..Tables::default() };
         let mut entries =
-            gather(&parts.iter().flatten().collect::<Vec<_>>(), &names, &reading)?.into_iter();
-        let names = names.into_inner().expect("no reader panics");
+            gather(&parts.iter().flatten().collect::<Vec<_>>(), &tables, &reading)?.into_iter();
+        let (names, mut requests) = (Names(unshare(tables.names)), unshare(tables.requests));
 
         let shard = |parts: &Vec<Part>| Shard {
             runtime: Name::EMPTY,
@@ -47,25 +47,35 @@ impl Ledger {
         };
         let mut shards: Vec<_> = parts.iter().map(shard).collect();
         assign_runtimes(&mut shards, &paths, &names)?;
-        join_dispatches(&mut shards, &names);
+        join::dispatches(&mut shards, &mut requests, unshare(tables.dispatches), &names);
         let torn = paths
             .into_iter()
             .zip(&shards)
             .filter(|(_, shard)| shard.parts.iter().any(|part| part.is_torn));
-        Ok(Self { torn: torn.map(|(path, _)| path).collect(), names, shards })
+        Ok(Self {
+            torn: torn.map(|(path, _)| path).collect(),
+            argument_lists: unshare(tables.argument_lists),
+            requests,
+            names,
+            shards,
+        })
     }
+}
+
+fn unshare<T>(table: Mutex<T>) -> T {
+    table.into_inner().expect("no reader panics")
 }
 
 /// Parts are taken in order, so the error is always the first in the input.
 fn gather(
     parts: &[&Part],
-    names: &Mutex<Names>,
+    tables: &Tables,
     reading: &Reading<'_>,
 ) -> Result<Vec<Entries>, e2ecalls::Error> {
     let total = parts.iter().map(|part| part.size()).sum();
     let next = AtomicUsize::new(0);
     let work = || {
-        let mut gatherer = Gatherer::new(Namer::new(names));
+        let mut gatherer = Gatherer::new(tables);
         let claim = || Some(next.fetch_add(1, Relaxed)).filter(|&index| index < parts.len());
         let gather = |index: usize| {
             let entries = gatherer
@@ -87,7 +97,7 @@ fn gather(
 
 fn assign_runtimes(shards: &mut [Shard], paths: &[PathBuf], names: &Names) -> Result<(), Error> {
     let list = |runtimes: &BTreeSet<&str>| Vec::from_iter(runtimes.iter().copied()).join(", ");
-    let mut folders: HashMap<_, BTreeSet<&str>> = HashMap::new();
+    let mut directories: HashMap<_, BTreeSet<&str>> = HashMap::new();
     for (shard, path) in shards.iter_mut().zip(paths) {
         let own: BTreeSet<_> = shard
             .all(|part| &part.runs)
@@ -101,7 +111,7 @@ fn assign_runtimes(shards: &mut [Shard], paths: &[PathBuf], names: &Names) -> Re
             });
         }
         shard.runtime = own.first().and_then(|text| names.find(text)).unwrap_or(Name::EMPTY);
-        folders.entry(path.parent()).or_default().extend(own);
+        directories.entry(path.parent()).or_default().extend(own);
     }
     for (shard, path) in shards.iter_mut().zip(paths) {
         let needs_one =
@@ -110,17 +120,19 @@ fn assign_runtimes(shards: &mut [Shard], paths: &[PathBuf], names: &Names) -> Re
         if has_run || !needs_one {
             continue;
         }
-        let others = &folders[&path.parent()];
+        let others = &directories[&path.parent()];
         shard.runtime = others
             .first()
             .filter(|_| others.len() == 1)
             .and_then(|text| names.find(text))
             .ok_or_else(|| {
                 let cause = match others.is_empty() {
-                    true => "it has no run line, and no other shard in its folder names a runtime"
-                        .to_owned(),
+                    true => {
+                        "it has no run line, and no other shard in its directory names a runtime"
+                            .to_owned()
+                    }
                     false => format!(
-                        "it has no run line, and the other shards in its folder disagree: {}",
+                        "it has no run line, and the other shards in its directory disagree: {}",
                         list(others)
                     ),
                 };
@@ -128,32 +140,4 @@ fn assign_runtimes(shards: &mut [Shard], paths: &[PathBuf], names: &Names) -> Re
             })?;
     }
     Ok(())
-}
-
-fn join_dispatches(shards: &mut [Shard], names: &Names) {
-    let count =
-        shards.iter().flat_map(|shard| &shard.parts).map(|part| part.dispatches.len()).sum();
-    let mut by_trace = foldhash::HashMap::with_capacity_and_hasher(count, Default::default());
-    // Where the lines of one trace differ, the choice must not depend on their order.
-    let rank = |dispatch: &Dispatch| (names.text(dispatch.action), !dispatch.is_refusal);
-    for part in shards.iter_mut().flat_map(|shard| &mut shard.parts) {
-        for (trace, dispatch) in std::mem::take(&mut part.dispatches) {
-            by_trace
-                .entry(trace)
-                .and_modify(|known| *known = std::cmp::min_by_key(*known, dispatch, rank))
-                .or_insert(dispatch);
-        }
-    }
-    for part in shards.iter_mut().flat_map(|shard| &mut shard.parts) {
-        for (trace, position) in std::mem::take(&mut part.pending) {
-            let (call, Some(dispatch)) = (&mut part.calls[position as usize], by_trace.get(&trace))
-            else {
-                continue;
-            };
-            call.dispatched = dispatch.action;
-            if dispatch.is_refusal {
-                call.facts.learn_of_refusal();
-            }
-        }
-    }
 }

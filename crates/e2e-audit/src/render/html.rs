@@ -3,6 +3,7 @@ use std::io::{self, Write};
 
 use super::printable;
 use super::sections::{GAPS, Labels, Section, sections, warnings};
+use super::view;
 use crate::{Cell, Report};
 
 const MOST_TESTS: usize = 8;
@@ -31,7 +32,7 @@ pub(super) fn write(report: &Report<'_>, out: &mut impl Write) -> io::Result<()>
 
 fn totals(report: &Report<'_>, section: &Section, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "<div class=\"totals\">")?;
-    for total in report.coverage() {
+    for total in view::readable_totals(report) {
         let figure = total.share_text(total.covered).unwrap_or_else(|| total.covered.to_string());
         write!(out, "<div><h2>{}s</h2><b>{figure}</b>", total.kind)?;
         match total.served {
@@ -59,7 +60,10 @@ fn totals(report: &Report<'_>, section: &Section, out: &mut impl Write) -> io::R
 fn matrix(report: &Report<'_>, out: &mut impl Write) -> io::Result<()> {
     let labels = Labels::new(report);
     let mut rows = BTreeMap::<_, Vec<&Cell<'_>>>::new();
-    report.cells.iter().for_each(|cell| rows.entry((cell.kind, cell.name)).or_default().push(cell));
+    report
+        .distinct_cells()
+        .into_iter()
+        .for_each(|cell| rows.entry((cell.kind, cell.name)).or_default().push(cell));
     let mut rows = Vec::from_iter(
         rows.into_iter()
             .map(|(key, cells)| (cells.iter().any(|cell| report.is_gap(cell)), key, cells)),

@@ -2,6 +2,7 @@ use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
 
+use super::view::{self, Tool};
 use crate::{Cell, Context, Coverage, Kind, Remarks, Report, State};
 
 #[derive(Serialize)]
@@ -12,6 +13,7 @@ struct Document<'r> {
     remarks: &'r Remarks<'r>,
     #[serde(serialize_with = "cells")]
     cells: &'r [Cell<'r>],
+    tools: Vec<Tool<'r>>,
 }
 
 #[derive(Serialize)]
@@ -39,7 +41,13 @@ pub(super) fn write(report: &Report<'_>, out: &mut impl Write) -> io::Result<()>
         .collect();
     serde_json::to_writer(
         &mut *out,
-        &Document { version: 1, coverage, remarks: &report.remarks, cells: &report.cells },
+        &Document {
+            version: 1,
+            coverage,
+            remarks: &report.remarks,
+            cells: &report.cells,
+            tools: view::tools(report),
+        },
     )?;
     writeln!(out)
 }

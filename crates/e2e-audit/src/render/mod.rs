@@ -5,6 +5,7 @@ mod json;
 mod markdown;
 mod sections;
 mod table;
+mod view;
 
 use std::io::{self, Write};
 

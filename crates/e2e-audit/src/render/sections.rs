@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Context, Coverage, Report, SessionSummary};
+use super::view;
+use crate::{Context, Coverage, Kind, Report, SessionSummary};
 
 pub(super) const GAPS: &str = "Not covered";
 const MOST_CONTEXTS: usize = 3;
@@ -37,7 +38,7 @@ impl Section {
 pub(super) fn warnings(report: &Report<'_>) -> Vec<String> {
     let remarks = &report.remarks;
     let mixed = remarks.mixed_runs.iter().map(|sign| {
-        format!("The input mixes runs, so an old pass may hide a new failure: {sign}. Empty the folder before each run.")
+        format!("The input mixes runs, so an old pass may hide a new failure: {sign}. Empty the directory before each run.")
     });
     mixed
         .chain(
@@ -52,9 +53,12 @@ pub(super) fn warnings(report: &Report<'_>) -> Vec<String> {
 /// The sections that have something to say.
 pub(super) fn sections(report: &Report<'_>) -> impl Iterator<Item = Section> {
     let remarks = &report.remarks;
+    // Only an action needs a span.
+    let needs_spans = view::readable_totals(report).iter().any(|total| total.kind == Kind::Action);
     let sessions = |title, sessions: &[SessionSummary<'_>], note: &str| {
         let rows = sessions
             .iter()
+            .filter(|_| needs_spans)
             .map(|session| vec![session.label.to_owned(), session.context.to_string()]);
         Section { notes: vec![note.to_owned()], ..Section::new(title, &["session", "where"], rows) }
     };
@@ -65,6 +69,7 @@ pub(super) fn sections(report: &Report<'_>) -> impl Iterator<Item = Section> {
         .map(|rewrite| vec![rewrite.asked.to_owned(), rewrite.ran.to_owned()]);
     let rest = [
         gaps(report),
+        tools(report),
         Section::new("Skipped tests", &["test", "reason"], skips),
         Section::new("Rewritten calls", &["asked for", "ran"], rewrites),
         sessions(
@@ -83,9 +88,15 @@ pub(super) fn sections(report: &Report<'_>) -> impl Iterator<Item = Section> {
 }
 
 fn totals(report: &Report<'_>) -> Section {
-    let coverage = report.coverage();
+    let coverage = view::readable_totals(report);
+    let has_unobserved =
+        |kind| coverage.iter().any(|total| total.kind == kind && total.unobserved > 0);
+    let columns: &[_] = match has_unobserved(Kind::Tool) || has_unobserved(Kind::Action) {
+        true => &["kind", "covered", "share", "unobserved"],
+        false => &["kind", "covered", "share"],
+    };
     let row = |total: &Coverage| {
-        vec![
+        let row = [
             total.kind.to_string(),
             total.served.map_or_else(
                 || total.covered.to_string(),
@@ -96,7 +107,8 @@ fn totals(report: &Report<'_>) -> Section {
                 Some(share) if total.unobserved > 0 => format!("{} ({share})", total.unobserved),
                 _ => total.unobserved.to_string(),
             },
-        ]
+        ];
+        row[..columns.len()].to_vec()
     };
     let notes = [
         (coverage.is_empty(), "No session lists anything, and no call earned a state."),
@@ -104,52 +116,65 @@ fn totals(report: &Report<'_>) -> Section {
             coverage.iter().any(|total| total.served.is_none()),
             "Actions have no share without --catalog, the list of those that the server has.",
         ),
+        (has_unobserved(Kind::Tool), "An unobserved tool is one whose span names another tool."),
         (
-            coverage.iter().any(|total| total.unobserved > 0),
+            has_unobserved(Kind::Action),
             match report.options.count_unobserved {
-                true => "Unobserved cells count as covered here.",
+                true => "Unobserved actions count as covered here.",
                 false => {
-                    "Unobserved: a passing test made the call, and no server span says that it ran. \
-                          Have the server export its spans, or pass --count-unobserved."
+                    "Unobserved: a passing test asked for the action, and no server span says that it ran. \
+                     Have the server export its spans, or pass --count-unobserved."
                 }
             },
         ),
     ];
-    Section {
-        notes: notes
-            .into_iter()
-            .filter(|(applies, _)| *applies)
-            .map(|(_, note)| note.to_owned())
-            .collect(),
-        ..Section::new(
-            "Coverage",
-            &["kind", "covered", "share", "unobserved"],
-            coverage.iter().map(row),
+    let notes = notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned());
+    let advertised = report.only_advertised().into_iter().map(|kind| {
+        format!(
+            "No test shows that {kind}s are served, so `check` needs `--kind {kind}` to count them."
         )
+    });
+    Section {
+        notes: notes.chain(advertised).collect(),
+        ..Section::new("Coverage", columns, coverage.iter().map(row))
     }
 }
 
 fn gaps(report: &Report<'_>) -> Section {
-    let labels = Labels::new(report);
+    let (labels, advertised) = (Labels::new(report), report.only_advertised());
     let mut gaps = BTreeMap::<_, Vec<_>>::new();
-    for cell in report.cells.iter().filter(|cell| report.is_gap(cell)) {
-        gaps.entry((cell.kind, cell.state, cell.name)).or_default().push(cell.context);
+    for cell in report.distinct_cells() {
+        if report.is_gap(cell) && !advertised.contains(&cell.kind) {
+            gaps.entry((cell.kind, cell.state, cell.name)).or_default().push(cell.context);
+        }
     }
     let rows = gaps.into_iter().map(|((kind, state, name), contexts)| {
-        let first = contexts
-            .iter()
-            .take(MOST_CONTEXTS)
-            .map(|context| labels.of(context).join(" "))
-            .collect::<Vec<_>>()
-            .join(", ");
-        let place = match contexts.len() {
-            count if count == labels.contexts.len() => "everywhere".to_owned(),
-            ..=MOST_CONTEXTS => first,
-            count => format!("{first} and {} more", count - MOST_CONTEXTS),
-        };
-        vec![kind.to_string(), name.to_owned(), state.to_string(), place]
+        vec![kind.to_string(), name.to_owned(), state.to_string(), labels.list(&contexts)]
     });
     Section::new(GAPS, &["kind", "name", "state", "where"], rows)
+}
+
+/// The tools that a passing test reached, and what is left to test in them.
+fn tools(report: &Report<'_>) -> Section {
+    let mut rows = BTreeMap::<_, Vec<_>>::new();
+    for tool in view::tools(report) {
+        let paths = [tool.success_tested, tool.error_tested];
+        if paths.contains(&true) && (paths.contains(&false) || !tool.unsent_arguments.is_empty()) {
+            let [success, error] =
+                paths.map(|is_tested| if is_tested { "tested" } else { "untested" });
+            let row =
+                [tool.name, success, error, &tool.unsent_arguments.join(", ")].map(str::to_owned);
+            rows.entry(row).or_default().push(tool.context);
+        }
+    }
+    let labels = Labels::new(report);
+    let rows =
+        rows.into_iter().map(|(row, contexts)| [&row[..], &[labels.list(&contexts)]].concat());
+    Section::new(
+        "Partly tested tools",
+        &["tool", "success", "error path", "arguments never sent", "where"],
+        rows,
+    )
 }
 
 fn runs(report: &Report<'_>) -> Section {
@@ -170,22 +195,33 @@ fn runs(report: &Report<'_>) -> Section {
 }
 
 /// Names each context by only the parts in which the report's contexts differ.
-pub(super) struct Labels<'l> {
-    pub(super) contexts: Vec<Context<'l>>,
-    varies: [bool; 4],
+pub(super) struct Labels<'i> {
+    pub(super) contexts: Vec<Context<'i>>,
+    varies: [bool; 5],
 }
 
-impl<'l> Labels<'l> {
-    pub(super) fn new(report: &Report<'l>) -> Self {
+impl<'i> Labels<'i> {
+    pub(super) fn new(report: &Report<'i>) -> Self {
         let contexts =
             Vec::from_iter(report.cells.iter().map(|cell| cell.context).collect::<BTreeSet<_>>());
-        let varies = [0, 1, 2, 3].map(|part| {
+        let varies = [0, 1, 2, 3, 4].map(|part| {
             contexts.windows(2).any(|pair| parts(&pair[0])[part] != parts(&pair[1])[part])
         });
         Self { contexts, varies }
     }
 
-    pub(super) fn of(&self, context: &Context<'l>) -> Vec<&'l str> {
+    /// Names some of the contexts, in a few words.
+    fn list(&self, contexts: &[Context<'i>]) -> String {
+        let first = contexts.iter().take(MOST_CONTEXTS).map(|context| self.of(context).join(" "));
+        let first = Vec::from_iter(first).join(", ");
+        match contexts.len() {
+            count if count == self.contexts.len() => "everywhere".to_owned(),
+            ..=MOST_CONTEXTS => first,
+            count => format!("{first} and {} more", count - MOST_CONTEXTS),
+        }
+    }
+
+    pub(super) fn of(&self, context: &Context<'i>) -> Vec<&'i str> {
         parts(context)
             .into_iter()
             .zip(self.varies)
@@ -195,6 +231,12 @@ impl<'l> Labels<'l> {
     }
 }
 
-fn parts<'l>(context: &Context<'l>) -> [&'l str; 4] {
-    [context.runtime, context.surface, context.mode, context.credential]
+fn parts<'i>(context: &Context<'i>) -> [&'i str; 5] {
+    [
+        context.server.unwrap_or("(no name)"),
+        context.runtime,
+        context.surface,
+        context.mode,
+        context.credential,
+    ]
 }

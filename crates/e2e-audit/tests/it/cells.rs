@@ -1,10 +1,10 @@
 use serde_json::json;
 
-use crate::{Folder, asserted, call, dispatch, line, run, session};
+use crate::{Dir, asserted, call, dispatch, line, run, session};
 
 #[test]
 fn a_cell_has_its_best_state_and_the_tests_that_earned_that() {
-    let folder = Folder::with(&[
+    let dir = Dir::with(&[
         call("a", json!({"test": "weaker", "outcome": "tool_error"})),
         call("a", json!({"test": "z", "dispatched": "a.run"})),
         call("a", json!({"test": "b", "dispatched": "a.run"})),
@@ -13,11 +13,11 @@ fn a_cell_has_its_best_state_and_the_tests_that_earned_that() {
         run(json!({})),
     ]);
     assert_eq!(
-        folder.cells("calls"),
+        dir.cells("calls"),
         ["tool a asserted", "tool b untested", "action a.run asserted", "action unlisted asserted"]
     );
-    let report = folder.json("calls");
-    let first = json!({"runtime": "oss/free", "surface": "flat", "mode": "default", "credential": "classic",
+    let report = dir.json("calls");
+    let first = json!({"server": null, "runtime": "oss/free", "surface": "flat", "mode": "default", "credential": "classic",
         "kind": "tool", "name": "a", "state": "asserted", "tests": ["b", "z"]});
     assert_eq!((&report["version"], &report["cells"][0]), (&json!(1), &first));
     assert_eq!(
@@ -37,34 +37,40 @@ fn a_call_takes_the_dispatch_line_of_its_trace_from_any_shard() {
         dispatch("bare", json!({"tool": "bare"})),
         dispatch("", json!({"action": "nobody's"})),
     ];
-    let folder = Folder::with(&[
+    let dir = Dir::with(&[
         run(json!({})),
         session(json!({"tools": ["joined", "refused", "bare", "untraced"]})),
         traced("joined", "ok"),
         traced("refused", "tool_error"),
         traced("bare", "ok"),
         call("untraced", json!({})),
+        call("bare", json!({"trace_id": "bare"})),
     ])
     .file("late/calls-2.jsonl", late.concat());
     let tools = [
-        "tool bare unobserved",
+        "tool bare asserted",
         "tool joined asserted",
         "tool refused refused",
-        "tool untraced unobserved",
+        "tool untraced asserted",
     ];
-    let actions = ["action asked unobserved", "action denied refused", "action ran asserted"];
-    assert_eq!(folder.cells("calls late"), [&tools[..], &actions].concat());
+    let actions = [
+        "action asked unobserved",
+        "action bare asserted",
+        "action denied refused",
+        "action ran asserted",
+    ];
+    assert_eq!(dir.cells("calls late"), [&tools[..], &actions].concat());
     assert_eq!(
-        folder.json("calls late")["rewrites"],
+        dir.json("calls late")["rewrites"],
         json!([{"asked": "asked", "ran": "denied"}, {"asked": "asked", "ran": "ran"}])
     );
-    assert_eq!(folder.json("calls late --count-unobserved")["coverage"][0]["percent"], 75.0);
+    assert_eq!(dir.json("calls late --count-unobserved")["coverage"][1]["covered"], 3);
 }
 
 #[test]
 fn a_target_counts_for_its_own_kind_only() {
     let target = |method, target| call("", json!({"method": method, "target": target}));
-    let folder = Folder::with(&[
+    let dir = Dir::with(&[
         run(json!({})),
         session(
             json!({"resources": ["x://p/all"], "resource_templates": ["x://p/{id}", "x://q/{id}"], "prompts": ["ask", "tell"],
@@ -87,12 +93,12 @@ fn a_target_counts_for_its_own_kind_only() {
         "subscription x://p/all untested",
         "subscription x://p/{id} asserted",
     ];
-    assert_eq!(folder.cells("calls"), expected);
+    assert_eq!(dir.cells("calls"), expected);
 }
 
 #[test]
 fn each_context_has_cells_of_its_own() {
-    let folder = Folder::with(&[run(json!({})), session(json!({"tools": ["a"]})), asserted("a")]);
+    let dir = Dir::with(&[run(json!({})), session(json!({"tools": ["a"]})), asserted("a")]);
     let others = [
         json!({"mode": "safe"}),
         json!({"surface": "meta"}),
@@ -105,13 +111,13 @@ fn each_context_has_cells_of_its_own() {
         })
         .concat();
     lines += &run(json!({}));
-    let folder = folder.file("calls/calls-2.jsonl", lines);
-    let folder = folder.file(
+    let dir = dir.file("calls/calls-2.jsonl", lines);
+    let dir = dir.file(
         "calls/calls-3.jsonl",
         run(json!({"tier": "paid"})) + &session(json!({"tools": ["a"]})),
     );
     assert_eq!(
-        folder.json("calls")["coverage"][0],
+        dir.json("calls")["coverage"][0],
         json!({"kind": "tool", "served": 5, "covered": 1, "unobserved": 0, "percent": 20.0})
     );
 }
@@ -125,35 +131,34 @@ fn a_catalogs_action_is_served_where_one_of_its_tools_is_listed() {
         .flat_map(u16::to_le_bytes)
         .collect();
     for saved in [catalog.into(), format!("\u{feff}{catalog}\r\n").into_bytes(), utf16] {
-        let folder = Folder::with(&[
+        let dir = Dir::with(&[
             run(json!({})),
             session(json!({"tools": ["a"]})),
             asserted("a"),
             asserted("extra"),
         ]);
-        let folder = folder.file("catalog.json", saved);
+        let dir = dir.file("catalog.json", saved);
         let actions =
             ["action a asserted", "action b untested", "action c absent", "action extra asserted"];
-        assert_eq!(folder.cells("calls --catalog catalog.json")[1..], actions);
-        assert_eq!(folder.json("calls --catalog catalog.json")["coverage"][1]["percent"], 50.0);
+        assert_eq!(dir.cells("calls --catalog catalog.json")[1..], actions);
+        assert_eq!(dir.json("calls --catalog catalog.json")["coverage"][1]["percent"], 50.0);
     }
 }
 
 #[test]
-fn a_shard_with_no_run_line_takes_the_runtime_that_its_folder_agrees_on() {
-    let folder = Folder::with(&[asserted("a")])
-        .file("calls/sub/calls-1.jsonl", run(json!({"tier": "other"})));
-    folder.says("report calls", 2, "no other shard in its folder names a runtime");
+fn a_shard_with_no_run_line_takes_the_runtime_that_its_directory_agrees_on() {
+    let dir =
+        Dir::with(&[asserted("a")]).file("calls/sub/calls-1.jsonl", run(json!({"tier": "other"})));
+    dir.says("report calls", 2, "no other shard in its directory names a runtime");
     let refused = run(json!({"edition": "", "tier": "", "status": "refused"}));
-    let folder =
-        folder.file("calls/calls-2.jsonl", run(json!({}))).file("calls/calls-3.jsonl", refused);
-    assert_eq!(folder.json("calls")["cells"][0]["runtime"], "oss/free");
-    folder.file("calls/calls-4.jsonl", run(json!({"tier": "paid"}))).says(
+    let dir = dir.file("calls/calls-2.jsonl", run(json!({}))).file("calls/calls-3.jsonl", refused);
+    assert_eq!(dir.json("calls")["cells"][0]["runtime"], "oss/free");
+    dir.file("calls/calls-4.jsonl", run(json!({"tier": "paid"}))).says(
         "report calls",
         2,
         "disagree: oss/free, oss/paid",
     );
-    Folder::with(&[run(json!({})), run(json!({"tier": "paid"}))]).says(
+    Dir::with(&[run(json!({})), run(json!({"tier": "paid"}))]).says(
         "report calls",
         2,
         "its run lines disagree",
@@ -172,7 +177,7 @@ fn a_session_is_unobserved_or_idle_over_all_its_processes() {
         silent("mute", false),
         silent("lazy", true),
     ];
-    let report = Folder::with(&lines).json("calls");
+    let report = Dir::with(&lines).json("calls");
     let labels = |key: &str| {
         report[key]
             .as_array()
@@ -187,24 +192,24 @@ fn a_session_is_unobserved_or_idle_over_all_its_processes() {
 #[test]
 fn unreadable_input_exits_2_and_names_the_cause() {
     let good = [run(json!({})), asserted("a")];
-    Folder::with(&good).says(
+    Dir::with(&good).says(
         "report calls missing",
         2,
         "no calls-*.jsonl under \"missing\"; was TIDYTEST_E2E_CALLS_DIR set",
     );
-    Folder::with(&[run(json!({})), line("span", json!({}), json!({}))]).says(
+    Dir::with(&[run(json!({})), line("span", json!({}), json!({}))]).says(
         "check calls",
         2,
         "calls-1.jsonl:2: unknown type",
     );
-    Folder::with(&good).file("c.json", "[]").says(
+    Dir::with(&good).file("c.json", "[]").says(
         "report calls --catalog c.json",
         2,
         "must be a JSON object",
     );
-    Folder::with(&good).says("check calls --min-coverage 101", 2, "from 0 to 100");
+    Dir::with(&good).says("check calls --min-coverage 101", 2, "from 0 to 100");
 
-    let torn = Folder::with(&[good.concat(), asserted("b")[..40].to_owned()]);
+    let torn = Dir::with(&[good.concat(), asserted("b")[..40].to_owned()]);
     torn.says("report calls", 2, "calls-1.jsonl:3: the last line is torn");
     assert_eq!(torn.cells("calls --allow-torn"), ["action a asserted"]);
     assert!(
@@ -218,9 +223,9 @@ fn a_large_shard_is_read_whole_and_its_first_bad_line_is_numbered_truly() {
         .map(|n| call("", json!({"dispatched": format!("a{n}"), "padding": "x".repeat(1000)})))
         .collect();
     lines.push(run(json!({})));
-    assert_eq!(Folder::with(&lines).json("calls")["coverage"][0]["covered"], 6000);
+    assert_eq!(Dir::with(&lines).json("calls")["coverage"][0]["covered"], 6000);
     for bad in [3000, 5999] {
         lines[bad] = "bad\n".to_owned();
     }
-    Folder::with(&lines).says("report calls", 2, "calls-1.jsonl:3001: ");
+    Dir::with(&lines).says("report calls", 2, "calls-1.jsonl:3001: ");
 }

@@ -2,7 +2,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::{Folder, asserted, call, line, run, session};
+use crate::{Dir, asserted, call, line, run, session};
 
 const ODD: [&str; 4] = [
     "<script>document.title='run'</script>",
@@ -12,37 +12,47 @@ const ODD: [&str; 4] = [
 ];
 
 /// The odd names stand in every place that a report shows.
-fn odd_names() -> Folder {
+fn odd_names() -> Dir {
     let mut lines = vec![run(json!({"package": ODD[0], "filter": ODD[1]})), asserted("plain_tool")];
     for name in ODD {
-        lines.push(session(json!({"tools": [name, "plain_tool"], "label": name, "mode": name, "dispatch_observed": false})));
+        lines.push(session(json!({"tools": [name, "plain_tool"], "label": name, "tool_arguments": [{"tool": "plain_tool", "names": [name]}], "mode": name, "dispatch_observed": false})));
         lines.push(call(name, json!({"test": name, "mode": name, "action": name, "dispatched": "other", "test_status": "failed"})));
+        lines.push(call("plain_tool", json!({"mode": name, "outcome": "tool_error"})));
         lines.push(line("skip", json!({}), json!({"test": name, "reason": name})));
     }
-    Folder::with(&lines)
+    Dir::with(&lines)
 }
 
 #[test]
 fn the_table_leads_with_the_totals_and_the_gaps() {
-    let folder = Folder::with(&[
+    let dir = Dir::with(&[
         run(json!({"commit": "0123456789abcdef"})),
-        session(json!({"tools": ["add", "list", "remove"]})),
+        session(
+            json!({"tools": ["add", "list", "remove"], "tool_arguments": [{"tool": "add", "names": ["id", "tag"]}]}),
+        ),
         asserted("add"),
-        call("list", json!({})),
+        call("list", json!({"action": "list.all"})),
+        call("list", json!({"outcome": "tool_error"})),
         line("skip", json!({}), json!({"test": "removes", "reason": "no admin token"})),
     ]);
     let expected = "\
 Coverage
-  kind    covered  share  unobserved
-  tool    1 of 3   33.3%  1 (33.3%)
-  action  1        -      0
+  kind        covered  share  unobserved
+  tool        2 of 3   66.6%  0
+  action      0        -      1
+  argument    0 of 2   0.0%   0
+  error-path  1 of 3   33.3%  0
   Actions have no share without --catalog, the list of those that the server has.
-  Unobserved: a passing test made the call, and no server span says that it ran. Have the server export its spans, or pass --count-unobserved.
+  Unobserved: a passing test asked for the action, and no server span says that it ran. Have the server export its spans, or pass --count-unobserved.
 
 Not covered
-  kind  name    state       where
-  tool  remove  untested    everywhere
-  tool  list    unobserved  everywhere
+  kind    name      state       where
+  tool    remove    untested    everywhere
+  action  list.all  unobserved  everywhere
+
+Partly tested tools
+  tool  success  error path  arguments never sent  where
+  add   tested   untested    id, tag               everywhere
 
 Skipped tests
   test     reason
@@ -52,16 +62,16 @@ Runs
   package  runtime   started               commit        status
   suite    oss/free  2026-01-02T03:04:05Z  0123456789ab  whole
 ";
-    assert_eq!(folder.audit("report calls").stdout, expected);
+    assert_eq!(dir.audit("report calls").stdout, expected);
 }
 
 #[test]
 fn names_stay_text_in_every_format() {
-    let folder = odd_names();
-    let report = |format| folder.audit(&format!("report calls --format {format}")).stdout;
+    let dir = odd_names();
+    let report = |format| dir.audit(&format!("report calls --format {format}")).stdout;
     let table = report("table");
     assert!(table.contains(r"\u{1b}[2Jtwo\nlines") && table.contains(ODD[0]), "{table}");
-    assert!(!folder.audit("check calls --min-coverage 100").stderr.contains('\u{1b}'));
+    assert!(!dir.audit("check calls --min-coverage 100").stderr.contains('\u{1b}'));
 
     let markdown = report("markdown");
     assert!(
@@ -77,14 +87,14 @@ fn names_stay_text_in_every_format() {
         html.matches("<script").count() == 1 && !html.contains("<img") && !html.contains("http"),
         "{html}"
     );
-    assert!(ODD.iter().all(|name| folder.cells("calls").contains(&format!("tool {name} failed"))));
+    assert!(ODD.iter().all(|name| dir.cells("calls").contains(&format!("tool {name} failed"))));
 }
 
 #[test]
 fn colour_comes_only_when_asked_for() {
-    let folder = odd_names();
+    let dir = odd_names();
     let has_colour = |no_color| {
-        let mut command = folder.command("report calls");
+        let mut command = dir.command("report calls");
         command.env("CLICOLOR_FORCE", "1").env("TERM", "xterm").env("NO_COLOR", no_color);
         command.output().unwrap().stdout.contains(&0x1b)
     };
@@ -93,20 +103,20 @@ fn colour_comes_only_when_asked_for() {
 
 #[test]
 fn it_describes_itself() {
-    let folder = Folder::with(&[]);
+    let dir = Dir::with(&[]);
     for (args, text) in [
         ("--help", "Exit status"),
         ("--version", env!("CARGO_PKG_VERSION")),
         ("completions zsh", "--min-coverage"),
     ] {
-        assert!(folder.audit(args).stdout.contains(text), "{args}");
+        assert!(dir.audit(args).stdout.contains(text), "{args}");
     }
 }
 
 #[test]
 #[ignore = "needs Chromium"]
 fn the_pages_filter_works_in_a_browser() {
-    let folder = odd_names();
+    let dir = odd_names();
     let driver = r#"<script>
         const visible = () => [...document.querySelectorAll('#matrix tbody tr')].filter((row) => row.offsetHeight).map((row) => row.cells[1].textContent);
         const type = (text) => { filter.value = text; filter.dispatchEvent(new Event('input')); return visible(); };
@@ -115,8 +125,8 @@ fn the_pages_filter_works_in_a_browser() {
         seen.push(type('plain'), type('<script>').length, count.value);
         document.body.textContent = JSON.stringify(seen);
     </script>"#;
-    let page = folder.audit("report calls --format html").stdout + driver;
-    let folder = folder.file("page.html", page);
+    let page = dir.audit("report calls --format html").stdout + driver;
+    let dir = dir.file("page.html", page);
     let mut chromium = Command::new("chromium");
     chromium.args([
         "--headless",
@@ -130,10 +140,10 @@ fn the_pages_filter_works_in_a_browser() {
     let is_root = Command::new("id").arg("-u").output().is_ok_and(|output| output.stdout == b"0\n");
     chromium
         .args(is_root.then_some("--no-sandbox"))
-        .arg(format!("--user-data-dir={}", folder.path().join("profile").display()));
+        .arg(format!("--user-data-dir={}", dir.path().join("profile").display()));
     let output = chromium
-        .arg(folder.path().join("page.html"))
-        .envs(["HOME", "TMPDIR"].map(|name| (name, folder.path())))
+        .arg(dir.path().join("page.html"))
+        .envs(["HOME", "TMPDIR"].map(|name| (name, dir.path())))
         .output()
         .unwrap();
     let dom = String::from_utf8_lossy(&output.stdout);

@@ -1,10 +1,10 @@
 use serde_json::json;
 
-use crate::{Folder, asserted, call, run, session};
+use crate::{Dir, asserted, call, run, session};
 
 /// Two tools of three, and no prompt of one.
-fn partly_covered() -> Folder {
-    Folder::with(&[
+fn partly_covered() -> Dir {
+    Dir::with(&[
         run(json!({})),
         session(json!({"tools": ["a", "b", "c"], "prompts": ["p"]})),
         asserted("a"),
@@ -14,15 +14,15 @@ fn partly_covered() -> Folder {
 
 #[test]
 fn check_fails_where_a_kind_is_under_the_minimum() {
-    let folder = partly_covered();
-    folder.says("check calls", 0, "ok");
-    folder.says(
+    let dir = partly_covered();
+    dir.says("check calls", 0, "ok");
+    dir.says(
         "check calls --min-coverage 60",
         1,
         "prompt coverage is 0.0%, under 60%; not covered: p",
     );
-    folder.says("check calls --min-coverage 66.6% --kind tool", 0, "ok");
-    folder.says("check calls --min-coverage 66.7 --kind tool", 1, "tool coverage is 66.6%");
+    dir.says("check calls --min-coverage 66.6% --kind tool", 0, "ok");
+    dir.says("check calls --min-coverage 66.7 --kind tool", 1, "tool coverage is 66.6%");
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn a_minimum_over_nothing_does_not_pass() {
         "no resource is known to be served",
     );
     partly_covered().says("check calls --min-coverage 1 --kind action", 2, "needs `--catalog`");
-    Folder::with(&[run(json!({})), asserted("a")]).says(
+    Dir::with(&[run(json!({})), asserted("a")]).says(
         "check calls --min-coverage 1",
         1,
         "no session lists anything",
@@ -73,17 +73,17 @@ fn an_exemption_excuses_a_gap_until_it_is_no_longer_needed() {
 
 #[test]
 fn check_fails_on_a_run_that_proves_nothing() {
-    Folder::with(&[run(json!({"status": "refused", "reason": "no licence"})), asserted("a")]).says(
+    Dir::with(&[run(json!({"status": "refused", "reason": "no licence"})), asserted("a")]).says(
         "check calls",
         1,
         "refused to run: no licence",
     );
-    Folder::with(&[run(json!({"filter": "issues"})), asserted("a")]).says(
+    Dir::with(&[run(json!({"filter": "issues"})), asserted("a")]).says(
         "check calls",
         1,
         "with the filter issues",
     );
-    Folder::with(&[run(json!({})), call("a", json!({"purpose": "sweep"}))]).says(
+    Dir::with(&[run(json!({})), call("a", json!({"purpose": "sweep"}))]).says(
         "check calls",
         1,
         "no test made a call",
@@ -94,21 +94,21 @@ fn check_fails_on_a_run_that_proves_nothing() {
 fn mixed_runs_are_said_first_and_fail_the_check() {
     let with = |fields, test| {
         let other = run(fields) + &call("a", json!({"test": test}));
-        Folder::with(&[run(json!({"commit": "c1"})), asserted("a")])
-            .file("calls/calls-2.jsonl", other)
+        Dir::with(&[run(json!({"commit": "c1"})), asserted("a")]).file("calls/calls-2.jsonl", other)
     };
-    let later = "20260103t000000z-two-suite";
-    for (folder, sign) in [
+    let later = "20260102t090405z-two-suite";
+    for (dir, sign) in [
         (with(json!({"commit": "c2"}), "u"), "the commits differ: c1, c2"),
         (with(json!({"run_id": later}), "t"), "the test t appears"),
+        (with(json!({"run_id": "20260102t090406z-two-suite"}), "u"), "more than 6 hours apart"),
     ] {
-        folder.says("check calls", 1, sign);
-        folder.says("diff calls calls", 1, sign);
-        assert!(folder.audit("report calls").stdout.starts_with("warning: The input mixes runs"));
+        dir.says("check calls", 1, sign);
+        dir.says("diff calls calls", 1, sign);
+        assert!(dir.audit("report calls").stdout.starts_with("warning: The input mixes runs"));
     }
     // A partition, a retry, another package and another runtime are all one run.
     with(json!({"run_id": later}), "u").says("check calls", 0, "ok");
-    with(json!({"run_id": "20260103t000000z-one-suite"}), "t").says("check calls", 0, "ok");
+    with(json!({"run_id": "20260102t040000z-one-suite"}), "t").says("check calls", 0, "ok");
     with(json!({"run_id": later, "package": "other"}), "t").says("check calls", 0, "ok");
     with(json!({"run_id": later, "tier": "paid"}), "t").says("check calls", 0, "ok");
 }
@@ -122,7 +122,7 @@ fn diff_fails_where_an_actions_state_fell() {
         asserted("gone"),
         call("", json!({"action": "better"})),
     ];
-    let folder = Folder::with(&[
+    let dir = Dir::with(&[
         run(json!({})),
         asserted("same"),
         asserted("better"),
@@ -130,11 +130,25 @@ fn diff_fails_where_an_actions_state_fell() {
         call("", json!({"action": "weaker"})),
     ])
     .file("old/calls-1.jsonl", old.concat().replace("\"schema\":2", "\"schema\":1"));
-    let ran = folder.audit("diff old calls");
-    let expected = "error: gone fell from asserted to absent in oss/free flat default classic\n\
-                    error: weaker fell from asserted to unobserved in oss/free flat default classic\n";
+    let ran = dir.audit("diff old calls");
+    let expected = "error: the action gone fell from asserted to absent in oss/free flat default classic\n\
+                    error: the action weaker fell from asserted to unobserved in oss/free flat default classic\n";
     assert_eq!((ran.code, ran.stderr.as_str()), (1, expected));
-    assert!(!folder.audit("diff old calls --count-unobserved").stderr.contains("weaker"));
-    folder.says("diff calls calls", 0, "none of the 4 action cells fell");
-    folder.says("diff calls old", 2, "schema 1 is too old");
+    assert!(!dir.audit("diff old calls --count-unobserved").stderr.contains("weaker"));
+    dir.says("diff calls calls", 0, "none of the 4 cells fell");
+    dir.says("diff calls old", 2, "schema 1 is too old");
+}
+
+#[test]
+fn diff_fails_where_any_kind_fell() {
+    let shard = |status| {
+        let served = json!({"tools": ["a"], "prompts": ["p"], "tool_arguments": [{"tool": "a", "names": ["x"]}]});
+        let prompt = json!({"method": "prompts/get", "target": "p", "test_status": status});
+        let tool = json!({"arguments": ["x"], "test_status": status});
+        [run(json!({})), session(served), call("", prompt), call("a", tool)]
+    };
+    let dir = Dir::with(&shard("failed")).file("old/calls-1.jsonl", shard("passed").concat());
+    for fall in ["tool a fell from asserted to failed", "prompt p fell", "argument a x fell"] {
+        dir.says("diff old calls", 1, fall);
+    }
 }

@@ -4,6 +4,8 @@ mod cells;
 mod formats;
 mod gates;
 mod order;
+mod record;
+mod servers;
 
 use std::path::Path;
 use std::process::Command;
@@ -30,7 +32,7 @@ fn session(fields: Value) -> String {
     )
 }
 
-/// A call of `tool` that would be unobserved.
+/// A passing test's call of `tool`, which no span confirms.
 fn call(tool: &str, fields: Value) -> String {
     let base = json!({"test": "t", "purpose": "test", "surface": "flat", "mode": "default", "method": "tools/call",
         "tool": tool, "outcome": "ok", "test_status": "passed"});
@@ -45,8 +47,8 @@ fn dispatch(trace: &str, fields: Value) -> String {
     line("dispatch", json!({"trace_id": trace}), fields)
 }
 
-/// A folder in which the binary runs. Shards go under `calls/`.
-struct Folder(TempDir);
+/// A directory in which the binary runs. Shards go under `calls/`.
+struct Dir(TempDir);
 
 struct Ran {
     code: i32,
@@ -54,9 +56,22 @@ struct Ran {
     stderr: String,
 }
 
-impl Folder {
+impl Ran {
+    fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { code: output.status.code().unwrap(), stdout, stderr }
+    }
+}
+
+impl Dir {
     fn with(lines: &[String]) -> Self {
-        Self(tempfile::tempdir().unwrap()).file("calls/calls-1.jsonl", lines.concat())
+        Self::empty().file("calls/calls-1.jsonl", lines.concat())
+    }
+
+    fn empty() -> Self {
+        Self(tempfile::tempdir().unwrap())
     }
 
     fn file(self, path: &str, content: impl AsRef<[u8]>) -> Self {
@@ -77,13 +92,7 @@ impl Folder {
     }
 
     fn audit(&self, args: &str) -> Ran {
-        let output = self.command(args).output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Ran {
-            code: output.status.code().unwrap(),
-            stdout: text(output.stdout),
-            stderr: text(output.stderr),
-        }
+        Ran::of(&mut self.command(args))
     }
 
     #[track_caller]

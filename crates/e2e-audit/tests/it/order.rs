@@ -1,12 +1,12 @@
 //! A report depends on what the shards say, and not on their order or on copies.
 
-use e2e_audit::{Format, Ledger, Options, Reading, audit, render};
+use e2e_audit::{CallIndex, Format, Options, Reading, audit, render};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 
-use crate::{Folder, call, dispatch, line, run, session};
+use crate::{Dir, call, dispatch, line, run, session};
 
 fn any_line() -> impl Strategy<Value = String> {
     let name = || select(&["", "a", "b", "c"][..]);
@@ -17,12 +17,12 @@ fn any_line() -> impl Strategy<Value = String> {
     );
     prop_oneof![
         4 => ([name(), name(), name(), name(), name(), name()], how).prop_map(|([tool, test, action, dispatched, trace_id, mode], how)| {
-            call(tool, json!({"test": test, "action": action, "dispatched": dispatched, "trace_id": trace_id, "mode": mode,
+            call(tool, json!({"session": test, "test": test, "action": action, "dispatched": dispatched, "trace_id": trace_id, "mode": mode,
                 "purpose": how.0, "outcome": how.1, "test_status": how.2}))
         }),
-        2 => [name(), name(), name()].prop_map(|[trace, action, reason]| dispatch(trace, json!({"action": action, "refusal_reason": reason}))),
+        2 => [name(), name(), name(), name()].prop_map(|[trace, tool, action, reason]| dispatch(trace, json!({"tool": tool, "action": action, "refusal_reason": reason}))),
         2 => ([name(), name(), name()], any::<[bool; 2]>()).prop_map(|([a, b, mode], [seen, idle])| {
-            session(json!({"tools": [a, b], "mode": mode, "dispatch_observed": seen, "idle": idle}))
+            session(json!({"tools": [a, b], "server": a, "label": b, "mode": mode, "dispatch_observed": seen, "idle": idle}))
         }),
         1 => [name(), name()].prop_map(|[test, reason]| line("skip", json!({}), json!({"test": test, "reason": reason}))),
     ]
@@ -35,14 +35,14 @@ fn any_shard() -> impl Strategy<Value = String> {
 }
 
 fn reports<'s>(shards: impl Iterator<Item = &'s String>) -> [String; 3] {
-    let folder = shards.enumerate().fold(Folder::with(&[]), |folder, (n, shard)| {
-        folder.file(&format!("calls/calls-{n}x.jsonl"), shard)
+    let dir = shards.enumerate().fold(Dir::with(&[]), |dir, (n, shard)| {
+        dir.file(&format!("calls/calls-{n}x.jsonl"), shard)
     });
-    let (ledger, options) =
-        (Ledger::read(&[folder.path()], Reading::default()).unwrap(), Options::default());
+    let (index, options) =
+        (CallIndex::read(&[dir.path()], Reading::default()).unwrap(), Options::default());
     [Format::Json, Format::Table, Format::Html].map(|format| {
         let mut text = Vec::new();
-        render(&audit(&ledger, &options), format, &mut text).unwrap();
+        render(&audit(&index, &options), format, &mut text).unwrap();
         String::from_utf8(text).unwrap()
     })
 }

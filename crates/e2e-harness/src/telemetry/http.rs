@@ -10,6 +10,8 @@ use hyper::body::{Body, Bytes, Incoming};
 use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+use opentelemetry_proto::tonic::trace::v1::Span;
 use prost::Message;
 
 use super::Receiver;
@@ -99,10 +101,15 @@ async fn take(
     } else if encoding == "gzip" {
         body = unpack(&body)?.into();
     }
-    let export =
-        if is_json { serde_json::from_slice(&body).ok() } else { Message::decode(body).ok() };
-    receiver.accept(&export.ok_or(StatusCode::BAD_REQUEST)?);
+    let spans = if is_json { super::json::spans(&body) } else { protobuf_spans(body) };
+    receiver.accept(&spans.ok_or(StatusCode::BAD_REQUEST)?);
     Ok(())
+}
+
+fn protobuf_spans(body: Bytes) -> Option<Vec<Span>> {
+    let resources = ExportTraceServiceRequest::decode(body).ok()?.resource_spans;
+    let scopes = resources.into_iter().flat_map(|resource| resource.scope_spans);
+    Some(scopes.flat_map(|scope| scope.spans).collect())
 }
 
 fn unpack(packed: &[u8]) -> Result<Vec<u8>, StatusCode> {

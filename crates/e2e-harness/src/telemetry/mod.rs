@@ -1,6 +1,7 @@
 //! From the server's spans to dispatch lines.
 
 mod http;
+mod json;
 mod spans;
 mod trace;
 
@@ -8,7 +9,7 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::{Arc, Mutex};
 
 use e2ecalls::{Line, Writer};
-use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+use opentelemetry_proto::tonic::trace::v1::Span;
 use tokio::sync::watch;
 
 pub(crate) use spans::Naming;
@@ -61,6 +62,7 @@ impl Receiver {
         let fixed = [
             ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf"),
             ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "http/protobuf"),
+            ("OTEL_SDK_DISABLED", "false"),
             ("OTEL_TRACES_EXPORTER", "otlp"),
             ("OTEL_TRACES_SAMPLER", "parentbased_always_on"),
             // The default is 5 s, longer than a test lives.
@@ -77,14 +79,9 @@ impl Receiver {
     }
 
     /// The lines are written before any waiting session hears of their spans.
-    fn accept(&self, export: &ExportTraceServiceRequest) {
-        let spans = export
-            .resource_spans
-            .iter()
-            .flat_map(|resource| &resource.scope_spans)
-            .flat_map(|scope| &scope.spans);
+    fn accept(&self, spans: &[Span]) {
         self.traces.send_modify(|traces| {
-            for dispatch in spans.filter_map(|span| traces.add(span, &self.naming)) {
+            for dispatch in spans.iter().filter_map(|span| traces.add(span, &self.naming)) {
                 let report =
                     |error: &e2ecalls::Error| eprintln!("warning: cannot record a span: {error}");
                 self.writer.write_or_report(&Line::Dispatch(dispatch), report);
@@ -94,13 +91,13 @@ impl Receiver {
 }
 
 /// The spans that one session waits for.
-pub(crate) struct Watch {
+pub(crate) struct PendingSpans {
     receiver: Option<Arc<Receiver>>,
     /// Each with whether it is a tool call's.
     traces: Mutex<Vec<(Trace, bool)>>,
 }
 
-impl Watch {
+impl PendingSpans {
     pub(crate) fn new(receiver: Option<Arc<Receiver>>) -> Self {
         Self { receiver, traces: Mutex::default() }
     }
@@ -125,13 +122,11 @@ impl Watch {
         self.traces().iter().any(|(trace, _)| known.is_observed(trace))
     }
 
-    /// Waits for each tool call's span, and for at least one of any call. Only those change a grade.
+    /// Waits for each tool call's span. Only those change a grade.
     pub(crate) async fn all_arrived(&self) {
-        let traces = self.traces();
-        let Some(receiver) = self.receiver.as_ref().filter(|_| !traces.is_empty()) else { return };
+        let (Some(receiver), traces) = (&self.receiver, self.traces()) else { return };
         let is_complete = |known: &Traces| {
-            traces.iter().any(|(trace, _)| known.is_observed(trace))
-                && traces.iter().all(|(trace, is_tool)| !is_tool || known.is_dispatched(trace))
+            traces.iter().all(|(trace, is_tool)| !is_tool || known.is_dispatched(trace))
         };
         let _ = receiver.traces.subscribe().wait_for(is_complete).await;
     }

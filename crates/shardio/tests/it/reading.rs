@@ -66,7 +66,7 @@ fn a_bad_line_is_named_with_its_file_line_and_cause() {
         (b"{\"text\":1}", "invalid type"),
         (b"{\"text\":\"\"} and more", "trailing characters"),
         (b"{\"text\":\"invalid\"}", "that text is not allowed"),
-        (b"\xff\xfe{\0", "byte 1 is not UTF-8"),
+        (b"\xe9{}", "byte 1 is not UTF-8"),
         (deep.as_bytes(), "deeper than 100 levels"),
         (&[b'['; 500_000], "deeper than 100 levels"),
         (line(&"x".repeat(MAX_LINE - 11)).trim_end().as_bytes(), "longer than 1 MiB"),

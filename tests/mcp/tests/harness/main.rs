@@ -1,6 +1,7 @@
 //! e2e-harness against a server that misbehaves. Each test records a twin, and reads its shard.
 
 mod failures;
+mod protocol;
 mod receiver;
 mod transports;
 mod verdicts;
@@ -16,7 +17,7 @@ use tidytest_tests::{Run, Twin, binary};
 testmain::main!(treeguard::processes);
 
 fn mock() -> Server {
-    Server::stdio(env!("CARGO_BIN_EXE_mock-server")).span_wait(std::time::Duration::ZERO)
+    Server::stdio(env!("CARGO_BIN_EXE_mock-server"))
 }
 
 fn block_on<F: Future>(future: F) -> F::Output {

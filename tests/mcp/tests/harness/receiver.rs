@@ -239,3 +239,23 @@ fn a_span_under_an_http_layers_own_still_counts() {
     recording(&twin).run_to_end().exits(0);
     assert_eq!(state(&twin, "action", "echo"), "asserted");
 }
+
+#[test]
+fn any_valid_value_in_a_json_export_is_taken() {
+    let Some(twin) = twin(|| {
+        passes(async |t| {
+            let seen = echo(t, &mock().start(t).await).await;
+            let plain = export(&seen, &[(SERVER, json!({"gen_ai.tool.name": "echo", "odd": "?"}))]);
+            let values =
+                [r#"{"arrayValue":{}}"#, r#"{"kvlistValue":{}}"#, r#"{"doubleValue":"NaN"}"#, "{}"];
+            for value in values {
+                let odd = str::from_utf8(&plain).unwrap().replace(r#"{"stringValue":"?"}"#, value);
+                assert_eq!(send(&seen, "POST /v1/traces", JSON, odd.as_bytes()), 200, "{value}");
+            }
+        });
+    }) else {
+        return;
+    };
+    recording(&twin).run_to_end().exits(0);
+    assert_eq!(state(&twin, "action", "echo"), "asserted");
+}

@@ -55,7 +55,7 @@ fn only_a_test_that_ran_to_a_pass_earns_credit() {
         return;
     };
     for (way, expected) in [
-        ("passes", "unobserved"),
+        ("passes", "asserted"),
         ("panics", "failed"),
         ("returns Err", "failed"),
         ("records an error", "failed"),
@@ -206,5 +206,4 @@ fn an_earlier_pass_does_not_hide_a_server_that_no_longer_starts() {
     recording(&twin).run_to_end().exits(0);
     recording(&twin).env("MODE", "crash").run_to_end().exits(0);
     assert_eq!(report(&twin)["mixed_runs"].as_array().unwrap().len(), 1);
-    assert_eq!(lines(&twin).iter().filter(|line| matches!(line, Line::Session(_))).count(), 2);
 }

@@ -10,10 +10,11 @@ pub(super) fn run() -> Result<()> {
         cargo(root(), "run --quiet --locked --release --package mcp-tests --example call_speed");
     race.arg(server).env("TIDYTEST_E2E_CALLS_DIR", empty_work_dir("bench/recorded")?);
     let pairs = printed_pairs(&mut race)?;
-    let work = "1,000 recorded calls, with the server's start and stop";
-    Row { work, peer: "bare `rmcp`, the server exporting spans", target: Some(1.2) }
-        .seconds(pairs[0]);
-    Row { work: "the same", peer: "bare `rmcp`, the server exporting none", target: None }
-        .seconds(pairs[1]);
+    let suites = ["a recorded test of 1,000 calls", "40 recorded tests of 3 calls"];
+    let works =
+        suites.map(|suite| ["with", "without"].map(|word| format!("{suite}, {word} telemetry")));
+    for (work, pair) in works.as_flattened().iter().zip(pairs) {
+        Row { work, peer: "bare `rmcp`", target: Some(1.1) }.seconds(pair);
+    }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::measure::{Row, Side, peak_memory, printed_pairs, race};
 use crate::shell::{built, cargo, empty_work_dir, read, root, work_dir};
@@ -13,7 +13,7 @@ const ACTIONS: u64 = 1000;
 const CALLS_PER_TEST: u64 = 50;
 /// Prints each cell as a line of words.
 const PYTHON: &str = "import duckdb, sys; duckdb.sql('SET enable_progress_bar = false'); \
-    print('\\n'.join(' '.join(row[:7]) for row in duckdb.sql(open(sys.argv[1]).read()).fetchall()))";
+    print('\\n'.join(' '.join(row[:8]) for row in duckdb.sql(open(sys.argv[1]).read()).fetchall()))";
 
 pub(super) fn run(large: bool) -> Result<()> {
     let audit = built(cargo(root(), "build --quiet --locked --release --package e2e-audit"))?;
@@ -35,12 +35,12 @@ pub(super) fn run(large: bool) -> Result<()> {
         let theirs = read(&mut duckdb())?.lines().map(str::to_owned).collect();
         ensure!(earned_cells(&read(&mut ours("json"))?)? == theirs, "DuckDB found other cells");
 
-        let has_target = shards == 100;
+        let has_target = calls / shards == 10_000;
         let work = format!(
             "`e2e-audit report` on {calls} calls in {shards} shards ({} MB)",
             bytes / 1_000_000
         );
-        Row { work: &work, peer: "DuckDB", target: has_target.then_some(0.6) }.seconds(race(
+        Row { work: &work, peer: "DuckDB", target: has_target.then_some(0.5) }.seconds(race(
             if calls > 1_000_000 { 1 } else { 5 },
             [Side::passing([ours("table")]), Side::passing([duckdb()])],
         )?);
@@ -72,7 +72,7 @@ fn python_with_duckdb() -> Result<PathBuf> {
 
 fn earned_cells(report: &str) -> Result<BTreeSet<String>> {
     let report: Value = serde_json::from_str(report)?;
-    let keys = ["runtime", "surface", "mode", "credential", "kind", "name", "state"];
+    let keys = ["server", "runtime", "surface", "mode", "credential", "kind", "name", "state"];
     let cells = report["cells"]
         .as_array()
         .context("no cells")?
@@ -84,6 +84,8 @@ fn earned_cells(report: &str) -> Result<BTreeSet<String>> {
 /// A fifth of the calls learn their action from a dispatch line. Gives the size in bytes.
 fn generate(dir: &Path, calls: u64, shards: u64) -> Result<u64> {
     let tools: Vec<_> = (0..ACTIONS / 25).map(|tool| format!("tool_{tool}")).collect();
+    let arguments = tools.iter().map(|tool| json!({"tool": tool, "names": ["id", "page"]}));
+    let arguments = Value::from_iter(arguments);
     let (tools, mut bytes) = (serde_json::to_string(&tools)?, 0);
     for shard in 0..shards {
         let mut out =
@@ -99,7 +101,7 @@ fn generate(dir: &Path, calls: u64, shards: u64) -> Result<u64> {
         for surface in surfaces {
             writeln!(
                 out,
-                r#"{session}{{"label":"{surface}","surface":"{surface}","mode":"default","tools":{tools},"dispatch_observed":true}}}}"#
+                r#"{session}{{"label":"{surface}","server":"notes","surface":"{surface}","mode":"default","tools":{tools},"tool_arguments":{arguments},"dispatch_observed":true}}}}"#
             )?;
         }
         for n in shard * calls / shards..(shard + 1) * calls / shards {

@@ -1,14 +1,15 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand, ValueHint};
+use clap::{Args, Parser, Subcommand, ValueHint};
 use e2e_audit::{Format, Kind};
 
 /// Coverage of an MCP server, from the record of what its end-to-end tests really called.
 ///
-/// The tests write `calls-*.jsonl` shards to the folder in TIDYTEST_E2E_CALLS_DIR. A tool is
-/// covered when a passing test called it and the server's own telemetry says that it ran.
+/// Start with `e2e-audit record -- pytest`, or with vitest or cargo in its place. A tool is covered
+/// when a passing test called it and the server answered.
 #[derive(Parser)]
 #[command(
     name = "e2e-audit",
@@ -23,7 +24,7 @@ pub(crate) struct Cli {
     #[arg(long, global = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub(crate) catalog: Option<PathBuf>,
 
-    /// Count a call that no span confirms, for a server with no telemetry
+    /// Count an action that no span confirms, for a server with no telemetry
     #[arg(long, global = true)]
     pub(crate) count_unobserved: bool,
 
@@ -34,9 +35,26 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Run an unchanged pytest, vitest or e2e-harness suite, and report what it covered
+    ///
+    /// The status is the command's if that fails. It is 1 if no call was recorded, or if the gate
+    /// of `check` fails, which any of its options turns on.
+    Record {
+        /// Keep the shards in this directory, which must have none yet
+        #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+        into: Option<PathBuf>,
+        /// The form of the report. With any but `table`, the command's output goes to stderr
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+        #[command(flatten)]
+        gate: GateArgs,
+        /// The command that runs the tests
+        #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+        command: Vec<OsString>,
+    },
     /// Show the totals, and what is not covered
     Report {
-        /// Folders of shards
+        /// Directories of shards
         #[arg(required = true, value_name = "DIR", value_hint = ValueHint::DirPath)]
         dirs: Vec<PathBuf>,
         /// The form of the report
@@ -45,20 +63,13 @@ pub(crate) enum Command {
     },
     /// Fail on low coverage, on mixed, refused or filtered runs, or on a needless exemption
     Check {
-        /// Folders of shards
+        /// Directories of shards
         #[arg(required = true, value_name = "DIR", value_hint = ValueHint::DirPath)]
         dirs: Vec<PathBuf>,
-        /// The least coverage of each kind
-        #[arg(long, value_name = "PERCENT", default_value = "0", value_parser = percent)]
-        min_coverage: f64,
-        /// Apply the minimum to these kinds only
-        #[arg(long, value_enum, value_delimiter = ',')]
-        kind: Vec<Kind>,
-        /// A JSON list of {"kind", "name", "reason"} that need no coverage
-        #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
-        exempt: Option<PathBuf>,
+        #[command(flatten)]
+        gate: GateArgs,
     },
-    /// Fail where an action's state fell
+    /// Fail where a cell's state fell, or if there is nothing to compare
     Diff {
         /// The earlier shards, which may be of schema 1
         #[arg(value_hint = ValueHint::DirPath)]
@@ -72,6 +83,19 @@ pub(crate) enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
+}
+
+#[derive(Args, Default, PartialEq)]
+pub(crate) struct GateArgs {
+    /// The least coverage of each kind [default: 0]
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    pub(crate) min_coverage: Option<f64>,
+    /// Apply the minimum to these kinds only. Arguments and error paths count only when named
+    #[arg(long, value_enum, value_delimiter = ',')]
+    pub(crate) kind: Vec<Kind>,
+    /// A JSON list of {"kind", "name", "reason"} that need no coverage
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub(crate) exempt: Option<PathBuf>,
 }
 
 fn percent(text: &str) -> Result<f64, &'static str> {

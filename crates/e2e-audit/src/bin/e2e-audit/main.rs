@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod cli;
+mod record;
 
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
@@ -11,21 +12,40 @@ use std::process::ExitCode;
 use anstyle::AnsiColor;
 use clap::{CommandFactory, Parser};
 use e2e_audit::{
-    Catalog, Exemption, Fall, Format, Gate, Kind, Ledger, Options, Reading, audit, printable,
+    CallIndex, Catalog, Exemption, Format, Gate, Kind, Options, Reading, Regression, Report, audit,
+    printable,
 };
 use indicatif::{ProgressBar, ProgressStyle};
 
-use cli::{Cli, Command};
+use cli::{Cli, Command, GateArgs};
+use record::Recording;
 
 /// Less input than this is read before a bar could be seen.
 const LONG_READ: u64 = 200 << 20;
 
+const NOTHING_RECORDED: &str = "no test made a call through an MCP client, so nothing was recorded";
+const WHAT_IS_RECORDED: &str = "pytest and vitest are recorded where they use the official SDK's client or FastMCP's, \
+    and Rust tests where they use e2e-harness; a test that calls a handler directly is not end-to-end";
+
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 fn main() -> ExitCode {
-    match run(Cli::parse()) {
+    // A failed suite's status outranks all else.
+    let mut suite_status = 0;
+    let status = conclude(run(Cli::parse(), &mut suite_status));
+    if suite_status != 0 {
+        std::process::exit(suite_status);
+    }
+    status
+}
+
+fn conclude(outcome: Result<Vec<String>>) -> ExitCode {
+    match outcome {
         Ok(failures) => {
             failures.iter().for_each(|failure| say("error", AnsiColor::Red, failure));
+            if failures == [NOTHING_RECORDED] {
+                say("help", AnsiColor::Cyan, WHAT_IS_RECORDED);
+            }
             ExitCode::from(u8::from(!failures.is_empty()))
         }
         // As under `| head`.
@@ -53,74 +73,102 @@ fn main() -> ExitCode {
 }
 
 /// Gives the gates that failed.
-fn run(cli: Cli) -> Result<Vec<String>> {
+fn run(cli: Cli, suite_status: &mut i32) -> Result<Vec<String>> {
     let catalog = cli.catalog.as_deref().map(Catalog::read).transpose()?;
     let options = Options { catalog, count_unobserved: cli.count_unobserved };
     let read = |dirs: &[PathBuf], for_calls| {
         read(dirs, Reading { for_calls, allow_torn: cli.allow_torn, progress: None })
     };
-    let mut failures = Vec::new();
     match cli.command {
-        Command::Report { dirs, format } => {
-            let ledger = read(&dirs, false)?;
-            // Only the table has colours to strip.
-            let stdout: Box<dyn Write> = if format == Format::Table {
-                Box::new(anstream::stdout())
-            } else {
-                Box::new(io::stdout())
+        Command::Record { into, format, gate: args, command } => {
+            let gate = (args != GateArgs::default()).then(|| gate(args, &options)).transpose()?;
+            let recording = Recording::new(into.as_deref())?;
+            *suite_status = recording.run(&command, format == Format::Table)?;
+            let index = recording
+                .has_shards()?
+                .then(|| read(&[recording.dir().into()], false))
+                .transpose()?;
+            let report = index.as_ref().map(|index| audit(index, &options));
+            let Some(report) = report.filter(|report| report.remarks.has_test_call) else {
+                return Ok(vec![NOTHING_RECORDED.to_owned()]);
             };
-            let mut out = BufWriter::with_capacity(1 << 16, stdout);
-            e2e_audit::render(&audit(&ledger, &options), format, &mut out)?;
-            out.flush()?;
+            // A closed pipe must not hide a failed gate.
+            let (printed, failures) =
+                (print(&report, format), gate.map(|gate| check(&report, &gate)));
+            match failures {
+                Some(failures) if !failures.is_empty() => Ok(failures),
+                _ => printed,
+            }
         }
-        Command::Check { dirs, min_coverage, kind: kinds, exempt } => {
-            if kinds.contains(&Kind::Action) && options.catalog.is_none() {
-                return Err(
-                    "`--kind action` needs `--catalog`: without it, actions have no share".into()
-                );
-            }
-            let exemptions =
-                exempt.as_deref().map(Exemption::read).transpose()?.unwrap_or_default();
-            failures = e2e_audit::check(
-                &audit(&read(&dirs, false)?, &options),
-                &Gate { min_coverage, kinds, exemptions },
-            );
-            if failures.is_empty() {
-                say(
-                    "ok",
-                    AnsiColor::Green,
-                    &format!("one whole run, with coverage of at least {min_coverage}%"),
-                );
-            }
+        Command::Report { dirs, format } => print(&audit(&read(&dirs, false)?, &options), format),
+        Command::Check { dirs, gate: args } => {
+            let gate = gate(args, &options)?;
+            Ok(check(&audit(&read(&dirs, false)?, &options), &gate))
         }
         Command::Diff { old_dir, new_dir } => {
-            let ledgers = [read(&[old_dir], true)?, read(&[new_dir], false)?];
-            let [old, new] = ledgers.each_ref().map(|ledger| audit(ledger, &options));
-            let mixed = |sign| format!("the new side mixes runs, which may hide a fall: {sign}");
-            failures.extend(new.remarks.mixed_runs.iter().map(mixed));
-            let describe = |Fall { context, action, from, to }| {
-                format!("{action} fell from {from} to {to} in {context}")
-            };
-            failures.extend(e2e_audit::diff(&old, &new).into_iter().map(describe));
-            if failures.is_empty() {
-                let count = old
-                    .cells
-                    .iter()
-                    .filter(|cell| cell.kind == Kind::Action && !cell.tests().is_empty())
-                    .count();
-                say("ok", AnsiColor::Green, &format!("none of the {count} action cells fell"));
-            }
+            let indexes = [read(&[old_dir], true)?, read(&[new_dir], false)?];
+            let [old, new] = indexes.each_ref().map(|index| audit(index, &options));
+            Ok(diff(&old, &new))
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "e2e-audit", &mut script);
             io::stdout().write_all(&script)?;
+            Ok(Vec::new())
         }
     }
-    Ok(failures)
 }
 
-fn read(dirs: &[PathBuf], reading: Reading<'_>) -> Result<Ledger> {
+fn print(report: &Report<'_>, format: Format) -> Result<Vec<String>> {
+    // Only the table has colours to strip.
+    let stdout: Box<dyn Write> =
+        if format == Format::Table { Box::new(anstream::stdout()) } else { Box::new(io::stdout()) };
+    let mut out = BufWriter::with_capacity(1 << 16, stdout);
+    e2e_audit::render(report, format, &mut out)?;
+    out.flush()?;
+    Ok(Vec::new())
+}
+
+fn gate(
+    GateArgs { min_coverage, kind: kinds, exempt }: GateArgs,
+    options: &Options,
+) -> Result<Gate> {
+    if kinds.contains(&Kind::Action) && options.catalog.is_none() {
+        return Err("`--kind action` needs `--catalog`: without it, actions have no share".into());
+    }
+    let exemptions = exempt.as_deref().map(Exemption::read).transpose()?.unwrap_or_default();
+    Ok(Gate { min_coverage: min_coverage.unwrap_or(0.0), kinds, exemptions })
+}
+
+fn check(report: &Report<'_>, gate: &Gate) -> Vec<String> {
+    let failures = e2e_audit::check(report, gate);
+    if failures.is_empty() {
+        let verdict = format!("one whole run, with coverage of at least {}%", gate.min_coverage);
+        say("ok", AnsiColor::Green, &verdict);
+    }
+    failures
+}
+
+fn diff<'i>(old: &Report<'i>, new: &Report<'i>) -> Vec<String> {
+    let mixed = |sign| format!("the new side mixes runs, which may hide a fall: {sign}");
+    let describe = |Regression { context, kind, name, from, to }| {
+        format!("the {kind} {name} fell from {from} to {to} in {context}")
+    };
+    let mut failures: Vec<_> = new.remarks.mixed_runs.iter().map(mixed).collect();
+    failures.extend(e2e_audit::diff(old, new).into_iter().map(describe));
+    match old.earned().count() {
+        0 => failures.push(
+            "no cell earned a state on the old side, so there is nothing to compare".to_owned(),
+        ),
+        count if failures.is_empty() => {
+            say("ok", AnsiColor::Green, &format!("none of the {count} cells fell"))
+        }
+        _ => {}
+    }
+    failures
+}
+
+fn read(dirs: &[PathBuf], reading: Reading<'_>) -> Result<CallIndex> {
     let bar = ProgressBar::no_length()
         .with_style(ProgressStyle::with_template("reading {wide_bar} {bytes} of {total_bytes}")?);
     let progress = |bytes, total| {
@@ -129,9 +177,9 @@ fn read(dirs: &[PathBuf], reading: Reading<'_>) -> Result<Ledger> {
             bar.inc(bytes);
         }
     };
-    let ledger = Ledger::read(dirs, Reading { progress: Some(&progress), ..reading });
+    let index = CallIndex::read(dirs, Reading { progress: Some(&progress), ..reading });
     bar.finish_and_clear();
-    Ok(ledger?)
+    Ok(index?)
 }
 
 fn say(label: &str, colour: AnsiColor, text: &str) {
