@@ -9,9 +9,10 @@ WITH lines AS NOT MATERIALIZED (
     call: 'STRUCT(test TEXT, purpose TEXT, session TEXT, surface TEXT, mode TEXT, credential TEXT,
       method TEXT, tool TEXT, action TEXT, dispatched TEXT, outcome TEXT, trace_id TEXT, test_status TEXT)'
   })
-), heads AS MATERIALIZED (
-  SELECT DISTINCT filename, run.edition || '/' || run.tier AS runtime, session.label AS session, session.server
-  FROM lines WHERE run IS NOT NULL OR lines.session IS NOT NULL
+), shards AS (
+  SELECT filename, any_value(run.edition || '/' || run.tier) AS runtime,
+    list(DISTINCT session) FILTER (session.server <> '') AS sessions
+  FROM lines WHERE run IS NOT NULL OR session IS NOT NULL GROUP BY filename
 ), dispatches AS (
   SELECT dispatch.trace_id, min(dispatch.action) AS ran, max(dispatch.refusal_reason) AS refusal,
     if(min(dispatch.tool) = max(dispatch.tool), min(dispatch.tool), NULL) AS ran_tool
@@ -20,7 +21,8 @@ WITH lines AS NOT MATERIALIZED (
   SELECT filename, unnest(call) FROM lines
   WHERE call.method = 'tools/call' AND call.purpose IN ('test', 'cleanup', 'sweep')
 ), graded AS (
-  SELECT server, runtime, surface, mode, coalesce(credential, 'classic') AS credential, test, tool,
+  SELECT list_filter(sessions, lambda own: own.label = session)[1].server AS server,
+    runtime, surface, mode, coalesce(credential, 'classic') AS credential, test, tool,
     coalesce(dispatched, ran, if(ran_tool = tool AND coalesce(calls.action, tool) = tool, tool, NULL)) AS confirmed,
     coalesce(confirmed, calls.action) AS action,
     CASE
@@ -36,10 +38,7 @@ WITH lines AS NOT MATERIALIZED (
     END AS rank,
     if(rank = 9 AND dispatched IS NULL AND ran_tool <> tool, 8, rank) AS tool_rank,
     if(rank = 9 AND confirmed IS NULL, 8, rank) AS action_rank
-  FROM calls
-  JOIN (SELECT filename, runtime FROM heads WHERE runtime IS NOT NULL) USING (filename)
-  LEFT JOIN (SELECT filename, session, server FROM heads WHERE server IS NOT NULL) USING (filename, session)
-  LEFT JOIN dispatches USING (trace_id)
+  FROM calls JOIN shards USING (filename) LEFT JOIN dispatches USING (trace_id)
 )
 SELECT server, runtime, surface, mode, credential,
   if(grouping(action) = 1, 'tool', 'action') AS kind, coalesce(tool, action) AS name,

@@ -1,5 +1,9 @@
 //! What each kind of line holds.
 
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::{Error, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{Credential, Expectation, Outcome, Purpose, RunStatus, TestStatus};
@@ -8,19 +12,56 @@ use crate::{Credential, Expectation, Outcome, Purpose, RunStatus, TestStatus};
 macro_rules! payloads {
     ($($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $field:ident: $type:ty $(= $optional:ident)?,)* })*) => {$(
         $(#[$doc])*
-        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-        #[serde(default, bound(serialize = "S: Serialize + Default + PartialEq", deserialize = "S: Deserialize<'de> + Default"))]
+        #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+        #[serde(bound = "S: Serialize + Default + PartialEq")]
         pub struct $name<S = String> {$(
             $(#[$about])*
-            #[serde(deserialize_with = "nullable")]
             $(
                 #[doc = concat!("\n\nIt is ", stringify!($optional), " on the wire.")]
                 #[serde(skip_serializing_if = "is_unset")]
             )?
             pub $field: $type,
         )*}
+
+        impl<'de, S: Deserialize<'de> + Default> Deserialize<'de> for $name<S> {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                deserializer.deserialize_map(Fields::<Self>(PhantomData))
+            }
+        }
+
+        impl<'de, S: Deserialize<'de> + Default> Visitor<'de> for Fields<$name<S>> {
+            type Value = $name<S>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+                #[derive(Clone, Copy, Deserialize)]
+                #[serde(field_identifier)]
+                #[expect(non_camel_case_types, reason = "they are the fields' names")]
+                enum Key { $($field,)* #[serde(other)] Unknown }
+
+                let (mut payload, mut seen) = ($name::<S>::default(), 0u32);
+                while let Some(key) = map.next_key::<Key>()? {
+                    let is_repeat = seen & 1 << key as u32 != 0;
+                    seen |= 1 << key as u32;
+                    match key {
+                        $(Key::$field if is_repeat => return Err(M::Error::duplicate_field(stringify!($field))),
+                        Key::$field => if let Some(value) = map.next_value()? {
+                            payload.$field = value;
+                        },)*
+                        Key::Unknown => drop(map.next_value::<IgnoredAny>()?),
+                    }
+                }
+                Ok(payload)
+            }
+        }
     )*};
 }
+
+/// Fills a payload in place. A derived visitor is slower, and would take an array too.
+struct Fields<T>(PhantomData<T>);
 
 payloads! {
     /// What one test process ran against.
@@ -180,12 +221,6 @@ payloads! {
         /// Why.
         reason: S,
     }
-}
-
-fn nullable<'de, T: Deserialize<'de> + Default, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<T, D::Error> {
-    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
 fn is_unset<T: Default + PartialEq>(value: &T) -> bool {

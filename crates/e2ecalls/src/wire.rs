@@ -5,7 +5,6 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, IgnoredAny, MapAccess, Visitor};
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -137,7 +136,7 @@ fn payload<'de, M: MapAccess<'de>, T: Deserialize<'de>, S>(
     line: &mut Option<Line<S>>,
     wrap: impl FnOnce(T) -> Line<S>,
 ) -> Result<(), M::Error> {
-    if let Some(Object(payload)) = map.next_value()? {
+    if let Some(payload) = map.next_value()? {
         if let Some(first) = line {
             return Err(M::Error::custom(format_args!(
                 "a second payload follows {:?}",
@@ -147,25 +146,4 @@ fn payload<'de, M: MapAccess<'de>, T: Deserialize<'de>, S>(
         *line = Some(wrap(payload));
     }
     Ok(())
-}
-
-/// A derived struct would take an array too.
-struct Object<T>(T);
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Fields<T>(PhantomData<T>);
-        impl<'de, T: Deserialize<'de>> Visitor<'de> for Fields<T> {
-            type Value = Object<T>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("an object")
-            }
-
-            fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<Object<T>, M::Error> {
-                T::deserialize(MapAccessDeserializer::new(map)).map(Object)
-            }
-        }
-        deserializer.deserialize_map(Fields(PhantomData))
-    }
 }

@@ -3,7 +3,7 @@
 /** @typedef {import("@modelcontextprotocol/sdk/client/index.js").Client} Client */
 /** @typedef {{ name: string, uri: string, uriTemplate: string, arguments?: { name: string }[], inputSchema?: { properties?: object } }} Entry */
 /** @typedef {{ name?: string, uri?: string, arguments?: object, taskId?: string, ref?: { name?: string, uri?: string }, argument?: { name: string } }} Params */
-/** @typedef {{ isError?: boolean, resultType?: string, taskId?: string, task?: { taskId?: string }, result?: Result } & { [key in keyof LISTS]?: Entry[] }} Result */
+/** @typedef {{ isError?: boolean, resultType?: string, taskId?: string, task?: { taskId?: string }, result?: Result } & { [key in keyof typeof LISTS]?: Entry[] }} Result */
 
 const SETUP = { surface: "individual", mode: "default" };
 const CALLS = ["tools/call", "resources/read", "prompts/get", "completion/complete", "resources/subscribe"];
@@ -14,7 +14,7 @@ const LISTS = /** @type {const} */ ({
   resources: ["listResources", "resources", "uri"],
   resourceTemplates: ["listResourceTemplates", "resources", "uriTemplate"],
 });
-const KEYS = /** @type {(keyof LISTS)[]} */ (Object.keys(LISTS));
+const KEYS = /** @type {(keyof typeof LISTS)[]} */ (Object.keys(LISTS));
 const LISTING_MS = 5000;
 // A line holds at most 1 MiB, and the audit unites a session's lines.
 const ENTRIES_PER_LINE = 100;
@@ -31,7 +31,7 @@ class Connection {
   name = "";
   /** @type {ReturnType<Client["getServerCapabilities"]>} */
   capabilities;
-  /** @type {Record<keyof LISTS, Map<string, Entry>>} */
+  /** @type {Record<keyof typeof LISTS, Map<string, Entry>>} */
   lists = { tools: new Map(), prompts: new Map(), resources: new Map(), resourceTemplates: new Map() };
   /** @type {Map<string | undefined, Call>} The calls that wait for a task, by its id. */
   tasks = new Map();
@@ -141,7 +141,8 @@ export class Clients {
     };
     prototype.request = function (message, ...rest) {
       const answer = request.call(this, message, ...rest);
-      const noted = note(connection(this), message?.method, message?.params ?? {}, /** @type {Promise<Result>} */ (answer));
+      const params = /** @type {Params} */ (message?.params ?? {});
+      const noted = note(connection(this), message?.method, params, /** @type {Promise<Result>} */ (answer));
       return /** @type {never} */ (noted);
     };
     // Lists at the last moment, when a test can least be disturbed by it.
