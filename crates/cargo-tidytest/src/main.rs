@@ -61,7 +61,8 @@ fn play_part() -> Result<Status> {
     args.next_if_eq("tidytest");
     let (options, mode) = cli::parse(args.collect())?;
     if options.undo {
-        undo::main(&subject::state_dirs(mode)?, options.dry_run)
+        let (state_dirs, roots) = subject::state_dirs_and_roots(mode)?;
+        undo::main(&state_dirs, &roots, options.dry_run)
     } else {
         run::run(&options, mode)
     }

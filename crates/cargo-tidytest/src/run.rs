@@ -112,7 +112,7 @@ fn start_tracer(
 ) -> Result<Option<Tracer>> {
     let denies_network = subject.settings.levels.is_denied(Lint::Network);
     let reason = match (!subject.settings.no_trace)
-        .then(|| tracing::start(config, areas, denies_network))
+        .then(|| tracing::start(config, &subject.workspace, areas, denies_network))
     {
         Some(Ok(tracer)) => return Ok(Some(tracer)),
         // Where it never works, saying so on each run would be noise.

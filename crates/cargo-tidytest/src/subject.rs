@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::cargo::{Args, Cargo, Project, cargo_home};
 use crate::cli::Mode;
@@ -97,18 +97,26 @@ impl Subject {
     }
 }
 
-/// The directories in which earlier runs of this project may have kept their state.
-pub(crate) fn state_dirs(mode: Mode) -> Result<Vec<PathBuf>> {
+/// The directories in which earlier runs of this project may have kept their state, and its roots.
+pub(crate) fn state_dirs_and_roots(mode: Mode) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
     let by_cargo = match mode {
         Mode::Cargo(_, args) => {
-            Project::find(&Args::parse(args)).ok().map(|project| project.target_dir.join(STATE_DIR))
+            let args = Args::parse(args);
+            ensure!(
+                !args.filters_tests() && args.target_selection().next().is_none(),
+                "`--undo` undoes whole runs, and takes no selection of tests"
+            );
+            Project::find(&args)
+                .ok()
+                .map(|project| (project.target_dir.join(STATE_DIR), project.root))
         }
         Mode::Exec(..) => None,
     };
-    let by_exec = Subject::new(Mode::Exec(OsString::new(), Vec::new()))?.state_dir();
-    let mut dirs: Vec<_> = by_cargo.into_iter().chain([by_exec]).collect();
+    let by_exec = Subject::new(Mode::Exec(OsString::new(), Vec::new()))?;
+    let (mut dirs, roots): (Vec<_>, _) =
+        by_cargo.into_iter().chain([(by_exec.state_dir(), by_exec.workspace)]).unzip();
     dirs.dedup();
-    Ok(dirs)
+    Ok((dirs, roots))
 }
 
 /// `exec` does not ask cargo, which may not be there.

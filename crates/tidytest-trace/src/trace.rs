@@ -92,6 +92,18 @@ pub enum Action {
     LookUp,
 }
 
+impl Action {
+    /// Whether something is at the path afterwards.
+    pub fn leaves_entry(self) -> bool {
+        !matches!(self, Self::Remove | Self::MoveAway)
+    }
+
+    /// Whether it can change the path's own content or attributes.
+    pub fn changes_entry(self) -> bool {
+        !matches!(self, Self::Link | Self::Lock | Self::LookUp)
+    }
+}
+
 /// What came of a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Effect {

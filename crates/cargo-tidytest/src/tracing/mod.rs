@@ -35,6 +35,7 @@ pub(crate) struct Recording {
 /// Starts the tracer, and points the runners of `config` at it.
 pub(crate) fn start(
     config: &mut RunnerConfig,
+    workspace: &Path,
     areas: &Areas,
     denies_network: bool,
 ) -> io::Result<Tracer> {
@@ -43,6 +44,7 @@ pub(crate) fn start(
         areas: areas.clone(),
         home: home.clone(),
         ipc_dir: ipc_dir.clone(),
+        workspace: workspace.into(),
         state_dir: state_dir.clone(),
         allowlist: allowlist.clone(),
         denies_network,

@@ -30,6 +30,7 @@ pub(super) struct TracerConfig {
     pub(super) areas: Areas,
     pub(super) home: StoredPath,
     pub(super) ipc_dir: StoredPath,
+    pub(super) workspace: StoredPath,
     pub(super) state_dir: StoredPath,
     /// An encoded `Allowlist`.
     pub(super) allowlist: Vec<u8>,
@@ -49,7 +50,7 @@ impl RunPolicy {
     pub(super) fn new(config: TracerConfig) -> Result<Self> {
         let mut allowlist = Allowlist::new();
         allowlist.add_bytes(&config.allowlist)?;
-        let recorder = Mutex::new(Recorder::new(&config.state_dir));
+        let recorder = Mutex::new(Recorder::new(config.workspace.clone(), &config.state_dir));
         Ok(Self {
             config,
             allowlist,

@@ -30,6 +30,16 @@ pub(super) struct Entry {
     pub(super) original: Original,
     /// `None` if the run left nothing there.
     pub(super) after: Option<Fingerprint>,
+    /// The run before which the path was as `original` says.
+    pub(super) run: Run,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Run {
+    /// Several projects may share a target directory, and so a journal.
+    pub(super) workspace: StoredPath,
+    /// The commit that was checked out.
+    pub(super) head: Option<String>,
 }
 
 /// What was at a path before the first run changed it.
@@ -49,6 +59,7 @@ pub(super) enum Original {
     },
     /// It could not be saved, for this reason.
     Unsaved {
+        inode: u64,
         len: u64,
         reason: String,
     },

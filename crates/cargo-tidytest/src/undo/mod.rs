@@ -3,6 +3,7 @@
 //! The tracer saves each original before its first change, and adds the run to a journal in the
 //! target directory. Nothing else in this tool changes a file of the user's.
 
+mod commits;
 mod journal;
 mod recorder;
 mod restore;

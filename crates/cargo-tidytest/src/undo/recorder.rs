@@ -9,7 +9,8 @@ use std::time::SystemTime;
 use anyhow::Result;
 use tidytest_trace::{Action, Effect, History, Trace};
 
-use super::journal::{Entry, Fingerprint, Journal, Original};
+use super::commits;
+use super::journal::{Entry, Fingerprint, Journal, Original, Run};
 use crate::paths::StoredPath;
 use crate::{state, sys};
 
@@ -18,6 +19,7 @@ const LARGEST_FILE: u64 = 64 * MIB;
 const LARGEST_RUN: u64 = 1024 * MIB;
 
 pub(crate) struct Recorder {
+    workspace: StoredPath,
     state_dir: PathBuf,
     /// This run's directory of saved copies.
     copies: PathBuf,
@@ -29,10 +31,11 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
-    pub(crate) fn new(state_dir: &Path) -> Self {
+    pub(crate) fn new(workspace: StoredPath, state_dir: &Path) -> Self {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
         let copies = state_dir.join("originals").join(format!("{now}-{}", std::process::id()));
         Self {
+            workspace,
             state_dir: state_dir.to_owned(),
             copies,
             originals: BTreeMap::new(),
@@ -44,6 +47,7 @@ impl Recorder {
     pub(crate) fn save_original(&mut self, path: &Path, metadata: &Metadata) {
         if !self.originals.contains_key(&path.into()) {
             let unsaved = |error: io::Error| Original::Unsaved {
+                inode: sys::inode_and_mode(metadata).0,
                 len: metadata.len(),
                 reason: error.to_string(),
             };
@@ -83,19 +87,24 @@ impl Recorder {
                 entry.after = Fingerprint::at(path);
             }
         }
+        let run = Run { workspace: self.workspace.clone(), head: commits::head(&self.workspace) };
         for (path, (original, before)) in changed {
-            let mut entry = Entry { original, after: Fingerprint::at(&path) };
+            let mut entry = Entry { original, after: Fingerprint::at(&path), run: run.clone() };
             if let Some(mut earlier) = journal.entries.remove(&path) {
                 // The oldest original is kept, unless the user has changed the path since.
                 if earlier.after == before {
                     std::mem::swap(&mut earlier.original, &mut entry.original);
+                    entry.run = earlier.run.clone();
                 }
                 dropped.push(earlier);
             }
             journal.entries.insert(path, entry);
         }
         journal.entries.retain(|path, entry| {
-            !matches!(entry.original, Original::Absent) || path.symlink_metadata().is_ok()
+            // A test may have closed a directory above it.
+            let is_gone = |error: io::Error| error.kind() != io::ErrorKind::PermissionDenied;
+            !matches!(entry.original, Original::Absent)
+                || !path.symlink_metadata().is_err_and(is_gone)
         });
         journal.save(dropped)?;
         Ok(same_bytes(unchanged))
@@ -143,7 +152,7 @@ fn added_paths(trace: &Trace, can_undo: impl Fn(&Path) -> bool) -> Vec<PathBuf> 
                 .any(|touch| touch.effect == Effect::Current && wanted(touch.action))
         };
         let History { existed, is_dir, .. } = history;
-        if !existed && has_current(|action| !matches!(action, Action::Remove | Action::MoveAway)) {
+        if !existed && has_current(Action::leaves_entry) {
             added.push(path.to_owned());
         }
         // What a moved directory holds came here with no call of its own.

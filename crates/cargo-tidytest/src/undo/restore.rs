@@ -3,33 +3,51 @@
 //! Each step is whole or not taken, and one that was taken is found done the next time. So it can
 //! be interrupted at any point, and run again.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::Result;
 use testmain::Status;
 use testmain::process::interrupted;
 use treeguard::text;
 
+use super::commits::Commits;
 use super::journal::{Entry, Fingerprint, Journal, Original};
+use crate::paths::StoredPath;
 use crate::{messages, sys};
 
 const OWNER_ALL: u32 = 0o700;
 /// Ends the name of a file that is being put back.
 const DRAFT: &str = "tidytest-undo";
 
-/// Undoes the runs that are recorded in `state_dirs`.
-pub(crate) fn main(state_dirs: &[PathBuf], dry_run: bool) -> Result<Status> {
-    let mut undo = Undo { dry_run, removed: HashSet::new(), steps: 0, failed: false };
+/// Where the content that an undo replaces is kept, in the state directory.
+const REPLACED: &str = "replaced";
+
+/// Undoes the runs of `workspaces` that are recorded in `state_dirs`.
+pub(crate) fn main(
+    state_dirs: &[PathBuf],
+    workspaces: &[PathBuf],
+    dry_run: bool,
+) -> Result<Status> {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+    let mut undo = Undo { dry_run, ..Undo::default() };
     for state_dir in state_dirs.iter().filter(|dir| Journal::exists(dir)) {
         let mut journal = Journal::open(state_dir)?;
-        let left_alone = undo.run(&journal);
+        let is_own = |entry: &Entry| workspaces.iter().any(|dir| **dir == *entry.run.workspace);
+        let (own, others) =
+            std::mem::take(&mut journal.entries).into_iter().partition(|(_, entry)| is_own(entry));
+        journal.entries = others;
+        undo.replaced_dir = state_dir.join(REPLACED).join(now.to_string());
+        let left_alone = undo.run(&own);
+        if undo.replaced_dir.exists() {
+            messages::note(&format!("what it replaced is in {}", shown(&undo.replaced_dir)));
+        }
         if !dry_run && interrupted().is_none() && !undo.failed {
             // The copy of a path that was left alone stays, and the user was told where.
-            let done = std::mem::take(&mut journal.entries)
-                .into_iter()
-                .filter(|(path, _)| !left_alone.contains(&**path));
+            let done = own.into_iter().filter(|(path, _)| !left_alone.contains(&**path));
             journal.save(done.map(|(_, entry)| entry))?;
         }
     }
@@ -41,8 +59,10 @@ pub(crate) fn main(state_dirs: &[PathBuf], dry_run: bool) -> Result<Status> {
     Ok(if undo.failed { Status::FAILED } else { Status::PASSED })
 }
 
+#[derive(Default)]
 struct Undo {
     dry_run: bool,
+    replaced_dir: PathBuf,
     /// What is gone or, in a dry run, would be.
     removed: HashSet<PathBuf>,
     steps: usize,
@@ -51,17 +71,28 @@ struct Undo {
 
 impl Undo {
     /// Returns the paths that it left alone.
-    fn run(&mut self, journal: &Journal) -> HashSet<PathBuf> {
-        let unsaved: HashSet<u64> = journal
-            .entries
-            .values()
-            .filter_map(|entry| match entry.original {
-                Original::Unsaved { len, .. } => Some(len),
-                _ => None,
-            })
-            .collect();
-        let (mut plan, mut left_alone) = (Vec::new(), HashSet::new());
-        for (path, entry) in journal.entries.iter().map(|(path, entry)| (&**path, entry)) {
+    fn run(&mut self, entries: &BTreeMap<StoredPath, Entry>) -> HashSet<PathBuf> {
+        let mut left_alone = HashSet::new();
+        let plan = self.plan(entries, &mut left_alone);
+        self.carry_out(plan, &mut left_alone);
+        left_alone
+    }
+
+    /// The paths to put back, each directory before what it holds.
+    fn plan<'e>(
+        &mut self,
+        entries: &'e BTreeMap<StoredPath, Entry>,
+        left_alone: &mut HashSet<PathBuf>,
+    ) -> Vec<(&'e Path, &'e Entry)> {
+        let (mut unsaved, mut commits, mut plan) =
+            (Unsaved::default(), Commits::default(), Vec::new());
+        for entry in entries.values() {
+            if let Original::Unsaved { inode, len, .. } = entry.original {
+                unsaved.inodes.insert(inode);
+                unsaved.lengths.extend((len > 0).then_some(len));
+            }
+        }
+        for (path, entry) in entries.iter().map(|(path, entry)| (&**path, entry)) {
             let is_replaced =
                 |dir: &Path| plan.iter().rev().any(|&(planned, _): &(&Path, _)| planned == dir);
             let behind_link = link_above(path);
@@ -76,6 +107,9 @@ impl Undo {
                 Some(_) => obstacle(entry, entry.after, &unsaved),
                 None => obstacle(entry, now, &unsaved),
             };
+            let is_committed = commits.have_changed(path, &entry.run);
+            let reason =
+                reason.or(is_committed.then(|| "it was committed since the run".to_owned()));
             if let Some(reason) = reason {
                 self.leave_alone(path, entry, &reason);
                 left_alone.insert(path.to_owned());
@@ -87,7 +121,10 @@ impl Undo {
             }
             plan.push((path, entry));
         }
+        plan
+    }
 
+    fn carry_out(&mut self, mut plan: Vec<(&Path, &Entry)>, left_alone: &mut HashSet<PathBuf>) {
         for &(path, entry) in plan.iter().rev().take_while(|_| interrupted().is_none()) {
             if !self.remove(path, entry) {
                 left_alone.insert(path.to_owned());
@@ -96,7 +133,11 @@ impl Undo {
         plan.retain(|(path, _)| !left_alone.contains(*path));
         for &(path, entry) in plan.iter().take_while(|_| interrupted().is_none()) {
             if !matches!(entry.original, Original::Absent) {
-                let outcome = if self.dry_run { Ok(()) } else { restore(path, &entry.original) };
+                let outcome = if self.dry_run {
+                    Ok(())
+                } else {
+                    self.keep_replaced(path).and_then(|()| restore(path, &entry.original))
+                };
                 self.report(["restored", "would restore"], path, outcome);
             }
         }
@@ -110,7 +151,20 @@ impl Undo {
                 let _ = sys::set_mode(path, mode);
             }
         }
-        left_alone
+    }
+
+    /// Keeps a copy of the file at `path`. The user may have edited it while the tests ran.
+    fn keep_replaced(&self, path: &Path) -> io::Result<()> {
+        if link_above(path).is_some() || !path.symlink_metadata().is_ok_and(|now| now.is_file()) {
+            return Ok(());
+        }
+        fs_err::create_dir_all(&self.replaced_dir)?;
+        sys::set_mode(&self.replaced_dir, OWNER_ALL)?;
+        let mut name = OsString::from(format!("{}-", self.steps));
+        name.push(path.file_name().unwrap_or_default());
+        let copy = self.replaced_dir.join(name);
+        // A link also keeps a file that a test made unreadable.
+        std::fs::hard_link(path, &copy).or_else(|_| fs_err::copy(path, &copy).map(drop))
     }
 
     /// Removes what stands in the original's way, and tells whether the way is clear.
@@ -164,8 +218,15 @@ impl Undo {
     }
 }
 
+/// What a file that could not be saved may be known by, after a move.
+#[derive(Default)]
+struct Unsaved {
+    inodes: HashSet<u64>,
+    lengths: HashSet<u64>,
+}
+
 /// Why a path that is `now` as given must not be put back.
-fn obstacle(entry: &Entry, now: Option<Fingerprint>, unsaved: &HashSet<u64>) -> Option<String> {
+fn obstacle(entry: &Entry, now: Option<Fingerprint>, unsaved: &Unsaved) -> Option<String> {
     let is_as_left = match (entry.after, now) {
         // An undo that was interrupted may have opened it up.
         (Some(Fingerprint::Dir { mode }), Some(Fingerprint::Dir { mode: now })) => {
@@ -187,7 +248,9 @@ fn obstacle(entry: &Entry, now: Option<Fingerprint>, unsaved: &HashSet<u64>) -> 
             Some(format!("its original was not saved, since {reason}"))
         }
         _ if !is_as_left => Some("it has changed since the run".to_owned()),
-        (_, Some(Fingerprint::Other { len, .. })) if len > 0 && unsaved.contains(&len) => {
+        (_, Some(Fingerprint::Other { inode, len, .. }))
+            if unsaved.inodes.contains(&inode) || unsaved.lengths.contains(&len) =>
+        {
             Some("it may be the only copy of a file that was not saved".to_owned())
         }
         _ => None,

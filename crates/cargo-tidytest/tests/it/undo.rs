@@ -188,3 +188,43 @@ proptest! {
         prop_assert_eq!(state(&project), before, "{}", ran);
     }
 }
+
+#[test]
+fn an_unsaved_file_that_was_moved_and_grown_is_not_removed() {
+    let project = project();
+    project.shell("truncate -s 65M data");
+    project.exec("", "mv data data.1; echo more >>data.1").run_to_end().exits(1);
+    undo(&project, "").says("left alone data.1: it may be the only copy");
+    assert!(project.dir().join("data.1").exists());
+}
+
+#[test]
+fn what_it_replaces_is_kept() {
+    let project = project();
+    project.exec("", "echo maybe an edit >a").run_to_end().exits(1);
+    undo(&project, "").says("what it replaced is in target/tidytest/replaced/");
+    assert_eq!(project.shell("cat target/tidytest/replaced/*/*-a").trim(), "maybe an edit");
+}
+
+#[test]
+fn what_was_committed_since_stays() {
+    let project = project().committed();
+    project.exec("", "echo regenerated >a; touch golden stray").run_to_end().exits(1);
+    project.shell("git add a golden; git -c user.name=n -c user.email=n@example.com commit -qm m");
+    undo(&project, "").says("removed stray").says("left alone golden: it was committed");
+    assert_eq!(project.shell("git status --porcelain"), "");
+}
+
+#[test]
+fn it_undoes_only_its_own_project_in_a_shared_target_directory() {
+    let [one, other] = [project(), project()];
+    let target = one.outside("shared");
+    for project in [&one, &other] {
+        project.exec("", "touch stray").env("CARGO_TARGET_DIR", &target).run_to_end().exits(1);
+    }
+    for (project, left) in [(&other, [true, false]), (&one, [false, false])] {
+        project.tidytest("--undo").env("CARGO_TARGET_DIR", &target).run_to_end().exits(0);
+        assert_eq!([&one, &other].map(|project| project.dir().join("stray").exists()), left);
+    }
+    one.tidytest("--undo --doc").run_to_end().exits(2).says("takes no selection");
+}
