@@ -71,6 +71,7 @@ const SNAPSHOT_WRITERS: [&str; 10] = [
     "goldenfile::mint::",
     "macrotest::expand::",
 ];
+const RUNS_THE_USERS_CODE: &str = "insta::runtime::with_allow_duplicates";
 const INSTA_CONFIGS: [&str; 3] = [".config/insta.yaml", "insta.yaml", ".insta.yaml"];
 
 /// The changes that test tools make on purpose, which are no leaks.
@@ -167,6 +168,8 @@ impl ToolOutput {
             (Place::Tree, Change::Deleted) => is_pending_snapshot(path),
             // proptest only appends to its seeds.
             (Place::Tree, Change::Modified) if is_regression_file(path) => !has_shrunk(),
+            // Of the files that were there, only those with a tool's own name are the tool's.
+            (Place::Tree, Change::Modified) => Self::new(true).is_artifact(path),
             (Place::Tree, _) => self.is_artifact(path),
             _ => false,
         }
@@ -190,7 +193,10 @@ impl Request {
 
 fn is_by_snapshot_library(finding: &Finding) -> bool {
     let is_writer = |frame: &String| {
-        SNAPSHOT_WRITERS.iter().any(|module| frame.trim_start_matches('<').starts_with(module))
+        !frame.starts_with(RUNS_THE_USERS_CODE)
+            && SNAPSHOT_WRITERS
+                .iter()
+                .any(|module| frame.trim_start_matches('<').starts_with(module))
     };
     !finding.origins.is_empty()
         && finding.origins.iter().all(|origin| match &origin.command {

@@ -70,10 +70,8 @@ impl<'r> Attribution<'r> {
         if finding.contents.is_some() {
             let touches =
                 trace.paths_inside(&finding.absolute).flat_map(|(_, history)| &history.touches);
-            let is_held = |touch: &&Touch| {
-                touch.effect == Effect::Current
-                    && !matches!(touch.action, Action::Remove | Action::MoveAway)
-            };
+            let is_held =
+                |touch: &&Touch| touch.effect == Effect::Current && touch.action.leaves_entry();
             sites.extend(touches.filter(is_held).map(|touch| touch.site));
         }
         sites

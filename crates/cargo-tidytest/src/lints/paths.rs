@@ -80,7 +80,9 @@ fn colliding_sites(trace: &Trace, path: &Path, history: &History) -> Option<Vec<
             Action::Truncate | Action::Remove | Action::MoveAway | Action::MoveHere
         ),
     };
-    if !history.touches.iter().filter(is_change).any(destroys) {
+    let is_ever_there = history.existed
+        || history.touches.iter().filter(is_change).any(|touch| touch.effect != Effect::Failed);
+    if !is_ever_there || !history.touches.iter().filter(is_change).any(destroys) {
         return None;
     }
     let mut sites: Vec<_> =

@@ -135,26 +135,21 @@ impl Evidence<'_> {
         if testmain::process::interrupted().is_some() {
             report.findings.retain(|finding| matches!(finding.place, Place::Tree | Place::Outside));
         }
-        // A launch that failed for being traced does not count; its second run does.
+        // A launch that failed for being traced counts only for what it left for good. Its second
+        // run may have found that in place, and so not have made it again.
         let second_runs: HashMap<_, _> =
             self.launches.iter().filter_map(|launch| Some((launch.replaces?, launch))).collect();
-        let is_of_first_run = |finding: &mut Finding| {
+        let is_of_first_run = |finding: &Finding| {
             let sites = attribution.sites(finding);
             let predates = |second: &&LaunchRecord| {
                 finding.changed_at.is_some_and(|time| time < second.started)
             };
-            !sites.is_empty()
+            !matches!(finding.place, Place::Tree | Place::Outside)
+                && !sites.is_empty()
                 && sites.iter().all(|site| second_runs.get(&site.launch).is_some_and(predates))
         };
         if !second_runs.is_empty() {
-            for finding in report.findings.extract_if(.., is_of_first_run) {
-                if matches!(finding.place, Place::Tree | Place::Outside) {
-                    report.notes.push(format!(
-                        "the attempt that failed for being traced left {}",
-                        finding.path_text()
-                    ));
-                }
-            }
+            report.findings.retain(|finding| !is_of_first_run(finding));
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use testmain::scratch::is_scratch;
-use tidytest_trace::{Action, Trace};
+use tidytest_trace::Trace;
 use treeguard::{Change, Finding, Place, Report};
 
 use crate::tracing::{Area, Areas};
@@ -24,9 +24,7 @@ pub(super) fn findings(trace: &Trace, areas: &Areas) -> Report {
         {
             continue;
         }
-        let is_written = trace
-            .current_touches(path)
-            .any(|touch| !matches!(touch.action, Action::Remove | Action::MoveAway));
+        let is_written = trace.current_touches(path).any(|touch| touch.action.leaves_entry());
         if !is_written
             || path.symlink_metadata().is_err()
             || areas.leads_to_free(path)

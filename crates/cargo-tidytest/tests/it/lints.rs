@@ -107,6 +107,11 @@ fn a_connection_that_leaves_loopback_warns_and_when_denied_never_arrives() {
             println!("connected {connected}, seen {}", listener.accept().is_ok());
         }
         #[test] fn resolves() { let _ = UdpSocket::bind("127.0.0.1:0").unwrap().send_to(b"?", "127.0.0.53:53"); }
+        #[test] fn sends() {
+            unsafe extern "C" { fn sendmsg(socket: i32, header: *const [usize; 7], flags: i32) -> isize; }
+            let (socket, address) = (UdpSocket::bind("0.0.0.0:0").unwrap(), [&2u16.to_ne_bytes()[..], &[0, 9, 192, 0, 2, 1], &[0; 8]].concat());
+            unsafe { sendmsg(std::os::fd::AsRawFd::as_raw_fd(&socket), &[address.as_ptr() as usize, 16, 0, 0, 0, 0, 0], 0) };
+        }
         #[test] fn local() { let own = TcpListener::bind("127.0.0.1:0").unwrap(); TcpStream::connect(own.local_addr().unwrap()).unwrap(); }"#;
     let project = Project::new(&suite(tests));
     let run = |options| {
@@ -121,7 +126,11 @@ fn a_connection_that_leaves_loopback_warns_and_when_denied_never_arrives() {
     run("").exits(0).prints("connected true, seen true");
     assert_eq!(
         project.report().warnings(),
-        ["network 127.0.0.53:53 by resolves", "network 192.0.2.1:8080 by fetches"]
+        [
+            "network 127.0.0.53:53 by resolves",
+            "network 192.0.2.1:8080 by fetches",
+            "network 192.0.2.1:9 by sends"
+        ]
     );
     run("--deny network")
         .exits(1)
@@ -200,4 +209,14 @@ fn untraced_a_denied_lint_is_an_error_that_names_the_cause() {
         .run_to_end()
         .exits(2)
         .says("since app ran untraced: it has a target runner");
+}
+
+#[test]
+fn a_path_that_never_exists_is_not_shared() {
+    let test = |name| {
+        format!(
+            "#[test] fn {name}() {{ fs::remove_file(\"/no/such/file\").unwrap_err(); fs::remove_file(env::temp_dir().join(\"none\")).unwrap_err(); }}"
+        )
+    };
+    assert_eq!(warnings(&(test("a") + &test("b"))), [""; 0]);
 }

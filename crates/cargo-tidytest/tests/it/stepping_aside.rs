@@ -201,3 +201,11 @@ fn no_process_of_ours_waits_in_the_kernels_table_of_locks() {
         .exits(0)
         .prints("1 passed");
 }
+
+#[test]
+fn a_leak_of_the_first_attempt_is_not_hidden_by_the_second() {
+    let cache = r#"#[test] fn caches() { if !Path::new("cache").exists() { fs::write("cache", "").unwrap() } }"#;
+    let debugger = DEBUGGER.replace("../home/precious", "/dev/null");
+    let project = Project::new(&format!("{PRELUDE}{LIBC}{debugger}{cache}"));
+    project.tidytest("--lib").run_to_end().exits(1).says("again untraced").says("by caches");
+}

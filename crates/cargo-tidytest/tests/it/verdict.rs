@@ -136,3 +136,38 @@ fn a_file_that_a_snapshot_library_adds_is_excused() {
         );
     project.tidytest("--lib").run_to_end().exits(0).says("on request: added new.txt");
 }
+
+#[test]
+fn a_write_through_a_file_that_another_test_opened_is_not_taken_for_the_users() {
+    let tests = r#"static LOG: std::sync::LazyLock<fs::File> = std::sync::LazyLock::new(|| fs::File::options().append(true).open("log").unwrap());
+        #[test] fn a_opens() { LOG.metadata().unwrap(); }
+        #[test] fn b_writes() { LOG.lock().unwrap(); std::io::Write::write_all(&mut &*LOG, b"new").unwrap(); }"#;
+    let project = Project::new(&crate::suite(tests)).file("log", "old");
+    project.tidytest("--lib -- --test-threads=1").run_to_end().exits(1).omits("not by the tests");
+}
+
+#[test]
+fn a_failing_run_may_not_change_a_draft_under_wip() {
+    let project = Project::empty().file("wip/chapter.md", "text");
+    project.exec("", ": >wip/chapter.md; exit 3").run_to_end().exits(3);
+    assert_eq!(project.findings(), ["tree modified wip/chapter.md"]);
+}
+
+#[test]
+fn a_leak_in_a_closure_that_insta_runs_is_no_snapshot() {
+    let insta =
+        "pub mod runtime { #[inline(never)] pub fn with_allow_duplicates(f: fn()) { f() } }";
+    let project = Project::new(r#"#[test] fn t() { insta::runtime::with_allow_duplicates(|| std::fs::write("stray", "").unwrap()) }"#)
+        .with_toml("[dev-dependencies]\ninsta.path = '../insta'")
+        .file("../insta/Cargo.toml", &Project::manifest("insta"))
+        .file("../insta/src/lib.rs", insta);
+    project.tidytest("--lib").run_to_end().exits(1).omits("on request");
+}
+
+#[test]
+fn a_local_clone_may_renew_the_objects_that_it_links_to() {
+    let project = Project::empty().file("a", "text").committed();
+    let script =
+        "git clone -q . $TMPDIR/c && cd $TMPDIR/c && cp a b && git add b && rm -rf $TMPDIR/c";
+    project.exec("", script).run_to_end().exits(0);
+}

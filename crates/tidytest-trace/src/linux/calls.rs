@@ -81,6 +81,8 @@ pub(super) enum SocketCall {
     },
     Connect(AddressArg),
     SendTo(AddressArg),
+    /// `sendmsg` or `sendmmsg`, with the address of its first `msghdr`.
+    SendMessage(u64),
     /// `getsockname`, with the address of its buffer. It is how a test learns a port that the
     /// kernel chose.
     OwnAddress(u64),
@@ -139,6 +141,8 @@ const CALLS: &[Entry] = {
         (libc::SYS_bind, &[], |a| Socket(Bind { socket: a[0] as i32, address: AddressArg(a[1], a[2]) })),
         (libc::SYS_connect, &[], |a| Socket(Connect(AddressArg(a[1], a[2])))),
         (libc::SYS_sendto, &[AnyBit(5, -1)], |a| Socket(SendTo(AddressArg(a[4], a[5])))),
+        (libc::SYS_sendmsg, &[], |a| Socket(SendMessage(a[1]))),
+        (libc::SYS_sendmmsg, &[], |a| Socket(SendMessage(a[1]))),
         (libc::SYS_getsockname, &[], |a| Socket(OwnAddress(a[1]))),
         (libc::SYS_ptrace, &[], |a| Ptrace { trace_me: a[0] == libc::PTRACE_TRACEME as u64 }),
         (libc::SYS_setuid, &[], |_| ChangeView),

@@ -59,7 +59,7 @@ impl Change {
 
     /// Whether it leaves the path's own content and attributes alone.
     fn is_harmless(&self) -> bool {
-        matches!(self.action, Action::Link | Action::Lock | Action::LookUp)
+        !self.action.changes_entry()
     }
 
     fn is_dir(&self) -> bool {
@@ -116,7 +116,13 @@ pub(super) fn changes(
             if mode.is_some() && mode == old_mode {
                 Vec::new()
             } else {
-                with_link_source(shared, change)
+                let own = change.path.clone();
+                let mut changes = with_link_source(shared, change);
+                // git renews the times of the objects that a local clone links to, which harms none.
+                changes.retain(|change| {
+                    mode.is_some() || change.path == own || change.zone != Zone::ReadOnly
+                });
+                changes
             }
         }
         FileCall::Lock(path) => vec![change(path, Action::Lock, Need::Presence)?],

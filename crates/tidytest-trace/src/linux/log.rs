@@ -60,7 +60,7 @@ impl Log {
     pub(super) fn expects_entry(&self, path: &Path) -> Option<bool> {
         let touches = &self.trace.paths.get(path.as_os_str())?.touches;
         let last = touches.iter().rfind(|touch| touch.effect == Effect::Current)?;
-        Some(!matches!(last.action, Action::Remove | Action::MoveAway))
+        Some(last.action.leaves_entry())
     }
 
     /// Whether a traced call made what is at `path`, or a directory above it.
@@ -84,7 +84,11 @@ impl Log {
         is_dir: bool,
         touch: Touch<Arc<Caller>>,
     ) {
-        if !self.opened.is_empty() {
+        // A descriptor can outlive its test, so an opener is cleared only when another takes its place.
+        if !self.opened.is_empty()
+            && touch.effect == Effect::Current
+            && touch.action.changes_entry()
+        {
             self.drop_idle_opens(path, before, false);
         }
         let new = || History { existed: before.is_some(), is_dir, touches: Vec::new() };

@@ -42,6 +42,15 @@ pub(super) fn decide(
         SocketCall::Bind { socket, address } => return bind(shared, view, socket, address, caller),
         SocketCall::Connect(address) => (address, true),
         SocketCall::SendTo(address) => (address, false),
+        SocketCall::SendMessage(header) => {
+            let (mut name, mut length) = ([0; 8], [0; 4]);
+            view.tid.read(header, &mut name).map_err(unresolved)?;
+            if name == [0; 8] {
+                return Ok(Decision::Proceed);
+            }
+            view.tid.read(header + 8, &mut length).map_err(unresolved)?;
+            (AddressArg(u64::from_ne_bytes(name), u32::from_ne_bytes(length).into()), false)
+        }
     };
     Ok(match read_address(view, arg, true)? {
         Address::Ip(address) if is_network(address) => {
