@@ -1,8 +1,10 @@
 // Adds the recorder to each of vitest's projects. No option or variable can add a setup file, so
 // vitest is given a `vite` whose `createServer` has one more plugin.
 
+import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 
+const OWN_FILES = ["setup.mjs", "mcp.mjs"].map((name) => fileURLToPath(new URL(name, import.meta.url)).replaceAll("\\", "/"));
 const SDK_IMPORT = /^(?:import\b[^"'`]*\bfrom|.*\bawait import\()\s*["'](@modelcontextprotocol\/(?:sdk\/client(?:\/index(?:\.js)?)?|client))["']/m;
 
 /** @type {import("node:module").ResolveHook} */
@@ -21,9 +23,10 @@ export const plugin = {
   config(config) {
     const test = (config.test ??= {});
     // First, so that its hooks enclose the project's, and no mock is in place yet.
-    const setup = fileURLToPath(new URL("setup.mjs", import.meta.url));
-    if (!test.browser?.enabled) test.setupFiles = [setup, ...[test.setupFiles ?? []].flat()];
+    if (!test.browser?.enabled) test.setupFiles = [OWN_FILES[0], ...[test.setupFiles ?? []].flat()];
   },
+  // For an environment such as jsdom, vite itself reads nothing outside the project.
+  load: (id) => (OWN_FILES.includes(id) ? readFileSync(id, "utf8") : null),
   // A module that imports the SDK's client hands it over. Only that module knows which copy it is.
   transform(code, id) {
     const specifier = /\.m?[jt]sx?$/.test(id) && SDK_IMPORT.exec(code)?.[1];

@@ -103,18 +103,18 @@ fn a_pytest_suite_on_the_older_sdk_is_recorded() {
 
 #[test]
 #[cfg(unix)]
-#[ignore = "needs NODE_MODULES, with vitest, both versions of the SDK and server-filesystem"]
+#[ignore = "needs NODE_MODULES, with vitest, happy-dom, both versions of the SDK and server-filesystem"]
 fn a_vitest_suite_is_recorded_in_each_kind_of_worker() {
     let dir = suite("vitest");
     // vitest writes in this directory, so it is not a link itself.
     let modules = dir.path().join("node_modules");
     std::fs::create_dir(&modules).unwrap();
-    for name in ["vitest", "@modelcontextprotocol"] {
+    for name in ["vitest", "happy-dom", "@modelcontextprotocol"] {
         std::os::unix::fs::symlink(installed("NODE_MODULES").join(name), modules.join(name))
             .unwrap();
     }
     let vitest = installed("NODE_MODULES").join(".bin/vitest");
-    for args in ["run --pool=forks", "run --pool=threads"] {
+    for args in ["run --pool=forks", "run --pool=threads --environment=happy-dom"] {
         let report = recorded(&dir, &vitest, args, "1 failed | 5 passed | 1 skipped");
         let (untested, earned): (Vec<_>, Vec<_>) =
             cells(&report).into_iter().partition(|cell| cell.ends_with("untested"));
