@@ -32,6 +32,8 @@ pub fn check(report: &Report<'_>, gate: &Gate) -> Vec<String> {
             }),
         );
     }
+    let unlisted = |context| format!("no session could list all that is served in {context}");
+    failures.extend(remarks.incomplete_lists.iter().map(unlisted));
     failures.extend((!remarks.has_test_call).then(|| "no test made a call".to_owned()));
     failures.extend(low_coverage(report, gate));
 

@@ -28,6 +28,8 @@ pub struct Remarks<'i> {
     pub unobserved_sessions: Vec<SessionSummary<'i>>,
     /// The sessions that made no traced call.
     pub idle_sessions: Vec<SessionSummary<'i>>,
+    /// Where no session could read all that the server lists, so that a total may be too small.
+    pub incomplete_lists: Vec<Context<'i>>,
     /// Whether any test made a call.
     #[serde(skip)]
     pub has_test_call: bool,
@@ -86,11 +88,12 @@ impl<'i> Remarks<'i> {
         let rewrites = index.requests().map(|request| (request.asked, request.dispatched));
         let rewrites =
             rewrites.filter(|&(asked, ran)| asked != ran && ![asked, ran].contains(&Name::EMPTY));
-        let mut sessions = BTreeMap::new();
+        let (mut sessions, mut incomplete) = (BTreeMap::new(), BTreeMap::new());
         for shard in &index.shards {
             for session in shard.all(|part| &part.sessions) {
                 let context =
                     cells::context(&index.names, (shard.runtime, session.server, session.setup));
+                *incomplete.entry(context).or_insert(true) &= session.is_incomplete;
                 let (observed, busy) =
                     sessions.entry((text(session.label), context)).or_insert((false, false));
                 (*observed, *busy) = (*observed || session.is_observed, *busy || !session.is_idle);
@@ -124,6 +127,10 @@ impl<'i> Remarks<'i> {
                 .collect(),
             unobserved_sessions: silent_sessions(true),
             idle_sessions: silent_sessions(false),
+            incomplete_lists: incomplete
+                .into_iter()
+                .filter_map(|(context, is)| is.then_some(context))
+                .collect(),
             has_test_call: index.requests().any(|request| request.facts.is_test_call()),
         }
     }

@@ -1,4 +1,4 @@
-//! URIs as they are recorded: with no password and no value in the query.
+//! URIs as they are recorded: with no password and no value in the query or the fragment.
 
 /// The name under which `uri` is recorded. Those in `listed` are numbered, since they may differ
 /// only in what is hidden.
@@ -24,10 +24,11 @@ pub(crate) fn hide_password(uri: &str) -> String {
 
 fn redact(uri: &str) -> String {
     let uri = hide_password(uri);
-    let Some((start, query)) = uri.split_once('?') else { return uri };
+    let Some(mark) = uri.find(['?', '#']) else { return uri };
+    let (start, query) = uri.split_at(mark);
     let hide =
         |pair: &str| pair.split_once('=').map_or(pair.into(), |(name, _)| format!("{name}=*"));
-    format!("{start}?{}", Vec::from_iter(query.split('&').map(hide)).join("&"))
+    format!("{start}{}", Vec::from_iter(query.split('&').map(hide)).join("&"))
 }
 
 #[cfg(test)]
@@ -44,6 +45,7 @@ mod tests {
             ("x://a?k=2", "x://a?k=*#2"),
             ("x://a?k=3", "x://a?k=*"),
             ("x://b", "x://b"),
+            ("x://b#token=v", "x://b#token=*"),
         ] {
             assert_eq!(recorded(uri, &listed), expected);
         }

@@ -136,6 +136,8 @@ payloads! {
         completions: Vec<S> = optional,
         /// What can be subscribed to: resources, templates, or the kinds of thing that they hold.
         subscribable_kinds: Vec<S> = optional,
+        /// Whether the lists could not be read to their ends.
+        incomplete: bool = optional,
         /// Whether a server span arrived for some call, of any method.
         dispatch_observed: bool,
         /// Whether it made no traced call.

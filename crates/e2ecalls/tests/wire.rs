@@ -167,6 +167,7 @@ fn any_line() -> impl Strategy<Value = Line> {
             1 => Line::Session(Session {
                 label: s(),
                 server: s(),
+                incomplete: true,
                 tool_arguments: vec![e2ecalls::ToolArguments { tool: s(), names: vec![s()] }],
                 surface: s(),
                 mode: s(),

@@ -88,7 +88,7 @@ impl Project {
 
     /// A directory with no file.
     pub fn empty() -> Self {
-        Self { dirs: Dirs::new(tempfile::tempdir().unwrap(), "my app"), target: None }
+        Self { dirs: Dirs::new(crate::short_tempdir(), "my app"), target: None }
     }
 
     /// A package whose library is `source`, with dev-dependencies on crates of this workspace.

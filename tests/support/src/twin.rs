@@ -26,7 +26,7 @@ pub fn twin(body: impl FnOnce()) -> Option<Twin> {
         body();
         return None;
     }
-    Some(Twin::new(tempfile::tempdir().unwrap(), test))
+    Some(Twin::new(crate::short_tempdir(), test))
 }
 
 impl Twin {

@@ -15,6 +15,7 @@ const LISTS = /** @type {const} */ ({
   resourceTemplates: ["listResourceTemplates", "resources", "uriTemplate"],
 });
 const KEYS = /** @type {(keyof typeof LISTS)[]} */ (Object.keys(LISTS));
+const METHOD_NOT_FOUND = -32601;
 const LISTING_MS = 5000;
 // A line holds at most 1 MiB, and the audit unites a session's lines.
 const ENTRIES_PER_LINE = 100;
@@ -24,7 +25,7 @@ const { setTimeout, clearTimeout } = globalThis;
 /** @param {string} uri */
 const hidePassword = (uri) => uri.replace(/^([^/]*\/\/[^/?#:]*):(?!\{)[^/?#]*@/, "$1:*@");
 /** @param {string} uri */
-const redact = (uri) => hidePassword(uri).replace(/\?.*/s, (query) => query.replace(/=[^&]*/g, "=*"));
+const redact = (uri) => hidePassword(uri).replace(/[?#].*/s, (query) => query.replace(/=[^&]*/g, "=*"));
 
 /** What one client has learnt of its server. */
 class Connection {
@@ -35,7 +36,11 @@ class Connection {
   lists = { tools: new Map(), prompts: new Map(), resources: new Map(), resourceTemplates: new Map() };
   /** @type {Map<string | undefined, Call>} The calls that wait for a task, by its id. */
   tasks = new Map();
-  unanswered = 0;
+  inFlight = 0;
+  hasLostCall = false;
+  isListed = false;
+  /** @type {Promise<unknown> | undefined} */
+  closing;
 
   /** @param {Result} page */
   learn(page) {
@@ -70,15 +75,13 @@ class Connection {
       completions: this.capabilities?.completions ? completions : [],
       subscribable_kinds: this.capabilities?.resources?.subscribe ? [...uris, ...templates] : [],
     };
-    return Object.entries(served).flatMap(([key, entries]) =>
+    const parts = Object.entries(served).flatMap(([key, entries]) =>
       Array.from({ length: Math.ceil(entries.length / ENTRIES_PER_LINE) }, (_, part) => ({
-        ...SETUP,
-        label: this.name,
-        server: this.name,
-        idle: true,
         [key]: entries.slice(part * ENTRIES_PER_LINE, (part + 1) * ENTRIES_PER_LINE),
       })),
     );
+    const session = { ...SETUP, label: this.name, server: this.name, idle: true, incomplete: !this.isListed };
+    return this.name ? (parts.length > 0 ? parts : [{}]).map((part) => ({ ...session, ...part })) : [];
   }
 }
 
@@ -116,8 +119,8 @@ export class Call {
 
 /** Every client of this worker. */
 export class Clients {
-  /** @type {Call[]} */
-  calls = [];
+  /** @type {((call: Call) => void) | undefined} */
+  onCall;
   /** @type {Map<Client, Connection>} */
   #open = new Map();
   /** @type {Set<Connection>} */
@@ -140,7 +143,10 @@ export class Clients {
       connection(this);
     };
     prototype.request = function (message, ...rest) {
-      const answer = request.call(this, message, ...rest);
+      // To the test, a client is closed from its call of `close` on.
+      const closing = String(message?.method).endsWith("/list") ? undefined : open.get(this)?.closing;
+      const send = () => request.call(this, message, ...rest);
+      const answer = closing?.then(send, send) ?? send();
       const params = /** @type {Params} */ (message?.params ?? {});
       const noted = note(connection(this), message?.method, params, /** @type {Promise<Result>} */ (answer));
       return /** @type {never} */ (noted);
@@ -151,7 +157,9 @@ export class Clients {
         open.delete(this);
         return close.call(this);
       };
-      return listAll(this)?.then(finish) ?? finish();
+      const [known, closing] = [open.get(this), listAll(this)?.then(finish)];
+      if (known) known.closing = closing;
+      return closing ?? finish();
     };
   }
 
@@ -180,11 +188,10 @@ export class Clients {
    */
   async #note(connection, method, params, answer) {
     const call = CALLS.includes(method) ? new Call(connection, method, params) : undefined;
-    if (call) this.calls.push(call);
-    connection.unanswered += 1;
+    if (call) this.onCall?.(call);
+    connection.inFlight += 1;
     try {
       const result = await answer;
-      connection.unanswered -= 1;
       call?.answer(result);
       if (/^(tools|prompts|resources).*\/list$/.test(method)) connection.learn(result);
       const final = method === "tasks/result" ? result : method === "tasks/get" && result.result;
@@ -193,19 +200,23 @@ export class Clients {
     } catch (error) {
       // The SDK's own errors have no number, or that of a lost connection or a timeout.
       const { code } = /** @type {{ code?: unknown }} */ (error ?? {});
-      if (typeof code === "number" && code < 0 && code !== -32000 && code !== -32001) {
-        connection.unanswered -= 1;
-        if (call) call.outcome = "protocol_error";
-      }
+      const isAnswer = typeof code === "number" && code < 0 && code !== -32000 && code !== -32001;
+      if (call && isAnswer) call.outcome = "protocol_error";
+      connection.hasLostCall ||= !isAnswer;
       throw error;
+    } finally {
+      connection.inFlight -= 1;
     }
   }
 
   /** @param {Client} client */
   #listAll(client) {
     const connection = this.#open.get(client);
-    // A server that left a call unanswered may not answer now.
-    if (!connection?.capabilities || connection.unanswered > 0 || !client.transport) return undefined;
+    // A test may close a client to end a call, which must then not get its answer.
+    if (!connection?.capabilities || connection.inFlight > 0 || !client.transport) return undefined;
+    // A server that left a call unanswered may not answer now, so it is asked only if it must be.
+    const isKnown = [...this.#connections].some(({ name, isListed }) => isListed && name === connection.name);
+    if (connection.hasLostCall && isKnown) return undefined;
     /** @type {Client} A test may spy on the client's own methods. */
     const prototype = Object.getPrototypeOf(client);
     // A cursor that comes again would never end.
@@ -221,7 +232,11 @@ export class Clients {
     });
     return new Promise((done) => {
       const timer = setTimeout(done, LISTING_MS);
-      void Promise.allSettled(lists).then(() => done(clearTimeout(timer)));
+      void Promise.allSettled(lists).then((ends) => {
+        // One capability covers resources and templates, and a server may have one list.
+        connection.isListed ||= ends.every((end) => end.status === "fulfilled" || end.reason?.code === METHOD_NOT_FOUND);
+        done(clearTimeout(timer));
+      });
     });
   }
 }

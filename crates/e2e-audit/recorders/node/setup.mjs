@@ -4,11 +4,12 @@ import { randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 
-import { afterAll, beforeEach } from "vitest";
+import { afterAll, afterEach, beforeEach } from "vitest";
 
 import { Clients } from "./mcp.mjs";
 
-/** @typedef {{ test: Readonly<import("vitest").RunnerTestCase>, retry: number }} Attempt */
+/** @typedef {{ test: Readonly<import("vitest").RunnerTestCase>, retry: number, hasEnded?: boolean }} Attempt */
+/** @typedef {import("vitest").RunnerTask} Task */
 
 // Taken now, since a test may replace them.
 const { TIDYTEST_E2E_CALLS_DIR: directory, TIDYTEST_E2E_RUN_ID: runId, E2E_COMMIT: commit } = process.env;
@@ -18,18 +19,36 @@ const [write, suite, shard] = [writeFileSync, basename(process.cwd()), `calls-${
 const clients = (/** @type {{ __tidytest?: Clients }} */ (globalThis).__tidytest ??= new Clients());
 /** @type {Set<Attempt>} */
 const running = new Set();
-/** @type {{ call: import("./mcp.mjs").Call, owners: Attempt[], purpose: string }[]} */
-const calls = [];
 /** @type {Attempt[]} */
 const attempts = [];
+/** @type {{ call: import("./mcp.mjs").Call, owners: Attempt[], purpose: string }[]} */
+const calls = [];
+/** @type {typeof calls} Those of a `beforeAll`, which go to the test that follows it. */
+const early = [];
+let failedSetUps = 0;
 
 /**
- * Gives the calls since the last time to `owners`.
- * @param {Iterable<Attempt>} owners
+ * The suites in `task` whose `hook` has started and not finished.
+ * @param {Task | undefined} task
+ * @param {"beforeAll" | "afterAll"} hook
+ * @returns {Task[]}
  */
-function assign(owners, purpose = "test") {
-  for (const call of clients.calls.splice(0)) calls.push({ call, owners: [...owners], purpose });
+function suitesIn(task, hook) {
+  if (task?.type !== "suite") return [];
+  return [...(task.result?.hooks?.[hook] === "run" ? [task] : []), ...task.tasks.flatMap((inner) => suitesIn(inner, hook))];
 }
+
+clients.onCall = (call) => {
+  const owners = [...running];
+  if (owners.length > 0) {
+    const isCleanup = owners.every(({ test, hasEnded }) => hasEnded || test.result?.hooks?.afterEach === "run");
+    calls.push({ call, owners, purpose: isCleanup ? "cleanup" : "test" });
+  } else if (suitesIn(attempts[0]?.test.file, "afterAll").some((task) => task.result?.state === "run")) {
+    calls.push({ call, owners: attempts.filter((attempt) => status(attempt) === "passed").slice(-1), purpose: "cleanup" });
+  } else {
+    early.push({ call, owners, purpose: "test" });
+  }
+};
 
 /** @param {Attempt} attempt */
 function status({ test, retry }) {
@@ -39,18 +58,22 @@ function status({ test, retry }) {
 
 beforeEach(({ task, onTestFinished }) => {
   const attempt = { test: task, retry: task.result?.retryCount ?? 0 };
-  // What a `beforeAll` called goes to the test that follows it.
-  assign(running.size > 0 ? running : [attempt]);
+  // A `beforeAll` that threw never finishes, and its calls earn nothing.
+  const failed = early.length > 0 ? suitesIn(task.file, "beforeAll").length : failedSetUps;
+  calls.push(...early.splice(0).map((entry) => ({ ...entry, owners: failed > failedSetUps ? [] : [attempt] })));
+  failedSetUps = failed;
   running.add(attempt);
   attempts.push(attempt);
-  onTestFinished(() => {
-    assign(running);
-    running.delete(attempt);
-  });
+  onTestFinished(() => void running.delete(attempt));
+});
+
+// Fixtures are torn down after this.
+afterEach(({ task }) => {
+  for (const attempt of running) attempt.hasEnded ||= attempt.test === task;
 });
 
 /**
- * @param {import("vitest").RunnerTask} task
+ * @param {Task} task
  * @returns {string}
  */
 function nameOf(task) {
@@ -59,8 +82,7 @@ function nameOf(task) {
 }
 
 afterAll(async () => {
-  // What an `afterAll` called goes to the last test that passed.
-  assign(attempts.filter((attempt) => status(attempt) === "passed").slice(-1), "cleanup");
+  calls.push(...early);
   const sessions = await clients.takeSessionLines();
   if (!directory || sessions.length + calls.length === 0) return;
   const run = { package: suite, edition: "default", tier: "default", run_id: `${runId}-${suite}`, commit, status: "started" };

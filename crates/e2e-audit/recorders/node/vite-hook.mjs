@@ -5,7 +5,7 @@ import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 
 const OWN_FILES = ["setup.mjs", "mcp.mjs"].map((name) => fileURLToPath(new URL(name, import.meta.url)).replaceAll("\\", "/"));
-const SDK_IMPORT = /^(?:import\b[^"'`]*\bfrom|.*\bawait import\()\s*["'](@modelcontextprotocol\/(?:sdk\/client(?:\/index(?:\.js)?)?|client))["']/m;
+const SDK_IMPORT = /\b(?:from|import\()\s*["'](@modelcontextprotocol\/(?:sdk\/client(?:\/index(?:\.js)?)?|client))["']/g;
 
 /** @type {import("node:module").ResolveHook} */
 export async function resolve(specifier, context, next) {
@@ -28,10 +28,14 @@ export const plugin = {
   // For an environment such as jsdom, vite itself reads nothing outside the project.
   load: (id) => (OWN_FILES.includes(id) ? readFileSync(id, "utf8") : null),
   // A module that imports the SDK's client hands it over. Only that module knows which copy it is.
-  transform(code, id) {
-    const specifier = /\.m?[jt]sx?$/.test(id) && SDK_IMPORT.exec(code)?.[1];
-    if (!specifier) return null;
-    const handOver = `import * as __tidytest from "${specifier}"; globalThis.__tidytest?.wrap(__tidytest);`;
-    return { code: `${code}\n${handOver}`, map: null };
+  async transform(code, id) {
+    if (!/\.m?[jt]sx?$/.test(id)) return null;
+    let added = "";
+    for (const [index, [, specifier]] of [...code.matchAll(SDK_IMPORT)].entries()) {
+      // The import may be an optional one, or mere text.
+      if (!(await this.resolve(specifier, id))) continue;
+      added += `\nimport * as __tidytest${index} from "${specifier}"; globalThis.__tidytest?.wrap(__tidytest${index});`;
+    }
+    return added ? { code: code + added, map: null } : null;
   },
 };

@@ -31,6 +31,9 @@ LISTS = {
     "resourceTemplates": ("list_resource_templates", "resources", "uriTemplate"),
 }
 LISTING_SECONDS = 5
+# The SDK raises these itself, for a timeout, a lost connection or an HTTP error, as if the server had.
+OWN_ERRORS = ("RequestTimeoutError", "ConnectionClosedError", "SessionNotFoundError")
+OWN_MESSAGES = ("Connection closed", "Session terminated", "Not Found", "Server returned an error response")
 # A line holds at most 1 MiB, and the audit unites a session's lines.
 ENTRIES_PER_LINE = 100
 
@@ -46,13 +49,15 @@ class Connection:
     tasks: dict[str, Call] = field(default_factory=dict)
     unanswered: int = 0
     needs_listing: bool = True
+    is_listed: bool = False
 
     def learn(self, result: Json) -> None:
         info = result.get("serverInfo") or result.get("_meta", {}).get("io.modelcontextprotocol/serverInfo")
         if info:
             # FastMCP gives a server with no name a new random one each time.
             self.name = re.sub(r"^FastMCP-[0-9a-f]{4}$", "FastMCP", info["name"])
-        self.capabilities = result.get("capabilities", self.capabilities)
+        # With a pinned protocol version, the SDK has only empty capabilities, which say nothing.
+        self.capabilities = result.get("capabilities") or self.capabilities
         for key, (_, _, name) in LISTS.items():
             self.lists[key].update((entry[name], entry) for entry in result.get(key, ()))
 
@@ -88,6 +93,7 @@ class Call:
 
     def __init__(self, connection: Connection, method: str, params: Json) -> None:
         self.connection, self.method, self.outcome = connection, method, "transport_error"
+        self.is_cleanup = False
         self.arguments = sorted(params.get("arguments", ()))
         self.uri: str | None = params.get("uri")
         self.name: str = params.get("name", "")
@@ -107,6 +113,7 @@ class Call:
         return {
             **SETUP,
             "session": self.connection.name,
+            "purpose": "cleanup" if self.is_cleanup else "test",
             "method": self.method,
             "tool" if self.method == "tools/call" else "target": subject,
             "arguments": self.arguments,
@@ -136,13 +143,19 @@ class Clients:
     def session_lines(self) -> Iterator[Fields]:
         seen = set()
         for connection in self.connections:
-            session = {**SETUP, "label": connection.name, "server": connection.name, "idle": True}
-            for key, entries in connection.served().items():
-                for start in range(0, len(entries), ENTRIES_PER_LINE):
-                    line: Fields = {**session, key: entries[start : start + ENTRIES_PER_LINE]}
-                    if repr(line) not in seen:
-                        seen.add(repr(line))
-                        yield line
+            if not connection.name:
+                continue
+            session: Fields = {**SETUP, "label": connection.name, "server": connection.name, "idle": True}
+            session["incomplete"] = not connection.is_listed
+            parts = [
+                {key: entries[start : start + ENTRIES_PER_LINE]}
+                for key, entries in connection.served().items()
+                for start in range(0, len(entries), ENTRIES_PER_LINE)
+            ]
+            for line in ({**session, **part} for part in parts or [{}]):
+                if repr(line) not in seen:
+                    seen.add(repr(line))
+                    yield line
 
     def wrap(self, owner: type, name: str, around: Method) -> None:
         original: Method = getattr(owner, name)
@@ -208,14 +221,21 @@ class Clients:
 
     async def list_all(self, session: Any) -> None:
         connection = self.connection(session)
-        # A server that never introduced itself, or that left a call unanswered, may not answer now.
-        if not connection.name or connection.unanswered or not connection.needs_listing:
+        if not connection.name or not connection.needs_listing:
+            return
+        # A server that left a call unanswered may not answer now, so it is asked only if it must be.
+        if connection.unanswered and any(one.is_listed and one.name == connection.name for one in self.connections):
             return
         connection.needs_listing = False
         for method, capability, _ in LISTS.values():
             if connection.capabilities is None or capability in connection.capabilities:
-                with contextlib.suppress(Exception):
+                try:
                     await read_pages(getattr(session, method))
+                except Exception as error:
+                    # One capability covers resources and templates, and a server may have one list.
+                    if getattr(getattr(error, "error", None), "code", None) != types.METHOD_NOT_FOUND:
+                        raise
+        connection.is_listed = True
 
 
 async def read_pages(read: Method) -> None:
@@ -230,10 +250,11 @@ def dump(model: Any) -> Json:
 
 
 def is_answer(error: Exception) -> bool:
-    """Whether the server sent `error`. The SDK raises the same class for a timeout or a lost connection."""
+    """Whether the server sent `error`."""
     data = getattr(error, "error", None)
-    is_own = type(error).__name__ in ("RequestTimeoutError", "ConnectionClosedError", "SessionNotFoundError")
-    return isinstance(data, types.ErrorData) and not is_own and data.code != 408 and data.message != "Connection closed"
+    if not isinstance(data, types.ErrorData) or type(error).__name__ in OWN_ERRORS:
+        return False
+    return data.code != 408 and data.message not in OWN_MESSAGES
 
 
 def hide_password(uri: str) -> str:
@@ -241,5 +262,4 @@ def hide_password(uri: str) -> str:
 
 
 def redact(uri: str) -> str:
-    start, mark, query = hide_password(uri).partition("?")
-    return start + mark + re.sub(r"=[^&]*", "=*", query)
+    return re.sub(r"(?s)[?#].*", lambda query: re.sub(r"=[^&]*", "=*", query[0]), hide_password(uri))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import unittest
 import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,8 +30,28 @@ class Recorder:
         self.status = "passed"
         self.test_calls: list[Call] = []
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> None:
+        """Tells unittest's teardown from its test, which pytest reports as one."""
+        case = getattr(item, "instance", None)
+        if not isinstance(case, unittest.TestCase) or not (tear_down := getattr(case, "_callTearDown", None)):
+            return
+
+        def marked() -> None:
+            self.test_calls += self.clients.take_calls()
+            try:
+                tear_down()
+            finally:
+                for call in self.clients.calls:
+                    call.is_cleanup = True
+
+        vars(case)["_callTearDown"] = marked
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.skipped and not hasattr(report, "wasxfail"):
+        # A subtest's skip applies to its own calls alone.
+        if report.skipped and hasattr(report, "context"):
+            self.keep(self.clients.take_calls(), report, "skipped")
+        elif report.skipped and not hasattr(report, "wasxfail"):
             reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
             self.skips.append({"test": report.nodeid, "reason": reason.removeprefix("Skipped: ")})
             self.status = "failed" if self.status == "failed" else "skipped"
@@ -43,10 +64,13 @@ class Recorder:
             if str(report.outcome) != "rerun":
                 return
             made = []
-        verdict = {"test": report.nodeid, "test_status": self.status}
-        self.calls += [(call, {**verdict, "purpose": "test"}) for call in self.test_calls]
-        self.calls += [(call, {**verdict, "purpose": "cleanup"}) for call in made]
+        for call in made:
+            call.is_cleanup = True
+        self.keep(self.test_calls + made, report, self.status)
         self.status, self.test_calls = "passed", []
+
+    def keep(self, calls: list[Call], report: pytest.TestReport, status: str) -> None:
+        self.calls += [(call, {"test": report.nodeid, "test_status": status}) for call in calls]
 
     def pytest_unconfigure(self, config: pytest.Config) -> None:
         self.clients.unwrap()

@@ -165,6 +165,7 @@ impl<'t> Gatherer<'t> {
             setup: self.setup(&session.surface, &session.mode, &session.credential),
             is_observed: session.dispatch_observed,
             is_idle: session.idle,
+            is_incomplete: session.incomplete,
         };
         self.sessions.get(&session).cloned().unwrap_or_else(|| {
             let session = Arc::new(session);

@@ -78,6 +78,7 @@ pub(crate) struct Session {
     pub(crate) arguments: Vec<(Name, Name)>,
     pub(crate) is_observed: bool,
     pub(crate) is_idle: bool,
+    pub(crate) is_incomplete: bool,
 }
 
 /// There may be many millions of these.

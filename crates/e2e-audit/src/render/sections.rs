@@ -40,7 +40,13 @@ pub(super) fn warnings(report: &Report<'_>) -> Vec<String> {
     let mixed = remarks.mixed_runs.iter().map(|sign| {
         format!("The input mixes runs, so an old pass may hide a new failure: {sign}. Empty the directory before each run.")
     });
+    let unlisted = remarks.incomplete_lists.iter().map(|context| {
+        format!(
+            "No session could list all that is served in {context}, so the totals may be too small."
+        )
+    });
     mixed
+        .chain(unlisted)
         .chain(
             remarks
                 .torn_shards

@@ -41,6 +41,7 @@ fn recorded(dir: &Dir, program: &Path, args: &str, summary: &str) -> Value {
     std::fs::remove_dir_all(dir.path().join("kept")).unwrap();
     let report: Value = serde_json::from_str(&record.stdout).unwrap();
     assert_eq!((&report["mixed_runs"], report["runs"].as_array().unwrap().len()), (&json!([]), 1));
+    assert_eq!(report["incomplete_lists"], json!([]));
     report
 }
 
@@ -62,7 +63,7 @@ const PAGED: [&str; 2] =
 
 fn pytest_is_recorded(venv: &str, args: &str) {
     let pytest = installed(venv).join("bin/pytest");
-    let report = recorded(&suite("pytest"), &pytest, args, "1 failed, 7 passed, 1 skipped");
+    let report = recorded(&suite("pytest"), &pytest, args, "1 failed, 8 passed, 1 skipped");
     let expected = [
         "FastMCP divide asserted",
         "notes add asserted",
@@ -79,6 +80,7 @@ fn pytest_is_recorded(venv: &str, args: &str) {
         PAGED[0],
         PAGED[1],
         "twin divide untested",
+        "unit divide cleanup",
     ];
     assert_eq!(cells(&report), expected);
     assert_eq!(tool(&report, "add"), json!([true, true, ["pinned"]]));
@@ -115,10 +117,14 @@ fn a_vitest_suite_is_recorded_in_each_kind_of_worker() {
     }
     let vitest = installed("NODE_MODULES").join(".bin/vitest");
     for args in ["run --pool=forks", "run --pool=threads --environment=happy-dom"] {
-        let report = recorded(&dir, &vitest, args, "1 failed | 5 passed | 1 skipped");
+        let report = recorded(&dir, &vitest, args, "1 failed | 7 passed | 2 skipped");
         let (untested, earned): (Vec<_>, Vec<_>) =
             cells(&report).into_iter().partition(|cell| cell.ends_with("untested"));
         let expected = [
+            "hooks after-all cleanup",
+            "hooks after-each cleanup",
+            "hooks broken failed",
+            "hooks fixture cleanup",
             "paged first asserted",
             "paged second failed",
             PAGED[1],
@@ -131,7 +137,7 @@ fn a_vitest_suite_is_recorded_in_each_kind_of_worker() {
         assert_eq!(earned, expected);
         assert_eq!(
             (&untested[..2], untested.len()),
-            (&["paged third untested", PAGED[0]].map(String::from)[..], 11)
+            (&["paged third untested", PAGED[0]].map(String::from)[..], 13)
         );
         assert_eq!(tool(&report, "read_text_file"), json!([true, true, ["tail"]]));
     }

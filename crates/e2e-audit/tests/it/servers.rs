@@ -119,3 +119,12 @@ fn each_read_finds_its_own_among_many_templates() {
     let dir = Dir::with(&[head, (0..500).step_by(2).map(read).collect()]);
     assert_eq!(dir.json("calls")["coverage"][0]["covered"], 250);
 }
+
+#[test]
+fn a_server_that_no_session_listed_whole_fails_the_gate() {
+    let partly = session(json!({"server": "one", "tools": ["a"], "incomplete": true}));
+    let dir = Dir::with(&[run(json!({})), partly, call("a", json!({}))]);
+    dir.says("check calls", 1, "no session could list all that is served in one ");
+    assert!(dir.audit("report calls").stdout.starts_with("warning: No session could list"));
+    dir.file("calls/calls-2.jsonl", server("one", "main")).says("check calls", 0, "ok");
+}
