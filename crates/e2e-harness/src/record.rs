@@ -80,7 +80,7 @@ impl Record {
             return;
         }
         let t = t.clone();
-        let top = ancestors(&t).last().unwrap_or(&t).clone();
+        let top = t.ancestors().last().unwrap_or(&t).clone();
         let e2ecalls::Session { label, surface, mode, capabilities, credential, .. } =
             session.clone();
         let (test, requirement) = (top.name().to_owned(), self.suite.0.requirement.clone());
@@ -97,7 +97,8 @@ impl Record {
         };
         top.on_end(move |own| {
             // The outermost test that did not pass decides, so a skipped subtest earns no credit.
-            let verdict = ancestors(&t)
+            let verdict = t
+                .ancestors()
                 .map(T::verdict)
                 .filter(|verdict| *verdict != Some(Verdict::Passed))
                 .last();
@@ -114,10 +115,6 @@ impl Record {
             self.write(&t, &Line::Call(Call { test_status, ..call }));
         });
     }
-}
-
-fn ancestors(t: &T) -> impl Iterator<Item = &T> {
-    std::iter::successors(Some(t), |t| t.parent())
 }
 
 fn describe(suite: &Suite) -> Run {

@@ -143,7 +143,17 @@ fn the_pages_filter_works_in_a_browser() {
         .arg(format!("--user-data-dir={}", dir.path().join("profile").display()));
     let output = chromium
         .arg(dir.path().join("page.html"))
-        .envs(["HOME", "TMPDIR"].map(|name| (name, dir.path())))
+        .envs(
+            [
+                "HOME",
+                "TMPDIR",
+                "XDG_CONFIG_HOME",
+                "XDG_CACHE_HOME",
+                "XDG_DATA_HOME",
+                "XDG_RUNTIME_DIR",
+            ]
+            .map(|name| (name, dir.path())),
+        )
         .output()
         .unwrap();
     let dom = String::from_utf8_lossy(&output.stdout);

@@ -183,7 +183,8 @@ impl T {
         exit::record_failure(top.0.id, top.name(), failure);
     }
 
-    fn ancestors(&self) -> impl Iterator<Item = &T> {
+    /// This test, and then each test around it up to the top-level one.
+    pub fn ancestors(&self) -> impl Iterator<Item = &T> {
         std::iter::successors(Some(self), |test| test.parent())
     }
 

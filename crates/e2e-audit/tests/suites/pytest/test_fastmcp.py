@@ -1,7 +1,5 @@
 """A suite on FastMCP's in-memory client, with two servers that have the same tool."""
 
-import unittest
-
 import pytest
 from fastmcp import Client, FastMCP
 from fastmcp.exceptions import ToolError
@@ -37,12 +35,3 @@ async def test_only_connects() -> None:
 
 def test_calls_the_handler() -> None:
     assert divide(4, 2) == 2
-
-
-class TearsDown(unittest.IsolatedAsyncioTestCase):
-    async def asyncTearDown(self) -> None:
-        async with Client(serve("unit")) as client:
-            await client.call_tool("divide", {"a": 1})
-
-    async def test_nothing_of_the_server(self) -> None:
-        self.assertEqual(divide(1), 1)
