@@ -1,6 +1,6 @@
 //! `shared-port` and `network`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::net::SocketAddr;
 
 use tidytest_trace::{Address, Site, Trace};
@@ -30,6 +30,7 @@ pub(super) fn candidates(scope: &Scope<'_>, trace: &Trace) -> Vec<Candidate> {
             }
         }
     }
+    let searchers = port_searchers(trace);
     for hosts in ports.into_values() {
         // A listener on all interfaces takes the port from every other; one for IPv6 from IPv4's too.
         let widest = hosts
@@ -40,7 +41,10 @@ pub(super) fn candidates(scope: &Scope<'_>, trace: &Trace) -> Vec<Candidate> {
         let mut groups: BTreeMap<SocketAddr, Vec<Site>> = BTreeMap::new();
         for (address, sites) in hosts {
             let covering = widest.filter(|widest| widest.is_ipv6() || address.is_ipv4());
-            groups.entry(covering.unwrap_or(address)).or_default().extend(sites);
+            groups
+                .entry(covering.unwrap_or(address))
+                .or_default()
+                .extend(sites.iter().filter(|site| !searchers.contains(&site.test)));
         }
         candidates.extend(
             groups.into_iter().map(|(address, sites)| {
@@ -55,4 +59,17 @@ pub(super) fn candidates(scope: &Scope<'_>, trace: &Trace) -> Vec<Candidate> {
         }),
     );
     candidates
+}
+
+/// The tests that tried one port after another from one line. They take whichever is free.
+fn port_searchers(trace: &Trace) -> HashSet<Option<u64>> {
+    let mut tried = HashSet::new();
+    for (binding, sites) in &trace.bindings {
+        if let Address::Ip(address) = binding.address {
+            tried.extend(sites.iter().map(|site| (*site, address.port())));
+        }
+    }
+    let went_on =
+        tried.iter().filter(|(site, port)| tried.contains(&(*site, port.wrapping_add(1))));
+    went_on.map(|(site, _)| site.test).collect()
 }

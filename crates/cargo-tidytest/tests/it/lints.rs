@@ -220,3 +220,12 @@ fn a_path_that_never_exists_is_not_shared() {
     };
     assert_eq!(warnings(&(test("a") + &test("b"))), [""; 0]);
 }
+
+#[test]
+#[ignore = "needs user namespaces and ip"]
+fn tests_that_search_for_a_free_port_share_none() {
+    let tests = r#"fn listen() { std::mem::forget((4000..).find_map(|port| std::net::TcpListener::bind(("127.0.0.1", port)).ok())) }
+        #[test] fn a() { listen() } #[test] fn b() { listen() } #[test] fn c() { listen() }"#;
+    let project = Project::new(&suite(tests));
+    in_namespaces(&project, "ip link set lo up; cargo tidytest --deny shared-port --lib").exits(0);
+}
