@@ -17,6 +17,7 @@ const WITH_VALUE: [&str; 6] =
 /// let args = Args::parse(["io", "--skip", "slow", "--test-threads", "1"]);
 /// assert!(args.selects("io::fast") && !args.selects("io::slow"));
 /// assert_eq!(args.options(), ["--test-threads", "1"]);
+/// assert!(Args::parse(["--bench"]).is_filtered());
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Args {
@@ -59,11 +60,11 @@ impl Args {
         self.options.iter().any(|option| matches!(option.as_str(), "--list" | "--help" | "-h"))
     }
 
-    /// Whether some tests may be left out, by their name or by `--ignored`.
+    /// Whether some tests may be left out, by their name, `--ignored` or `--bench`.
     pub fn is_filtered(&self) -> bool {
         !self.filters.is_empty()
             || !self.skips.is_empty()
-            || self.options.iter().any(|option| option == "--ignored")
+            || self.options.iter().any(|option| matches!(option.as_str(), "--ignored" | "--bench"))
     }
 
     /// The one test that is chosen by its exact name, as nextest does.

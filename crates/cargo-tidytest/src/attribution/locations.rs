@@ -69,7 +69,14 @@ impl<'s> Locator<'s> {
 pub(super) fn of_doctest(name: &str) -> Option<Location> {
     let (file, rest) = name.split_once(" - ")?;
     let line = rest.rsplit_once("(line ")?.1.split_once(')')?.0.parse().ok()?;
-    Some(Location { file: file.replace('\\', "/"), line })
+    // An included file has a name such as `src/../README.md`.
+    let mut parts = Vec::new();
+    for part in file.split(['/', '\\']) {
+        if part != ".." || parts.pop_if(|last| *last != "..").is_none() {
+            parts.push(part);
+        }
+    }
+    Some(Location { file: parts.join("/"), line })
 }
 
 fn own_file(subject: &Subject, file: &Path) -> Option<String> {
@@ -86,4 +93,18 @@ fn own_file(subject: &Subject, file: &Path) -> Option<String> {
     (!is_vendored).then(|| {
         text::path(&std::iter::repeat_n("..".as_ref(), shared).chain(inside).collect::<PathBuf>())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_included_doctest_is_located_in_its_own_file() {
+        for (name, file) in [
+            ("src/../README.md - (line 3)", "README.md"),
+            ("../../a.md - f (line 3)", "../../a.md"),
+        ] {
+            let location = super::of_doctest(name).unwrap();
+            assert_eq!((&*location.file, location.line), (file, 3));
+        }
+    }
 }
