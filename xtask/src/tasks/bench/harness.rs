@@ -16,5 +16,12 @@ pub(super) fn run() -> Result<()> {
     for (work, pair) in works.as_flattened().iter().zip(pairs) {
         Row { work, peer: "bare `rmcp`", target: Some(1.1) }.seconds(pair);
     }
+    // What is left is the harness's own cost. Unrecorded, no server exports.
+    let pairs = printed_pairs(race.env_remove("TIDYTEST_E2E_CALLS_DIR"))?;
+    for (suite, pair) in suites.iter().zip(pairs.into_iter().skip(1).step_by(2)) {
+        let work = &suite.replace("recorded ", "");
+        Row { work: &format!("{work}, unrecorded"), peer: "bare `rmcp`", target: None }
+            .seconds(pair);
+    }
     Ok(())
 }
