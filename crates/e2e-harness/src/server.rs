@@ -258,3 +258,25 @@ impl fmt::Display for Address {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_test_waits_for_spans_only_where_some_are_due() {
+        let plain = Server::stdio("server");
+        assert_eq!(plain.span_deadline(false), Duration::ZERO);
+        assert_eq!(plain.span_deadline(true), Duration::from_millis(500));
+        assert_eq!(plain.action_attribute("a").span_deadline(false), Duration::from_millis(500));
+    }
+
+    #[test]
+    fn a_server_with_rmcps_default_name_goes_by_its_program() {
+        for (own_name, expected) in [("rmcp", "notes"), ("own", "own")] {
+            let mut server = Server::stdio("bin/notes");
+            server.identify(own_name);
+            assert_eq!(server.line.server, expected);
+        }
+    }
+}

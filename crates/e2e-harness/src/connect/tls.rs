@@ -59,7 +59,7 @@ impl Upstream {
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         #[allow(
             deprecated,
-            reason = "the other provider, AWS-LC, adds a minute to each user's build"
+            reason = "the other provider, AWS-LC, is a large C build that deny.toml bans"
         )]
         let config = ClientConfig::builder_with_provider(crypto::ring::default_provider().into())
             .with_safe_default_protocol_versions()
