@@ -108,15 +108,7 @@ impl Stream {
         while self.position < self.end {
             let start = self.position;
             self.line.clear();
-            // Most lines are whole in the buffer, where this search is faster than std's.
-            let buffered = self.file.fill_buf()?;
-            if let Some(end) = memchr::memchr(b'\n', buffered) {
-                self.line.extend_from_slice(&buffered[..=end]);
-                self.file.consume(end + 1);
-            } else {
-                (&mut self.file).take(MOST_HELD).read_until(b'\n', &mut self.line)?;
-            }
-            let length = self.line.len() as u64;
+            let length = (&mut self.file).take(MOST_HELD).read_until(b'\n', &mut self.line)? as u64;
             self.position += length;
             self.is_within_line = length == MOST_HELD && !self.line.ends_with(b"\n");
             if length == 0 {

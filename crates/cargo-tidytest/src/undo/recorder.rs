@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Result;
-use tidytest_trace::{Action, Effect, History, Trace};
+use tidytest_trace::{Action, History, Trace};
 
 use super::commits;
 use super::journal::{Entry, Fingerprint, Journal, Original, Run};
@@ -146,10 +146,7 @@ fn added_paths(trace: &Trace, can_undo: impl Fn(&Path) -> bool) -> Vec<PathBuf> 
             continue;
         }
         let has_current = |wanted: fn(Action) -> bool| {
-            history
-                .touches
-                .iter()
-                .any(|touch| touch.effect == Effect::Current && wanted(touch.action))
+            trace.current_touches(path).any(|touch| wanted(touch.action))
         };
         let History { existed, is_dir, .. } = history;
         if !existed && has_current(Action::leaves_entry) {

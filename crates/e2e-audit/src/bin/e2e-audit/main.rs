@@ -93,14 +93,17 @@ fn run(cli: Cli, suite_status: &mut i32) -> Result<Vec<String>> {
                 return Ok(vec![NOTHING_RECORDED.to_owned()]);
             };
             // A closed pipe must not hide a failed gate.
-            let (printed, failures) =
-                (print(&report, format), gate.map(|gate| check(&report, &gate)));
-            match failures {
-                Some(failures) if !failures.is_empty() => Ok(failures),
-                _ => printed,
+            let printed = print(&report, format);
+            let failures = gate.map(|gate| check(&report, &gate)).unwrap_or_default();
+            if failures.is_empty() {
+                printed?;
             }
+            Ok(failures)
         }
-        Command::Report { dirs, format } => print(&audit(&read(&dirs, false)?, &options), format),
+        Command::Report { dirs, format } => {
+            print(&audit(&read(&dirs, false)?, &options), format)?;
+            Ok(Vec::new())
+        }
         Command::Check { dirs, gate: args } => {
             let gate = gate(args, &options)?;
             Ok(check(&audit(&read(&dirs, false)?, &options), &gate))
@@ -119,14 +122,13 @@ fn run(cli: Cli, suite_status: &mut i32) -> Result<Vec<String>> {
     }
 }
 
-fn print(report: &Report<'_>, format: Format) -> Result<Vec<String>> {
+fn print(report: &Report<'_>, format: Format) -> Result<()> {
     // Only the table has colours to strip.
     let stdout: Box<dyn Write> =
         if format == Format::Table { Box::new(anstream::stdout()) } else { Box::new(io::stdout()) };
     let mut out = BufWriter::with_capacity(1 << 16, stdout);
     e2e_audit::render(report, format, &mut out)?;
-    out.flush()?;
-    Ok(Vec::new())
+    Ok(out.flush()?)
 }
 
 fn gate(
