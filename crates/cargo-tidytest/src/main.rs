@@ -21,12 +21,12 @@ mod lints;
 mod messages;
 mod output;
 mod paths;
-mod rerun;
+mod project;
+mod repro;
 mod run;
 mod runner;
 mod settings;
 mod state;
-mod subject;
 mod sys;
 mod tracing;
 mod tree;
@@ -37,14 +37,14 @@ use anyhow::Result;
 use testmain::Status;
 
 fn main() {
-    let status = play_part().unwrap_or_else(|error| {
+    let status = dispatch().unwrap_or_else(|error| {
         messages::error(&format!("{error:#}"));
         Status::NOT_RUN
     });
     status.exit()
 }
 
-fn play_part() -> Result<Status> {
+fn dispatch() -> Result<Status> {
     let mut args = std::env::args_os().peekable();
     let program = args.next().unwrap_or_default();
     if args.next_if_eq(tracing::SUBCOMMAND).is_some() {
@@ -61,7 +61,7 @@ fn play_part() -> Result<Status> {
     args.next_if_eq("tidytest");
     let (options, mode) = cli::parse(args.collect())?;
     if options.undo {
-        let (state_dirs, roots) = subject::state_dirs_and_roots(mode)?;
+        let (state_dirs, roots) = project::state_dirs_and_roots(mode)?;
         undo::main(&state_dirs, &roots, options.dry_run)
     } else {
         run::run(&options, mode)

@@ -12,8 +12,8 @@ use treeguard::{Checks, Place, SnapshotOptions, TempCheck, TreeCheck};
 use crate::baseline::Baseline;
 use crate::cli::{Mode, Options};
 use crate::levels::{Level, Lint};
+use crate::project::{Driver, Project};
 use crate::runner::{self, CargoSetup, LaunchRecord, RunnerConfig, Untraced};
-use crate::subject::{Driver, Subject};
 use crate::tracing::{self, Areas};
 use crate::verdict::{self, Evidence};
 use crate::{messages, output};
@@ -89,8 +89,8 @@ pub(crate) fn run(options: &Options, mode: Mode) -> Result<Status> {
 }
 
 /// The subject, with the options added to its settings.
-fn subject_with(options: &Options, mode: Mode) -> Result<Subject> {
-    let mut subject = Subject::new(mode)?;
+fn subject_with(options: &Options, mode: Mode) -> Result<Project> {
+    let mut subject = Project::new(mode)?;
     messages::choose_colour(
         subject.cargo().and_then(|cargo| cargo.args.values("--color").last()).map(AsRef::as_ref),
     );
@@ -106,7 +106,7 @@ fn subject_with(options: &Options, mode: Mode) -> Result<Subject> {
 
 /// `None` where tracing is off or cannot work, unless a denied lint needs it.
 fn start_tracer(
-    subject: &Subject,
+    subject: &Project,
     config: &mut RunnerConfig,
     areas: &Areas,
 ) -> Result<Option<Tracer>> {
@@ -130,7 +130,7 @@ fn start_tracer(
 }
 
 /// An error if a lint is denied and a binary ran where it could not fire.
-fn unchecked_lints(subject: &Subject, launches: &[LaunchRecord]) -> Option<String> {
+fn unchecked_lints(subject: &Project, launches: &[LaunchRecord]) -> Option<String> {
     let lints = denied_lints(subject)?;
     let launch = launches.iter().find(|launch| launch.runs_tests && launch.untraced.is_some())?;
     let reason = match &launch.untraced {
@@ -140,7 +140,7 @@ fn unchecked_lints(subject: &Subject, launches: &[LaunchRecord]) -> Option<Strin
     Some(format!("{lints} cannot be checked, since {} ran untraced: {reason}", launch.name()))
 }
 
-fn denied_lints(subject: &Subject) -> Option<String> {
+fn denied_lints(subject: &Project) -> Option<String> {
     let denied: Vec<_> = Lint::ALL
         .into_iter()
         .filter(|&lint| subject.settings.levels.is_denied(lint))

@@ -44,7 +44,7 @@ pub use diff::{Regression, diff};
 pub use error::Error;
 pub use gates::{Gate, check};
 pub use grade::{Kind, State, grade};
-pub use index::{CallIndex, CallIndex as Ledger, Reading};
+pub use index::{CallIndex, Reading};
 pub use inputs::{Catalog, Exemption};
 pub use remarks::{Remarks, Rewrite, RunSummary, SessionSummary, Skipped};
 pub use render::{Format, printable, render};

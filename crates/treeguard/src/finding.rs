@@ -61,7 +61,7 @@ pub struct Finding {
     /// Whether a modified file is known to hold the same bytes as before.
     pub has_same_bytes: bool,
     /// Why a file that looks modified may not be.
-    pub doubt: Option<Doubt>,
+    pub ctime_only: Option<CtimeOnly>,
     /// The outermost new directory that holds it, relative to its place.
     pub new_dir: Option<PathBuf>,
     /// What it holds, if it is a directory that is reported as a whole.
@@ -73,7 +73,7 @@ pub struct Finding {
 /// Its size, its mode and its time of writing are as they were. So either a rewrite put that time
 /// back, or something harmless happened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Doubt {
+pub enum CtimeOnly {
     /// Nothing else changed, as after a short-lived hard link or a rename there and back.
     OnlyTouched,
     /// Its number of hard links changed, which would explain it.
@@ -104,7 +104,7 @@ impl Finding {
             changed_at: None,
             old_len: None,
             has_same_bytes: false,
-            doubt: None,
+            ctime_only: None,
             new_dir: None,
             contents: None,
         }

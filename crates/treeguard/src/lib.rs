@@ -96,7 +96,7 @@ pub use allow::{AllowRule, Allowlist};
 pub use checks::{Check, Checks, ProcessCheck, TempCheck, TreeCheck};
 pub use delegate::Delegation;
 pub use error::Error;
-pub use finding::{Change, Contents, Doubt, Finding, Place};
+pub use finding::{Change, Contents, CtimeOnly, Finding, Place};
 pub use guard::{Guard, all, processes, temp, tree};
 pub use origin::{Location, Origin, TestKind};
 pub use render::Verbose;

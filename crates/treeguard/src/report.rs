@@ -1,6 +1,6 @@
 //! What the guards find, as data. `render` turns it into text.
 
-use crate::finding::{Doubt, Finding};
+use crate::finding::{CtimeOnly, Finding};
 use crate::git;
 
 /// All that a check has to say. `{}` prints it, and `{:#}` adds terminal colours.
@@ -31,16 +31,19 @@ impl Report {
         self.notes.extend(other.notes);
     }
 
-    /// Drops each finding with a [`Doubt`] that a hard link explains, or whose file is as git has it.
+    /// Drops each finding with a [`CtimeOnly`] that a hard link explains, or whose file is as git has it.
     ///
     /// Any other stays, since nothing here knows what the file held before.
     pub fn resolve_doubts_with_git(&mut self) {
-        let touched =
-            self.findings.iter().filter(|finding| finding.doubt == Some(Doubt::OnlyTouched));
+        let touched = self
+            .findings
+            .iter()
+            .filter(|finding| finding.ctime_only == Some(CtimeOnly::OnlyTouched));
         let unchanged =
             git::files_as_in_index(touched.map(|finding| finding.absolute.as_path()).collect());
         self.findings.retain_mut(|finding| {
-            finding.doubt.take() != Some(Doubt::Relinked) && !unchanged.contains(&finding.absolute)
+            finding.ctime_only.take() != Some(CtimeOnly::Relinked)
+                && !unchanged.contains(&finding.absolute)
         });
     }
 

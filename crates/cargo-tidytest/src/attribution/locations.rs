@@ -6,16 +6,16 @@ use std::path::{Path, PathBuf};
 use tidytest_trace::Frame;
 use treeguard::{Location, text};
 
-use crate::subject::Subject;
+use crate::project::Project;
 
 pub(super) struct Locator<'s> {
-    subject: &'s Subject,
+    subject: &'s Project,
     /// Each file that was seen, with its path from the root if it is the workspace's own.
     files: HashMap<String, Option<String>>,
 }
 
 impl<'s> Locator<'s> {
-    pub(super) fn new(subject: &'s Subject) -> Self {
+    pub(super) fn new(subject: &'s Project) -> Self {
         Self { subject, files: HashMap::new() }
     }
 
@@ -79,8 +79,8 @@ pub(super) fn of_doctest(name: &str) -> Option<Location> {
     Some(Location { file: parts.join("/"), line })
 }
 
-fn own_file(subject: &Subject, file: &Path) -> Option<String> {
-    let Subject { workspace, tree, .. } = subject;
+fn own_file(subject: &Project, file: &Path) -> Option<String> {
+    let Project { workspace, tree, .. } = subject;
     // Remapped debug information has paths from the workspace's root.
     let file = dunce::canonicalize(workspace.join(file)).ok().filter(|file| !tree.skips(file))?;
     let top = tree.dirs().chain([&**workspace]).find(|dir| file.starts_with(dir))?;

@@ -11,13 +11,13 @@ use treeguard::{Change, Finding, Origin, TestKind};
 
 use self::locations::Locator;
 use crate::cargo::binaries::Binaries;
-use crate::cargo::{Args, Project};
+use crate::cargo::{Args, Workspace};
+use crate::project::Project;
 use crate::runner::LaunchRecord;
-use crate::subject::Subject;
 use crate::tracing::Recording;
 
 pub(crate) struct Attribution<'r> {
-    subject: &'r Subject,
+    subject: &'r Project,
     pub(crate) launches: &'r [LaunchRecord],
     by_id: HashMap<u64, &'r LaunchRecord>,
     pub(crate) recording: Option<Recording>,
@@ -29,7 +29,7 @@ pub(crate) struct Attribution<'r> {
 
 impl<'r> Attribution<'r> {
     pub(crate) fn new(
-        subject: &'r Subject,
+        subject: &'r Project,
         launches: &'r [LaunchRecord],
         recording: Option<Recording>,
     ) -> Self {
@@ -39,7 +39,7 @@ impl<'r> Attribution<'r> {
             by_id: launches.iter().map(|launch| (launch.id, launch)).collect(),
             recording,
             locator: Locator::new(subject),
-            binaries: subject.cargo().map(|cargo| cargo.project.binaries.clone()),
+            binaries: subject.cargo().map(|cargo| cargo.workspace.binaries.clone()),
             origins: HashMap::new(),
         }
     }
@@ -257,7 +257,7 @@ impl<'r> Attribution<'r> {
 
     fn binaries(&mut self) -> &Binaries {
         let by_cargo = || {
-            Project::find(&Args::parse(Vec::new()))
+            Workspace::find(&Args::parse(Vec::new()))
                 .map(|project| project.binaries)
                 .unwrap_or_default()
         };

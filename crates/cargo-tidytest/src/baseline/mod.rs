@@ -26,7 +26,7 @@ pub(crate) struct Baseline {
 
 /// What the baseline accepted in one run.
 #[derive(Default)]
-pub(crate) struct LetThrough {
+pub(crate) struct Baselined {
     pub(crate) findings: Vec<Finding>,
     pub(crate) warnings: Vec<Warning>,
 }
@@ -57,7 +57,7 @@ impl Baseline {
         warnings: &mut Vec<Warning>,
         attribution: &mut Attribution<'_>,
         coverage: Coverage<'_>,
-    ) -> Result<LetThrough> {
+    ) -> Result<Baselined> {
         let before = self.entries.len();
         let accepts_warning =
             |warning: &mut Warning| self.accepts_each(&warning.origins, Kind::Lint(warning.lint));
@@ -66,7 +66,7 @@ impl Baseline {
             .findings
             .extract_if(.., |finding| self.accepts_finding(finding, attribution))
             .collect();
-        let let_through = LetThrough { findings, warnings };
+        let baselined = Baselined { findings, warnings };
         let stale = self.stale(attribution, coverage)?;
         let name = file::NAME;
         if self.blesses {
@@ -77,10 +77,10 @@ impl Baseline {
             report
                 .notes
                 .push(format!("wrote {name} with {size}: {added} added, {} dropped", stale.len()));
-            return Ok(let_through);
+            return Ok(baselined);
         }
         if !self.entries.is_empty() {
-            let LetThrough { findings, warnings } = &let_through;
+            let Baselined { findings, warnings } = &baselined;
             report.notes.push(format!(
                 "{name} has {} left, and let through {} and {}",
                 counted(self.entries.len(), "entry", "entries"),
@@ -98,7 +98,7 @@ impl Baseline {
                 names.join(", ")
             ));
         }
-        Ok(let_through)
+        Ok(baselined)
     }
 
     fn accepts_finding(&mut self, finding: &Finding, attribution: &Attribution<'_>) -> bool {

@@ -4,8 +4,8 @@ mod args;
 pub(crate) mod binaries;
 mod config;
 mod nextest;
-mod project;
 mod targets;
+mod workspace;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -19,8 +19,8 @@ pub(crate) use self::args::{Args, nextest_subcommand};
 use self::config::Config;
 pub(crate) use self::config::cargo_home;
 use self::nextest::Nextest;
-pub(crate) use self::project::Project;
 pub(crate) use self::targets::Target;
+pub(crate) use self::workspace::Workspace;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Harness {
@@ -30,7 +30,7 @@ pub(crate) enum Harness {
 
 pub(crate) struct Cargo {
     pub(crate) args: Args,
-    pub(crate) project: Project,
+    pub(crate) workspace: Workspace,
     pub(crate) targets: Vec<Target>,
     /// Set if nextest runs the tests.
     pub(crate) nextest: Option<Nextest>,
@@ -44,16 +44,16 @@ impl Cargo {
         let args = Args::parse(args);
         let config = Config::load(args.values("--config"));
         // Each waits for a process, and a clean run should cost next to nothing.
-        let (project, targets) = std::thread::scope(|scope| {
+        let (workspace, targets) = std::thread::scope(|scope| {
             let targets = scope.spawn(|| targets::find(&config, &args));
-            (Project::find(&args), targets.join().expect("it does not panic"))
+            (Workspace::find(&args), targets.join().expect("it does not panic"))
         });
-        let (project, targets) = (project?, targets?);
+        let (workspace, targets) = (workspace?, targets?);
         let user_has_runner = !targets[0].runner.is_empty();
         let nextest = (harness == Harness::Nextest)
-            .then(|| Nextest::load(&args, &project.root, user_has_runner));
+            .then(|| Nextest::load(&args, &workspace.root, user_has_runner));
         Ok(Self {
-            project,
+            workspace,
             targets,
             nextest,
             rustdoc: config.tool("rustdoc"),
@@ -71,7 +71,7 @@ impl Cargo {
         ipc_dir: &SharedDir,
         fallback_runner: Vec<String>,
     ) -> Result<Command> {
-        let mut command = project::cargo();
+        let mut command = workspace::cargo();
         match &self.nextest {
             Some(nextest) => command.args(["nextest", "run"]).args(nextest.arguments(ipc_dir)?),
             None => {
@@ -96,7 +96,7 @@ impl Cargo {
 
     /// What cargo and nextest write by themselves.
     pub(crate) fn outputs(&self) -> Vec<PathBuf> {
-        self.project
+        self.workspace
             .output_dirs
             .iter()
             .cloned()
@@ -106,8 +106,8 @@ impl Cargo {
 
     /// Whether every test of the workspace is run.
     pub(crate) fn runs_everything(&self) -> bool {
-        let skips_doctests = self.nextest.is_some() && self.project.has_doctests;
-        self.project.is_all_selected
+        let skips_doctests = self.nextest.is_some() && self.workspace.has_doctests;
+        self.workspace.is_all_selected
             && self.args.target_selection().next().is_none()
             && !self.args.filters_tests()
             && !skips_doctests

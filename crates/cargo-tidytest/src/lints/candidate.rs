@@ -6,11 +6,11 @@ use tidytest_trace::Site;
 use treeguard::{Change, Finding, Place, ToolOutput};
 
 use crate::levels::Lint;
-use crate::subject::Subject;
+use crate::project::Project;
 use crate::tracing::{Area, Areas};
 
 pub(crate) struct Scope<'s> {
-    pub(crate) subject: &'s Subject,
+    pub(crate) subject: &'s Project,
     pub(crate) areas: &'s Areas,
     pub(crate) tool_output: &'s ToolOutput,
     /// The paths that differ after the run, whether or not they are findings in the end.

@@ -71,7 +71,7 @@ struct JsonOrigin<'r> {
 }
 
 pub(super) fn render(verdict: &Verdict) -> serde_json::Result<String> {
-    let baselined = lists(&verdict.let_through.findings, &verdict.let_through.warnings);
+    let baselined = lists(&verdict.baselined.findings, &verdict.baselined.warnings);
     let report = JsonReport {
         version: VERSION,
         tests_passed: verdict.tests_passed,

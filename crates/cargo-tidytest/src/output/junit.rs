@@ -16,7 +16,7 @@ pub(super) fn render(verdict: &Verdict) -> Result<String> {
         };
         suite.add_test_case(case(&row, status));
     }
-    for row in rows(&verdict.let_through.findings, &verdict.let_through.warnings) {
+    for row in rows(&verdict.baselined.findings, &verdict.baselined.warnings) {
         suite.add_test_case(case(&row, TestCaseStatus::skipped()));
     }
     for error in &verdict.errors {

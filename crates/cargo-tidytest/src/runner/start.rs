@@ -39,7 +39,7 @@ pub(crate) fn run_cargo(cargo: &Cargo, config: &mut RunnerConfig) -> Result<Test
     config.cargo = CargoSetup {
         uses_nextest: cargo.nextest.is_some(),
         targets: cargo.targets.clone(),
-        binaries: cargo.project.binaries.clone(),
+        binaries: cargo.workspace.binaries.clone(),
         rustdoc: cargo.rustdoc.clone(),
         wrappers_without_runner: cargo
             .nextest

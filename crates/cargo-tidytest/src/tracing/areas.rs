@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cargo::cargo_home;
 use crate::paths::{StoredPath, resolved};
-use crate::subject::Subject;
+use crate::project::Project;
 
 /// What Cargo and rustup write whenever they run, unlike their programs, settings and credentials.
 const CARGO_CACHES: &str = "registry git .package-cache .package-cache-mutate .global-cache .global-cache-journal .global-cache-wal .global-cache-shm";
@@ -41,7 +41,7 @@ pub(crate) enum Area {
 pub(crate) struct Areas(Vec<(StoredPath, Area)>);
 
 impl Areas {
-    pub(crate) fn new(subject: &Subject, scratch: &Path, temp: &Path, home: &Path) -> Self {
+    pub(crate) fn new(subject: &Project, scratch: &Path, temp: &Path, home: &Path) -> Self {
         let tree = &subject.tree;
         let mut areas = Self(Vec::new());
         // Of two equal directories, the later one wins.
@@ -69,7 +69,7 @@ impl Areas {
             subject
                 .cargo()
                 .iter()
-                .flat_map(|cargo| &cargo.project.output_dirs)
+                .flat_map(|cargo| &cargo.workspace.output_dirs)
                 .map(|dir| dir.join("tmp")),
         );
         areas.add(Area::Repository, tree.repository.iter().map(|dir| dir.to_path_buf()));

@@ -9,19 +9,19 @@ use treeguard::{Change, Finding, Origin, Place, Report, TestKind, ToolOutput};
 
 use super::{allowed, outside, unexplained};
 use crate::attribution::Attribution;
-use crate::baseline::{Baseline, Coverage, LetThrough};
+use crate::baseline::{Baseline, Baselined, Coverage};
 use crate::cargo::Cargo;
 use crate::cli::Options;
 use crate::lints::{self, Warning};
+use crate::project::Project;
 use crate::runner::{LaunchRecord, Untraced};
-use crate::subject::Subject;
 use crate::tracing::{Areas, Recording};
-use crate::{rerun, undo};
+use crate::{repro, undo};
 
 /// All that is known about a run that has ended, but for what the checks found.
 pub(crate) struct Evidence<'r> {
     pub(crate) options: &'r Options,
-    pub(crate) subject: &'r Subject,
+    pub(crate) subject: &'r Project,
     pub(crate) areas: &'r Areas,
     pub(crate) ipc_dir: &'r Path,
     pub(crate) launches: &'r [LaunchRecord],
@@ -36,7 +36,7 @@ pub(crate) struct Verdict {
     pub(crate) report: Report,
     pub(crate) warnings: Vec<Warning>,
     /// What the baseline accepts.
-    pub(crate) let_through: LetThrough,
+    pub(crate) baselined: Baselined,
     /// Why the run does not count as checked.
     pub(crate) errors: Vec<String>,
 }
@@ -53,7 +53,7 @@ impl Evidence<'_> {
         self.add_runners_findings(&mut report, &attribution);
         let left: Vec<_> = report.findings.iter().map(|finding| finding.absolute.clone()).collect();
 
-        unexplained::resolve_doubts(&mut report, &attribution);
+        unexplained::confirm_ctime_changes(&mut report, &attribution);
         self.remove_unfinished_work(&mut report, &attribution);
         let mut accepted =
             allowed::remove_allowed(&mut report, &subject.settings.allowlist, &attribution)?;
@@ -82,11 +82,11 @@ impl Evidence<'_> {
         if self.tests_passed && coverage.is_whole && is_traced {
             self.note_unused_rules(&mut report, accepted);
         }
-        let let_through = match baseline {
+        let baselined = match baseline {
             Some(baseline) => {
                 baseline.apply(&mut report, &mut warnings, &mut attribution, coverage)?
             }
-            None => LetThrough::default(),
+            None => Baselined::default(),
         };
 
         self.add_reruns(&mut report, &mut attribution)?;
@@ -96,7 +96,7 @@ impl Evidence<'_> {
             is_traced,
             report,
             warnings,
-            let_through,
+            baselined,
             errors: Vec::new(),
         };
         if options.no_blame {
@@ -199,7 +199,7 @@ impl Evidence<'_> {
                 );
             }
             let siblings = doctests.get(&origin.binary).map_or(&[][..], Vec::as_slice);
-            let command = || rerun::command(self.options, &self.subject.driver, origin, siblings);
+            let command = || repro::command(self.options, &self.subject.driver, origin, siblings);
             origin.rerun = commands
                 .entry((origin.binary.clone(), origin.test.clone()))
                 .or_insert_with(command)
@@ -253,12 +253,12 @@ impl Verdict {
             .report
             .findings
             .iter_mut()
-            .chain(&mut self.let_through.findings)
+            .chain(&mut self.baselined.findings)
             .map(|finding| &mut finding.origins);
         let warnings = self
             .warnings
             .iter_mut()
-            .chain(&mut self.let_through.warnings)
+            .chain(&mut self.baselined.warnings)
             .map(|warning| &mut warning.origins);
         findings.chain(warnings).for_each(Vec::<Origin>::clear);
     }

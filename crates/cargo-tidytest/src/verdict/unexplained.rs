@@ -12,17 +12,17 @@ use crate::{runner, sys};
 const MOST_NAMES: usize = 5;
 
 /// Drops the files whose change time alone moved, unless a test wrote other bytes to them.
-pub(super) fn resolve_doubts(report: &mut Report, attribution: &Attribution<'_>) {
+pub(super) fn confirm_ctime_changes(report: &mut Report, attribution: &Attribution<'_>) {
     if let Some(recording) = &attribution.recording {
         let is_fully_traced = attribution.untraced().next().is_none();
         report.findings.retain_mut(|finding| {
             finding.has_same_bytes = recording.same_bytes.contains(&finding.absolute);
-            if finding.doubt.is_none() {
+            if finding.ctime_only.is_none() {
                 return true;
             }
             let is_rewritten =
                 !finding.has_same_bytes && was_written(&recording.trace, &finding.absolute);
-            finding.doubt.take_if(|_| is_rewritten);
+            finding.ctime_only.take_if(|_| is_rewritten);
             is_rewritten || !is_fully_traced && !finding.has_same_bytes
         });
     }

@@ -42,7 +42,7 @@ impl Checks {
         // A test that passed has put back any file that it only borrowed.
         let is_lost = |finding: &&Finding| {
             finding.place == Place::Tree
-                && finding.doubt.is_none()
+                && finding.ctime_only.is_none()
                 && (finding.change == Change::Deleted || !status.passed())
         };
         let lost = report.findings.iter().filter(is_lost);

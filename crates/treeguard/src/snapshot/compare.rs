@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::listing::{CACHE_TAG, Dir};
-use crate::finding::{Change, Doubt, Finding, Place};
+use crate::finding::{Change, CtimeOnly, Finding, Place};
 use crate::report::Report;
 use crate::sys::FileMeta;
 use crate::text;
@@ -98,7 +98,7 @@ fn compare_files(
                     .ok()
                     .map(|nanos| SystemTime::UNIX_EPOCH + Duration::from_nanos(nanos)),
                 old_len: old.map(|old| old.len),
-                doubt: old.and_then(|old| doubt(old, new)),
+                ctime_only: old.and_then(|old| ctime_only(old, new)),
                 ..Finding::new(Place::Tree, change, root, dir.join(name.path()))
             });
         }
@@ -111,7 +111,11 @@ fn compare_files(
     }
 }
 
-fn doubt(old: &FileMeta, new: &FileMeta) -> Option<Doubt> {
+fn ctime_only(old: &FileMeta, new: &FileMeta) -> Option<CtimeOnly> {
     let looks_same = (old.len, old.modified, old.mode) == (new.len, new.modified, new.mode);
-    looks_same.then_some(if old.links == new.links { Doubt::OnlyTouched } else { Doubt::Relinked })
+    looks_same.then_some(if old.links == new.links {
+        CtimeOnly::OnlyTouched
+    } else {
+        CtimeOnly::Relinked
+    })
 }

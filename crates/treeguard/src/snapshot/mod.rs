@@ -40,7 +40,7 @@ pub struct Snapshot {
 pub struct SnapshotOptions {
     skip: Vec<PathBuf>,
     scope: Scope,
-    is_hasty: bool,
+    skips_clock_wait: bool,
 }
 
 impl SnapshotOptions {
@@ -69,7 +69,7 @@ impl SnapshotOptions {
 
     /// Does not wait for the file clock, so a rewrite of the same size within one tick is missed.
     pub fn without_waiting(mut self) -> Self {
-        self.is_hasty = true;
+        self.skips_clock_wait = true;
         self
     }
 
@@ -86,7 +86,7 @@ impl SnapshotOptions {
             root: (&root).into(),
             scope: self.scope,
         };
-        if !self.is_hasty {
+        if !self.skips_clock_wait {
             snapshot.wait_for_clock_tick();
         }
         Ok(snapshot)

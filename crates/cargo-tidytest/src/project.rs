@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use crate::cargo::{Args, Cargo, Project, cargo_home};
+use crate::cargo::{Args, Cargo, Workspace, cargo_home};
 use crate::cli::Mode;
 use crate::paths::resolved;
 use crate::settings::Settings;
@@ -23,7 +23,7 @@ const OUTPUT_VARIABLES: [&str; 6] = [
     "CCACHE_DIR",
 ];
 
-pub(crate) struct Subject {
+pub(crate) struct Project {
     pub(crate) driver: Driver,
     pub(crate) settings: Settings,
     pub(crate) tree: Tree,
@@ -38,7 +38,7 @@ pub(crate) enum Driver {
     Command(OsString, Vec<OsString>),
 }
 
-impl Subject {
+impl Project {
     pub(crate) fn new(mode: Mode) -> Result<Self> {
         let named =
             OUTPUT_VARIABLES.iter().filter_map(std::env::var_os).filter(|dir| !dir.is_empty());
@@ -47,8 +47,8 @@ impl Subject {
         match mode {
             Mode::Cargo(harness, args) => {
                 let cargo = Cargo::new(harness, args)?;
-                let Project { root, members, members_with_settings, target_dir, .. } =
-                    &cargo.project;
+                let Workspace { root, members, members_with_settings, target_dir, .. } =
+                    &cargo.workspace;
                 skip.extend(cargo.outputs());
                 Ok(Self {
                     settings: Settings::of(
@@ -106,13 +106,13 @@ pub(crate) fn state_dirs_and_roots(mode: Mode) -> Result<(Vec<PathBuf>, Vec<Path
                 !args.filters_tests() && args.target_selection().next().is_none(),
                 "`--undo` undoes whole runs, and takes no selection of tests"
             );
-            Project::find(&args)
+            Workspace::find(&args)
                 .ok()
                 .map(|project| (project.target_dir.join(STATE_DIR), project.root))
         }
         Mode::Exec(..) => None,
     };
-    let by_exec = Subject::new(Mode::Exec(OsString::new(), Vec::new()))?;
+    let by_exec = Project::new(Mode::Exec(OsString::new(), Vec::new()))?;
     let (mut dirs, roots): (Vec<_>, _) =
         by_cargo.into_iter().chain([(by_exec.state_dir(), by_exec.workspace)]).unzip();
     dirs.dedup();

@@ -8,7 +8,7 @@ use treeguard::{Origin, TestKind};
 use crate::cargo::Cargo;
 use crate::cargo::binaries::crate_name;
 use crate::cli::Options;
-use crate::subject::Driver;
+use crate::project::Driver;
 
 /// `doctests` has the names of all doctests of the origin's package, if it is one.
 pub(crate) fn command(
@@ -41,7 +41,7 @@ pub(crate) fn command(
 }
 
 fn for_cargo_test(cargo: &Cargo, origin: &Origin, doctests: &[String]) -> Option<Vec<String>> {
-    let binary = cargo.project.binaries.with_id(origin.binary.as_ref()?)?;
+    let binary = cargo.workspace.binaries.with_id(origin.binary.as_ref()?)?;
     let mut words: Vec<_> =
         cargo.args.without_selection().map(text).chain(binary.selector()).collect();
     let harness_args = cargo.args.harness_args();

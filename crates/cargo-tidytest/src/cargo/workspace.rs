@@ -12,7 +12,7 @@ use super::binaries::Binaries;
 use crate::paths::resolved;
 
 /// Every path in it is canonical.
-pub(crate) struct Project {
+pub(crate) struct Workspace {
     pub(crate) root: PathBuf,
     pub(crate) members: Vec<PathBuf>,
     /// The members whose manifests have settings for this tool.
@@ -26,7 +26,7 @@ pub(crate) struct Project {
     pub(crate) is_all_selected: bool,
 }
 
-impl Project {
+impl Workspace {
     pub(crate) fn find(args: &Args) -> Result<Self> {
         let metadata = metadata(args)?;
         let root = resolved(metadata.workspace_root.as_ref());
