@@ -14,10 +14,7 @@ use treeguard::{Allowlist, Check, Delegation, ProcessCheck, TempCheck, ToolOutpu
 use super::config::{RunnerConfig, fingerprint};
 use super::record::{LaunchRecord, Untraced};
 use crate::cargo::binaries::is_doctest;
-use crate::{messages, state};
 
-/// The log, in the state directory, of the launches that pass only untraced.
-const NEEDS_NO_TRACER: &str = "untraced";
 /// The longest that a file's timestamp lags behind the clock.
 const CLOCK_LAG: Duration = Duration::from_millis(20);
 
@@ -34,25 +31,6 @@ pub(super) struct Launch<'c> {
 }
 
 impl Launch<'_> {
-    /// Runs it to the end. If it fails for being traced, it runs once more untraced.
-    pub(super) fn run(&self) -> Result<(Status, LaunchRecord)> {
-        let (status, record, denied) = self.attempt(self.reason_not_to_trace())?;
-        let Some(denied) =
-            denied.filter(|_| !status.passed() && testmain::process::interrupted().is_none())
-        else {
-            return Ok((status, record));
-        };
-        let reason = format!("it needs {denied}, which tracing denies");
-        messages::note(&format!("running {} again untraced: {reason}", record.name()));
-        let (status, second, _) = self.attempt(Some(Untraced::Because(reason.clone())))?;
-        // Doctests have no name here to be remembered by.
-        if status.passed() && !is_doctest(&self.executable) {
-            let _ = state::create(&self.config.state_dir)
-                .and_then(|dir| dir.append(NEEDS_NO_TRACER, (self.key() + &reason).as_bytes()));
-        }
-        Ok((status, LaunchRecord { replaces: Some(record.id), ..second }))
-    }
-
     /// A record of it that says nothing yet of how it went.
     pub(super) fn new_record(&self) -> Result<LaunchRecord> {
         Ok(LaunchRecord {
@@ -64,7 +42,7 @@ impl Launch<'_> {
             ended: SystemTime::now(),
             passed: false,
             untraced: None,
-            replaces: None,
+            denied: Vec::new(),
             killed: Vec::new(),
             survivors: Vec::new(),
             warnings: Vec::new(),
@@ -86,12 +64,10 @@ impl Launch<'_> {
         command
     }
 
-    /// Also returns what it asked for that tracing denies.
-    fn attempt(
-        &self,
-        untraced: Option<Untraced>,
-    ) -> Result<(Status, LaunchRecord, Option<String>)> {
-        let mut record = LaunchRecord { untraced, ..self.new_record()? };
+    /// Runs it to the end.
+    pub(super) fn run(&self) -> Result<(Status, LaunchRecord)> {
+        let mut record =
+            LaunchRecord { untraced: self.reason_not_to_trace(), ..self.new_record()? };
         let delegation = Delegation::new(self.config.ipc(), record.id);
         let mut env = delegation.request(self.sandboxed_env()?, &self.executable);
         let mut allowlist = Allowlist::new();
@@ -139,13 +115,12 @@ impl Launch<'_> {
         record.allowlist = Some(delegation.allowlist()?)
             .filter(|own| !own.rules().is_empty())
             .map(|own| own.to_bytes());
-        let mut denied = None;
         match tracer.map(|socket| tidytest_trace::outcome(socket, record.id)).transpose()? {
-            Some(Outcome::Denied(what)) => denied = Some(what),
+            Some(Outcome::Denied(what)) => record.denied.push(what),
             Some(Outcome::Untraced(reason)) => record.untraced = Some(Untraced::Because(reason)),
             Some(Outcome::Traced) | None => {}
         }
-        Ok((status, record, denied))
+        Ok((status, record))
     }
 
     fn reason_not_to_trace(&self) -> Option<Untraced> {
@@ -155,23 +130,8 @@ impl Launch<'_> {
         if self.binary.as_ref().is_some_and(|binary| self.config.untraced.contains(binary)) {
             return Some(Untraced::OnRequest);
         }
-        if !self.user_runner.is_empty() {
-            return Some(Untraced::Because("it has a target runner".to_owned()));
-        }
-        let remembered = testmain::scratch::SharedDir::at(&*self.config.state_dir)
-            .records(NEEDS_NO_TRACER)
-            .ok()?;
-        let reason =
-            remembered.iter().find_map(|record| record.strip_prefix(self.key().as_bytes()))?;
-        Some(Untraced::Because(String::from_utf8_lossy(reason).into_owned()))
-    }
-
-    /// What it is remembered by from one run to the next.
-    fn key(&self) -> String {
-        match &self.binary {
-            Some(binary) => format!("{binary}\0{}\0", self.only_test().unwrap_or_default()),
-            None => format!("{:?}\0", self.words),
-        }
+        (!self.user_runner.is_empty())
+            .then(|| Untraced::Because("it has a target runner".to_owned()))
     }
 
     fn sandboxed_env(&self) -> Result<Env> {

@@ -31,8 +31,8 @@ pub(crate) struct LaunchRecord {
     pub(crate) ended: SystemTime,
     pub(crate) passed: bool,
     pub(crate) untraced: Option<Untraced>,
-    /// The launch that failed for being traced, and that this one repeats.
-    pub(crate) replaces: Option<u64>,
+    /// What it asked for that tracing denies, such as `ptrace`.
+    pub(crate) denied: Vec<String>,
     /// The processes that it left and that were killed, by command line and id.
     pub(crate) killed: Vec<(String, u32)>,
     /// Those that were allowed to stay.

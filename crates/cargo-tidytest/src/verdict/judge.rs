@@ -54,7 +54,7 @@ impl Evidence<'_> {
         let left: Vec<_> = report.findings.iter().map(|finding| finding.absolute.clone()).collect();
 
         unexplained::confirm_ctime_changes(&mut report, &attribution);
-        self.remove_unfinished_work(&mut report, &attribution);
+        self.remove_unfinished_work(&mut report);
         let mut accepted =
             allowed::remove_allowed(&mut report, &subject.settings.allowlist, &attribution)?;
         attribution.name(&mut report.findings)?;
@@ -131,25 +131,9 @@ impl Evidence<'_> {
     }
 
     /// Drops what tests had no chance to clean up, where it does no harm.
-    fn remove_unfinished_work(&self, report: &mut Report, attribution: &Attribution<'_>) {
+    fn remove_unfinished_work(&self, report: &mut Report) {
         if testmain::process::interrupted().is_some() {
             report.findings.retain(|finding| matches!(finding.place, Place::Tree | Place::Outside));
-        }
-        // A launch that failed for being traced counts only for what it left for good. Its second
-        // run may have found that in place, and so not have made it again.
-        let second_runs: HashMap<_, _> =
-            self.launches.iter().filter_map(|launch| Some((launch.replaces?, launch))).collect();
-        let is_of_first_run = |finding: &Finding| {
-            let sites = attribution.sites(finding);
-            let predates = |second: &&LaunchRecord| {
-                finding.changed_at.is_some_and(|time| time < second.started)
-            };
-            !matches!(finding.place, Place::Tree | Place::Outside)
-                && !sites.is_empty()
-                && sites.iter().all(|site| second_runs.get(&site.launch).is_some_and(predates))
-        };
-        if !second_runs.is_empty() {
-            report.findings.retain(|finding| !is_of_first_run(finding));
         }
     }
 
@@ -211,7 +195,7 @@ impl Evidence<'_> {
     /// Says why binaries ran untraced, unless the user asked for that.
     fn note_untraced(&self, report: &mut Report, attribution: &Attribution<'_>) {
         let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-        for launch in attribution.untraced().filter(|launch| launch.replaces.is_none()) {
+        for launch in attribution.untraced() {
             if let Some(Untraced::Because(reason)) = &launch.untraced {
                 by_reason
                     .entry(reason)
@@ -228,6 +212,14 @@ impl Evidence<'_> {
                 String::new()
             };
             report.notes.push(format!("{}{others} ran untraced: {reason}", binaries[0]));
+        }
+        for launch in self.launches.iter().filter(|launch| !launch.denied.is_empty()) {
+            let id = launch.binary.as_deref().unwrap_or_default();
+            report.notes.push(format!(
+                "tracing denied {} {}; to allow it, set `untraced = [{id:?}]`",
+                launch.name(),
+                launch.denied.join(", ")
+            ));
         }
         let is_unnamed =
             |finding: &Finding| finding.origins.iter().all(|origin| origin.test.is_none());

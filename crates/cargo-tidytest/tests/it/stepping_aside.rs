@@ -71,32 +71,14 @@ const DEBUGGER: &str = r#"#[test] fn debugs() {
 }"#;
 
 #[test]
-fn a_binary_that_fails_for_want_of_ptrace_runs_again_untraced_and_is_remembered() {
-    let project = Project::new(&format!(
-        "{PRELUDE}{LIBC}{}",
-        DEBUGGER.replace("../home/precious", "/dev/null")
-    ));
-    project
-        .tidytest("--lib")
-        .run_to_end()
-        .exits(0)
-        .says("running app again untraced: it needs ptrace")
-        .prints("1 failed");
-    assert_eq!(project.report().0["traced"], false);
-    project
-        .tidytest("--lib")
-        .run_to_end()
-        .exits(0)
-        .says("app ran untraced: it needs ptrace")
-        .omits("1 failed");
-}
-
-#[test]
-fn one_that_was_also_refused_a_call_does_not_run_again() {
+fn a_binary_that_fails_for_want_of_ptrace_runs_once_and_is_told_the_setting() {
     let project =
         Project::new(&format!("{PRELUDE}{LIBC}{DEBUGGER}")).file("../home/precious", "mine");
-    project.tidytest("--lib").run_to_end().exits(101).says("blocked").omits("again untraced");
+    let ran = project.tidytest("--lib").run_to_end().exits(101).says("blocked");
+    assert_eq!(ran.says(r#"`untraced = ["app"]`"#).stdout.matches("running 1 test").count(), 1);
     assert_eq!(project.read("../home/precious"), "mine");
+    let project = project.with_toml("[package.metadata.tidytest]\nuntraced = ['app']");
+    project.tidytest("--lib").run_to_end().exits(0).omits("note:");
 }
 
 #[test]
@@ -200,12 +182,4 @@ fn no_process_of_ours_waits_in_the_kernels_table_of_locks() {
         .run_to_end()
         .exits(0)
         .prints("1 passed");
-}
-
-#[test]
-fn a_leak_of_the_first_attempt_is_not_hidden_by_the_second() {
-    let cache = r#"#[test] fn caches() { if !Path::new("cache").exists() { fs::write("cache", "").unwrap() } }"#;
-    let debugger = DEBUGGER.replace("../home/precious", "/dev/null");
-    let project = Project::new(&format!("{PRELUDE}{LIBC}{debugger}{cache}"));
-    project.tidytest("--lib").run_to_end().exits(1).says("again untraced").says("by caches");
 }

@@ -110,16 +110,8 @@ fn answer_runner(shared: &Shared, runner: UnixStream) -> io::Result<()> {
 }
 
 fn outcome(shared: &Shared, launch: u64) -> Outcome {
-    let mut log = shared.log();
-    match log.outcomes.remove(&launch) {
-        Some(Outcome::Denied(_))
-            if log.trace.refused.values().flatten().any(|caller| caller.launch.id == launch) =>
-        {
-            Outcome::Traced
-        }
-        Some(outcome) => outcome,
-        None => Outcome::Untraced("the tracer did not reach it".to_owned()),
-    }
+    let outcome = shared.log().outcomes.remove(&launch);
+    outcome.unwrap_or_else(|| Outcome::Untraced("the tracer did not reach it".to_owned()))
 }
 
 /// Does the tracer's side of the handshake, and follows the process to the end.
