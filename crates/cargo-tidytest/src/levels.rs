@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Lint {
     SharedPath,
     SharedPort,
@@ -85,6 +85,14 @@ impl Levels {
 
     pub(crate) fn is_denied(&self, lint: Lint) -> bool {
         matches!(self.of(lint), Level::Deny | Level::Forbid)
+    }
+
+    /// The denied lints that only a trace can check, in words.
+    pub(crate) fn denied_by_trace(&self) -> Option<String> {
+        let denied: Vec<_> =
+            Lint::ALL.into_iter().filter(|&lint| self.is_denied(lint)).map(Lint::name).collect();
+        let plural = if denied.len() > 1 { "s" } else { "" };
+        (!denied.is_empty()).then(|| format!("the denied lint{plural} {}", denied.join(", ")))
     }
 
     /// As in rustc, `warnings` decides for each lint that would warn.

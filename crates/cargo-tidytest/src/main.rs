@@ -4,32 +4,32 @@
 //!
 //! | part | module | job |
 //! | --- | --- | --- |
-//! | the command | `run` | makes the sandbox, starts cargo, and judges what was left |
+//! | the command | `run` | collects what the tests did, decides, and prints |
 //! | Cargo's target runner | `runner` | moves one test binary into the sandbox |
 //! | Cargo's rustdoc | `runner::rustdoc` | makes sure that doctests are guarded and can be named |
-//! | the tracer | `tracing` | records and refuses the tests' system calls |
+//! | the tracer | `runner::tracer` | records and refuses the tests' system calls |
 
 #![forbid(unsafe_code)]
 
-mod attribution;
 mod baseline;
 mod cargo;
 mod cli;
+mod collect;
 mod encoding;
+mod evidence;
+mod git;
 mod levels;
 mod lints;
 mod messages;
 mod output;
 mod paths;
 mod project;
-mod repro;
 mod run;
 mod runner;
 mod settings;
+mod source;
 mod state;
 mod sys;
-mod tracing;
-mod tree;
 mod undo;
 mod verdict;
 
@@ -47,8 +47,8 @@ fn main() {
 fn dispatch() -> Result<Status> {
     let mut args = std::env::args_os().peekable();
     let program = args.next().unwrap_or_default();
-    if args.next_if_eq(tracing::SUBCOMMAND).is_some() {
-        return tracing::serve(args.next().unwrap_or_default().as_ref());
+    if args.next_if_eq(runner::tracer::SUBCOMMAND).is_some() {
+        return runner::tracer::main(args.next().unwrap_or_default().as_ref());
     }
     testmain::process::catch_interrupts();
     if runner::rustdoc::is_started_as(program.as_ref()) {

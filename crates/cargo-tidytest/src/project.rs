@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use crate::cargo::{Args, Cargo, Workspace, cargo_home};
+use crate::cargo::{Args, Cargo, Workspace};
 use crate::cli::Mode;
-use crate::paths::resolved;
+use crate::paths::{Tree, cargo_home, resolved};
 use crate::settings::Settings;
-use crate::tree::Tree;
 
 /// The directory of this tool's own files, inside the target directory.
 const STATE_DIR: &str = "tidytest";
@@ -83,6 +82,12 @@ impl Project {
                 })
             }
         }
+    }
+
+    /// The directories that Cargo gives to tests as `CARGO_TARGET_TMPDIR`.
+    pub(crate) fn target_temp_dirs(&self) -> Vec<PathBuf> {
+        let outputs = self.cargo().into_iter().flat_map(|cargo| &cargo.workspace.output_dirs);
+        outputs.map(|dir| dir.join("tmp")).collect()
     }
 
     pub(crate) fn cargo(&self) -> Option<&Cargo> {

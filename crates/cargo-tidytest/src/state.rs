@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 
 use testmain::scratch::SharedDir;
 
-const TAG_FILE: &str = "CACHEDIR.TAG";
-const CACHE_TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n# This directory holds the state of cargo tidytest.\n";
+use crate::paths::{CACHE_SIGNATURE, CACHE_TAG};
 
 /// Opens the directory at `path`, and makes it if need be so that git and backups pass it over.
 pub(crate) fn create(path: &Path) -> io::Result<SharedDir> {
@@ -17,7 +16,10 @@ pub(crate) fn create(path: &Path) -> io::Result<SharedDir> {
             .filter(|target| !target.exists() && target.with_file_name("Cargo.toml").exists());
         fs_err::create_dir_all(path)?;
         for dir in new_target.into_iter().chain([path]) {
-            fs_err::write(dir.join(TAG_FILE), CACHE_TAG)?;
+            fs_err::write(
+                dir.join(CACHE_TAG),
+                format!("{CACHE_SIGNATURE}\n# This directory holds the state of cargo tidytest.\n"),
+            )?;
         }
         fs_err::write(path.join(".gitignore"), "*\n")?;
     }
@@ -30,7 +32,7 @@ pub(crate) fn remove_if_unused(path: &Path) {
         let entries: Vec<_> =
             dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
         let is_ours = |entry: &PathBuf| {
-            entry.ends_with(TAG_FILE) || dir == path && entry.ends_with(".gitignore")
+            entry.ends_with(CACHE_TAG) || dir == path && entry.ends_with(".gitignore")
         };
         if !entries.iter().all(is_ours)
             || entries

@@ -21,6 +21,12 @@ pub(crate) fn symlink(target: &Path, link: &Path) -> io::Result<()> {
     fs_err::os::unix::fs::symlink(target, link)
 }
 
+/// The files that this process has open, and that its children may inherit.
+pub(crate) fn open_files() -> Vec<std::path::PathBuf> {
+    let descriptors = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    descriptors.filter_map(|entry| entry.path().read_link().ok()).collect()
+}
+
 /// Only traced runs need these, and Windows has none.
 #[cfg(windows)]
 pub(crate) fn inode_and_mode(_metadata: &Metadata) -> (u64, u32) {

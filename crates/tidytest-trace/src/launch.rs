@@ -1,10 +1,10 @@
 use serde::{Deserialize, Serialize};
 
 /// One start of a command under the tracer.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Launch {
-    /// The runner's own number for it, which each [`Origin`](crate::Origin) repeats.
+    /// The runner's own number for it, which each [`Caller`](crate::Caller) repeats.
     pub id: u64,
     /// The one test that it runs, as under nextest. Otherwise tests are told apart by thread.
     pub test: Option<String>,
@@ -12,12 +12,19 @@ pub struct Launch {
     ///
     /// Its own calls are then not watched. It is followed only to learn which doctest is which.
     pub only_names_doctests: bool,
+    /// Whether [`Harness::tests`](crate::Harness::tests) lists the tests that made no call too.
+    ///
+    /// That costs one stop for each test.
+    pub lists_tests: bool,
+    /// Whether every call that only looks for a path is offered to
+    /// [`Policy::records_lookup`](crate::Policy::records_lookup). That costs one stop for each.
+    pub watches_lookups: bool,
 }
 
 impl Launch {
-    /// A launch whose calls are all watched.
+    /// A launch whose changes are all watched.
     pub fn new(id: u64) -> Self {
-        Self { id, test: None, only_names_doctests: false }
+        Self { id, ..Self::default() }
     }
 }
 
@@ -25,11 +32,10 @@ impl Launch {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome {
     /// It was traced.
-    Traced,
-    /// It was traced, and asked for something that tracing denies, such as `ptrace`.
-    ///
-    /// A launch with a refused call is never given this, since running it untraced would do harm.
-    Denied(String),
-    /// It ran untraced, for this reason.
+    Traced {
+        /// What it asked for that tracing denies, such as `ptrace`.
+        denied: Vec<String>,
+    },
+    /// It ran with no tracer, for this reason.
     Untraced(String),
 }

@@ -31,9 +31,10 @@
 //! tidytest_trace::attach(socket, &mut tests, Launch::new(1))?;
 //! tests.status()?;
 //!
-//! let sites = tracer.finish()?.sites_that_changed("/srv/out/report.csv".as_ref());
-//! for origin in tracer.origins(&sites)? {
-//!     println!("{:?} at {:?}", origin.test, origin.stack.first());
+//! let trace = tracer.finish()?;
+//! for (path, sites) in &trace.authors {
+//!     let stacks = tracer.call_sites(sites)?;
+//!     println!("{path:?} by {:?} at {:?}", trace.caller(sites[0]).test, stacks.frames.first());
 //! }
 //! # Ok::<(), std::io::Error>(())
 //! ```
@@ -41,16 +42,16 @@
 //! # How it works
 //!
 //! A seccomp filter stops only the calls that matter, and ptrace reports those stops and each new
-//! thread or process. At a stop the stack is unwound to addresses. Symbols, lines and test names
-//! are looked up later, and only for the sites that the owner asks about.
+//! thread or process. At a stop the stack is unwound to addresses. Symbols and lines are looked up
+//! later, and only for the sites that the owner asks about.
 //!
 //! With no tracer a filtered call fails, so the tracer stays for as long as any traced process does.
 //!
 //! It guards against accidents, and is no defence against hostile code. It works on Linux, for
 //! x86-64 and aarch64; elsewhere [`Tracer::start`] gives an error.
 
+mod call_site;
 mod launch;
-mod origin;
 mod policy;
 mod trace;
 
@@ -64,8 +65,11 @@ mod trace;
 )]
 mod platform;
 
+pub use call_site::{CallSite, CallSites, Frame};
 pub use launch::{Launch, Outcome};
-pub use origin::{Frame, Origin, TestList};
-pub use platform::{Tracer, attach, environment, listeners, outcome, serve};
+pub use platform::{Tracer, attach, is_served_by, outcome, serve};
 pub use policy::{Policy, Refusal, Zone};
-pub use trace::{Action, Address, Binding, Effect, History, Site, Touch, Trace};
+pub use trace::{
+    Action, Address, Binding, BlindSpot, Caller, Effect, Harness, History, Lock, Site, Touch,
+    Trace, inside,
+};

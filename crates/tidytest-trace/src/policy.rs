@@ -1,21 +1,26 @@
-use std::fs::Metadata;
-use std::path::{Path, PathBuf};
-
-use crate::Trace;
+use std::path::Path;
 
 /// What the tracer records and refuses. Each path is absolute, with its links resolved.
 pub trait Policy: Send + Sync + 'static {
     /// How calls that change `path` are treated.
     fn zone(&self, path: &Path) -> Zone;
 
+    /// A directory that starts empty, lies in [`Zone::Private`], and that no untraced process writes to.
+    ///
+    /// The tracer then knows all that the directory holds, and need not look at it during a call.
+    fn private_dir(&self) -> Option<&Path> {
+        None
+    }
+
     /// What to do with a call that the zone of `path` refuses, given the caller's command line.
     fn on_refusal(&self, _path: &Path, _argv: &[String]) -> Refusal {
         Refusal::Record
     }
 
-    /// Whether to record `lstat` calls that find nothing at `path`.
+    /// Whether to record a call that only looks for `path`.
     ///
-    /// That is all that `std::fs::remove_dir_all` does when its directory is missing.
+    /// Unless a launch [watches lookups](crate::Launch::watches_lookups), only `lstat` is offered.
+    /// That is all that `std::fs::remove_dir_all` calls when its directory is missing.
     fn records_lookup(&self, _path: &Path) -> bool {
         false
     }
@@ -25,18 +30,14 @@ pub trait Policy: Send + Sync + 'static {
         true
     }
 
-    /// Called before a `path` that is not the tests' own work first changes, while the caller waits.
+    /// Called before each call that may change `path`, while the caller waits.
     ///
-    /// Before a directory is moved, it is also called for all that the directory holds.
-    fn before_change(&self, _path: &Path, _metadata: &Metadata) {}
-
-    /// The one directory that a harness may write to when it is asked to list its tests.
-    fn listing_dir(&self) -> PathBuf {
-        std::env::temp_dir()
-    }
+    /// Before a directory is moved, it is also called for all that the directory holds, under both
+    /// the old name and the new. It is not called for a free or a private path.
+    fn before_change(&self, _path: &Path) {}
 
     /// Called once when recording ends, even if the owner was killed.
-    fn on_finish(&self, _trace: &Trace) {}
+    fn on_finish(&self) {}
 
     /// Called when the last process that outlived the run has ended.
     fn after_survivors(&self) {}
@@ -47,9 +48,11 @@ pub trait Policy: Send + Sync + 'static {
 pub enum Zone {
     /// They are neither recorded nor refused.
     Free,
+    /// They are recorded, and nothing there is older than the run.
+    Private,
     /// They are recorded.
     Watched,
-    /// They are recorded, and refused if the path existed before the tracer started.
+    /// They are recorded, and refused if something is there that no traced call made.
     Protected,
     /// They are all refused.
     ReadOnly,
@@ -58,7 +61,7 @@ pub enum Zone {
 /// What happens to a call that its [`Zone`] refuses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
-    /// It fails with `EACCES`, and is recorded in [`Trace::refused`].
+    /// It fails with `EACCES`, and is recorded in [`Trace::refused`](crate::Trace::refused).
     Record,
     /// It fails with `EACCES`, unrecorded.
     Silent,

@@ -4,61 +4,98 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fmt;
 use std::net::SocketAddr;
-use std::ops::Bound;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-/// All that the tracer recorded. Inside the tracer, `S` holds a stack instead of a [`Site`].
-#[derive(Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Trace<S = Site> {
-    /// What was done to each path.
-    pub paths: BTreeMap<OsString, History<S>>,
+/// All that the tracer recorded. It is plain data, so a test can write one by hand.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Trace {
+    /// Who is behind each [`Site`], by its number.
+    pub callers: Vec<Caller>,
+    /// The processes that ran tests.
+    pub harnesses: Vec<Harness>,
+    /// What was done to each path, under the name that it had then.
+    pub paths: BTreeMap<OsString, History>,
+    /// The sites that made each path what it is now, or that removed it. They follow a rename.
+    pub authors: BTreeMap<OsString, Vec<Site>>,
     /// The calls that were refused, by path.
-    pub refused: BTreeMap<OsString, Vec<S>>,
-    /// Who bound each socket path, and each port that the kernel did not choose.
-    pub bindings: BTreeMap<Binding, Vec<S>>,
+    pub refused: BTreeMap<OsString, Vec<Site>>,
+    /// Who bound, or tried to bind, each socket path and each port that the kernel did not choose.
+    pub bindings: BTreeMap<Binding, Vec<Touch>>,
     /// Who reached for each address that is not loopback, or is a name server's.
-    pub connections: BTreeMap<SocketAddr, Vec<S>>,
-    /// The sockets on this machine that were connected to, and that no traced process opened.
+    pub connections: BTreeMap<SocketAddr, Vec<Site>>,
+    /// The sockets on this machine that were sent to, and that no traced process opened.
     pub foreign_sockets: BTreeSet<Address>,
     /// Who started each process that was alive when its launch's first program ended.
-    pub processes: BTreeMap<u32, S>,
-    /// The inodes that were written to while they had more than one name.
-    pub linked_inodes: BTreeSet<u64>,
-    /// The ways in which the tests could have changed a file unseen, in words.
-    pub blind_spots: BTreeSet<String>,
+    pub processes: BTreeMap<u32, Site>,
+    /// Who wrote to each inode while it had more than one name.
+    pub linked_inodes: BTreeMap<u64, Vec<Site>>,
+    /// The ways in which the tests could have changed a file unseen.
+    pub blind_spots: BTreeSet<BlindSpot>,
 }
 
-/// A place in the run that made a call. [`Tracer::origins`](crate::Tracer::origins) describes it.
+/// One test's calls from one stack, as an index into [`Trace::callers`].
+///
+/// [`Tracer::call_sites`](crate::Tracer::call_sites) gives the stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Site {
-    pub(crate) index: u32,
+pub struct Site(pub u32);
+
+/// Who made the calls of one [`Site`]. What is not known is left out.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Caller {
     /// The [`Launch::id`](crate::Launch::id).
     pub launch: u64,
-    /// A number that all the sites of one test share, where the test is known without symbols.
-    pub test: Option<u64>,
+    /// An index into [`Trace::harnesses`].
+    pub harness: Option<u32>,
+    /// The test, as its harness prints it.
+    ///
+    /// A thread or a process that may have served other tests too has none.
+    pub test: Option<String>,
+    /// The file locks that the test held.
+    pub locks: Vec<Lock>,
+}
+
+/// A lock on a file.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Lock {
+    /// The locked file.
+    pub path: OsString,
+    /// Whether it keeps out shared locks too.
+    pub is_exclusive: bool,
+}
+
+/// A process that ran tests: a test binary, or rustdoc.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Harness {
+    /// The [`Launch::id`](crate::Launch::id).
+    pub launch: u64,
+    /// Its executable.
+    pub program: OsString,
+    /// Its `CARGO_PKG_NAME`.
+    pub package: Option<String>,
+    /// The tests that it is known to have started; see [`Launch::lists_tests`](crate::Launch::lists_tests).
+    pub tests: Vec<String>,
+    /// The tests that it listed as failed.
+    pub failed: Vec<String>,
 }
 
 /// What was done to one path.
-#[derive(Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct History<S = Site> {
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct History {
     /// Whether it existed before the first call.
     pub existed: bool,
     /// Whether it was a directory at the last call.
     pub is_dir: bool,
-    /// The calls. One that a test repeats from the same place is listed once.
-    pub touches: Vec<Touch<S>>,
+    /// The calls, in order. Of those that one site repeats, only the last is listed.
+    pub touches: Vec<Touch>,
 }
 
-/// One call on a path.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Touch<S = Site> {
+/// One call on a path or an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Touch {
     /// Who made it.
-    pub site: S,
+    pub site: Site,
     /// What it asked for.
     pub action: Action,
     /// What came of it.
@@ -86,7 +123,7 @@ pub enum Action {
     MoveHere,
     /// Give it a second name.
     Link,
-    /// Take a `flock` on it.
+    /// Take a lock on it.
     Lock,
     /// Look it up; see [`Policy::records_lookup`](crate::Policy::records_lookup).
     LookUp,
@@ -107,14 +144,57 @@ impl Action {
 /// What came of a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Effect {
-    /// It is one of the calls that made the path what it is now.
-    Current,
-    /// It worked, and the path was removed or replaced later.
-    Superseded,
-    /// It worked, and changed nothing.
-    None,
-    /// It failed only because the path was missing, or was already there.
-    Failed,
+    /// It worked.
+    Done,
+    /// It opened the file to write, and nothing was written.
+    Idle,
+    /// It failed because the path was missing.
+    Missing,
+    /// It failed because the path was already there, or the address was in use.
+    Taken,
+}
+
+/// A way to change a file that the tracer does not see.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum BlindSpot {
+    /// A process's memory could not be read.
+    HiddenMemory,
+    /// A process set up io_uring.
+    IoUring,
+    /// A 32-bit program ran.
+    ForeignProgram,
+    /// A file was opened by its handle.
+    FileHandle,
+    /// A path was too long to follow.
+    LongPath,
+    /// A path led into a mount that a test made.
+    OwnMount,
+    /// The kernel wrote a core file.
+    CoreDump,
+    /// A process wrote to a named pipe that another program may read.
+    ForeignPipe,
+}
+
+impl BlindSpot {
+    /// Whether a call that [`Policy`](crate::Policy) refuses may have gone through.
+    pub fn lifts_protection(self) -> bool {
+        !matches!(self, Self::OwnMount | Self::CoreDump | Self::ForeignPipe)
+    }
+}
+
+impl fmt::Display for BlindSpot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::HiddenMemory => "a process hid its memory from the tracer",
+            Self::IoUring => "a test used io_uring",
+            Self::ForeignProgram => "a test ran a 32-bit program",
+            Self::FileHandle => "a test opened a file by its handle",
+            Self::LongPath => "a path was too long to follow",
+            Self::OwnMount => "a test changed files under a mount of its own",
+            Self::CoreDump => "a process dumped core",
+            Self::ForeignPipe => "a test wrote to another program's named pipe",
+        })
+    }
 }
 
 /// The address of a socket.
@@ -130,7 +210,6 @@ pub enum Address {
 
 /// An address that was bound. Two conflict only if the protocol and the namespace agree.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Binding {
     /// The inode of the network namespace, or 0 for a path.
     pub namespace: u64,
@@ -141,52 +220,29 @@ pub struct Binding {
 }
 
 impl Trace {
-    /// The sites that made `path` what it is now, or that moved a directory above it.
-    pub fn sites_that_changed(&self, path: &Path) -> Vec<Site> {
-        let own = self.current_touches(path);
-        let above = path.ancestors().skip(1).flat_map(|parent| self.current_touches(parent));
-        let moves =
-            above.filter(|touch| matches!(touch.action, Action::MoveAway | Action::MoveHere));
-        own.chain(moves).map(|touch| touch.site).collect()
+    /// Who is behind `site`.
+    pub fn caller(&self, site: Site) -> &Caller {
+        &self.callers[site.0 as usize]
     }
 
-    /// The calls that made `path` what it is now.
-    pub fn current_touches(&self, path: &Path) -> impl Iterator<Item = &Touch> + use<'_> {
-        let touches = self.paths.get(path.as_os_str()).map(|history| &history.touches);
-        touches.into_iter().flatten().filter(|touch| touch.effect == Effect::Current)
+    /// The calls on `path`, in order.
+    pub fn touches(&self, path: &Path) -> &[Touch] {
+        self.paths.get(path.as_os_str()).map_or(&[], |history| &history.touches)
     }
 }
 
-impl<S> Trace<S> {
-    /// The recorded paths inside `dir`, at any depth.
-    pub fn paths_inside(
-        &self,
-        dir: &Path,
-    ) -> impl Iterator<Item = (&Path, &History<S>)> + use<'_, S> {
-        // `0` follows `/` in byte order.
-        let [start, end] = ["/", "0"].map(|suffix| {
-            let mut bound = dir.as_os_str().to_owned();
-            bound.push(suffix);
-            bound
-        });
-        let inside = self.paths.range((Bound::Included(start), Bound::Excluded(end)));
-        inside.map(|(path, history)| (Path::new(path), history))
-    }
-}
-
-impl<S> Default for Trace<S> {
-    fn default() -> Self {
-        Self {
-            paths: BTreeMap::new(),
-            refused: BTreeMap::new(),
-            bindings: BTreeMap::new(),
-            connections: BTreeMap::new(),
-            foreign_sockets: BTreeSet::new(),
-            processes: BTreeMap::new(),
-            linked_inodes: BTreeSet::new(),
-            blind_spots: BTreeSet::new(),
-        }
-    }
+/// The entries of `paths` that lie inside `dir`, at any depth.
+pub fn inside<'p, T>(
+    paths: &'p BTreeMap<OsString, T>,
+    dir: &Path,
+) -> impl Iterator<Item = (&'p Path, &'p T)> + use<'p, T> {
+    // `0` follows `/` in byte order.
+    let [start, end] = ["/", "0"].map(|suffix| {
+        let mut bound = dir.as_os_str().to_owned();
+        bound.push(suffix);
+        bound
+    });
+    paths.range(start..end).map(|(path, value)| (Path::new(path), value))
 }
 
 impl fmt::Display for Address {

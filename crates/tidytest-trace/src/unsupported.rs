@@ -7,7 +7,7 @@ use std::io;
 use std::path::Path;
 use std::process::Command;
 
-use crate::{Address, Launch, Origin, Outcome, Policy, Site, TestList, Trace};
+use crate::{Address, CallSites, Launch, Outcome, Policy, Site, Trace};
 
 fn unsupported() -> io::Error {
     io::Error::new(io::ErrorKind::Unsupported, "tracing needs Linux on x86-64 or aarch64")
@@ -25,11 +25,7 @@ impl Tracer {
         match self.0 {}
     }
 
-    pub fn origins(&mut self, _sites: &[Site]) -> io::Result<Vec<Origin>> {
-        match self.0 {}
-    }
-
-    pub fn test_lists(&mut self, _launches: &[u64]) -> io::Result<Vec<TestList>> {
+    pub fn call_sites(&mut self, _sites: &[Site]) -> io::Result<CallSites> {
         match self.0 {}
     }
 }
@@ -46,10 +42,6 @@ pub fn serve(_policy: impl Policy) -> io::Result<()> {
     Err(unsupported())
 }
 
-pub fn listeners(_address: &Address) -> Vec<u32> {
-    Vec::new()
-}
-
-pub fn environment(_pid: u32) -> Vec<std::ffi::OsString> {
-    Vec::new()
+pub fn is_served_by(_address: &Address, _variable: &std::ffi::OsStr) -> bool {
+    false
 }

@@ -4,8 +4,6 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use crate::origin::Origin;
-
 /// How many of a directory's entries a finding names.
 const FIRST_ENTRIES: usize = 3;
 
@@ -52,14 +50,10 @@ pub struct Finding {
     pub absolute: PathBuf,
     /// The id of a process.
     pub pid: Option<u32>,
-    /// Who did it, as far as that is known.
-    pub origins: Vec<Origin>,
     /// When it last changed, by the file system's clock. It is unknown for a deleted file.
     pub changed_at: Option<SystemTime>,
     /// The size that a modified or deleted file had.
     pub old_len: Option<u64>,
-    /// Whether a modified file is known to hold the same bytes as before.
-    pub has_same_bytes: bool,
     /// Why a file that looks modified may not be.
     pub ctime_only: Option<CtimeOnly>,
     /// The outermost new directory that holds it, relative to its place.
@@ -100,10 +94,8 @@ impl Finding {
             absolute: if place == Place::Process { PathBuf::new() } else { base.join(&path) },
             path,
             pid: None,
-            origins: Vec::new(),
             changed_at: None,
             old_len: None,
-            has_same_bytes: false,
             ctime_only: None,
             new_dir: None,
             contents: None,

@@ -84,7 +84,6 @@ mod finding;
 mod git;
 mod guard;
 mod nextest;
-mod origin;
 mod render;
 mod report;
 mod snapshot;
@@ -98,12 +97,11 @@ pub use delegate::Delegation;
 pub use error::Error;
 pub use finding::{Change, Contents, CtimeOnly, Finding, Place};
 pub use guard::{Guard, all, processes, temp, tree};
-pub use origin::{Location, Origin, TestKind};
-pub use render::Verbose;
+pub use render::Row;
 pub use report::Report;
 pub use snapshot::{Snapshot, SnapshotOptions};
 pub use testmain;
-pub use tool_output::ToolOutput;
+pub use tool_output::{Purpose, ToolOutput};
 
 /// Guards this test binary with [`tree`], [`temp`] and [`processes`].
 ///

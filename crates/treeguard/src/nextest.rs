@@ -18,6 +18,7 @@ use crate::error::Error;
 use crate::finding::{Change, Finding, Place};
 use crate::report::Report;
 use crate::snapshot::Snapshot;
+use crate::text;
 use crate::tool_output::ToolOutput;
 
 const MOST_SUSPECTS: usize = 12;
@@ -294,12 +295,10 @@ fn messenger_notes(report: &Report, attempts: &[Attempt]) -> [String; 3] {
     let mut suspects: Vec<_> = ran_then.map(|attempt| attempt.test.as_str()).collect();
     suspects.sort_unstable();
     suspects.dedup();
-    let listed = match suspects.len() {
-        0 => "no guarded test".to_owned(),
-        1..=MOST_SUSPECTS => suspects.join(", "),
-        count => {
-            format!("{} and {} more", suspects[..MOST_SUSPECTS].join(", "), count - MOST_SUSPECTS)
-        }
+    let listed = if suspects.is_empty() {
+        "no guarded test".to_owned()
+    } else {
+        text::listed(suspects, MOST_SUSPECTS)
     };
     [
         "under nextest the last test to end checks for all, so this one may only be the messenger".to_owned(),

@@ -26,6 +26,21 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
+/// The first `most` items, and then how many more there are: `a, b and 3 more`.
+pub fn listed(items: impl IntoIterator<Item = impl AsRef<str>>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let first: Vec<_> = items.by_ref().take(most).map(|item| item.as_ref().to_owned()).collect();
+    match items.count() {
+        0 => first.join(", "),
+        more => format!("{} and {more} more", first.join(", ")),
+    }
+}
+
+/// A number with its noun: `1 entry`, `2 entries`.
+pub fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
 /// A line in the manner of rustc's, such as `note: ...`, with colour if `coloured`.
 ///
 /// The label is `error`, `warning`, or any other, which gets the colour of a note.

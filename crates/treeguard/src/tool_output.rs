@@ -1,6 +1,7 @@
 //! Changes that test tools make on purpose.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use testmain::Env;
 
@@ -58,28 +59,14 @@ const REQUESTS: [Request; 13] = [
     },
 ];
 
-/// The modules through which snapshot libraries write. They write only when asked to.
-const SNAPSHOT_WRITERS: [&str; 10] = [
-    "insta::runtime::",
-    "insta::snapshot::",
-    "expect_test::",
-    "snapbox::data::",
-    "trycmd::runner::",
-    "trycmd::schema::",
-    "trybuild::run::",
-    "expectorate::",
-    "goldenfile::mint::",
-    "macrotest::expand::",
-];
-const RUNS_THE_USERS_CODE: &str = "insta::runtime::with_allow_duplicates";
 const INSTA_CONFIGS: [&str; 3] = [".config/insta.yaml", "insta.yaml", ".insta.yaml"];
 
 /// The changes that test tools make on purpose, which are no leaks.
 ///
-/// - Coverage profiles, and what proptest, insta and trybuild keep from a failing test.
+/// - Coverage profiles, serial_test's lock files, and what proptest, insta and trybuild keep from a failing test.
 /// - Snapshots that were rewritten on request, by a variable such as `INSTA_UPDATE` or by insta's
-///   configuration. A request covers modified files, and added ones that the library made: as their
-///   ending or their [`Origin`](crate::Origin) shows. A note lists them all.
+///   configuration. A request covers modified files, and added ones whose ending shows that the
+///   library made them. A note lists them all.
 #[derive(Clone, Debug)]
 pub struct ToolOutput {
     tests_passed: bool,
@@ -87,12 +74,28 @@ pub struct ToolOutput {
     requests: Vec<usize>,
     /// Where the tests ran, and so where insta's configuration may be.
     dirs: Vec<PathBuf>,
+    /// Whether that configuration asks for updates. It is read when the first change needs it.
+    insta_updates: OnceLock<bool>,
+}
+
+/// Why a tool made a change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// The tool keeps the file for itself, as with a coverage profile.
+    Artifact,
+    /// It is a snapshot that was rewritten on request.
+    Snapshot,
 }
 
 impl ToolOutput {
     /// The output of a run in which no snapshots were requested.
     pub fn new(tests_passed: bool) -> Self {
-        Self { tests_passed, requests: Vec::new(), dirs: Vec::new() }
+        Self {
+            tests_passed,
+            requests: Vec::new(),
+            dirs: Vec::new(),
+            insta_updates: OnceLock::new(),
+        }
     }
 
     /// The variables that [`with_env`](Self::with_env) reads.
@@ -113,6 +116,7 @@ impl ToolOutput {
             }
         }
         self.dirs.extend(env.dir().ok().filter(|dir| !self.dirs.contains(dir)));
+        self.insta_updates.take();
         self
     }
 
@@ -128,34 +132,35 @@ impl ToolOutput {
                 && (!self.tests_passed || name.ends_with(".stderr") || name == ".gitignore")
     }
 
+    /// Why a tool made this change, if one did.
+    pub fn purpose(&self, finding: &Finding) -> Option<Purpose> {
+        if self.is_kept_by_a_tool(finding) {
+            return Some(Purpose::Artifact);
+        }
+        let insta_updates =
+            || self.dirs.iter().flat_map(|dir| dir.ancestors()).any(insta_config_updates);
+        let is_requested = self.requests.iter().any(|&index| REQUESTS[index].explains(finding))
+            || INSTA.explains(finding) && *self.insta_updates.get_or_init(insta_updates);
+        (finding.place == Place::Tree && is_requested).then_some(Purpose::Snapshot)
+    }
+
     /// Drops those changes from `report`, and returns them.
     pub fn remove_from(&self, report: &mut Report) -> Vec<Finding> {
-        if report.is_clean() {
-            return Vec::new();
-        }
-        let mut requests: Vec<_> = self.requests.iter().map(|&index| &REQUESTS[index]).collect();
-        if self.dirs.iter().flat_map(|dir| dir.ancestors()).any(insta_config_updates) {
-            requests.push(&INSTA);
-        }
-        let mut removed: Vec<_> =
-            report.findings.extract_if(.., |finding| self.is_kept_by_a_tool(finding)).collect();
-        let is_snapshot = |finding: &mut Finding| {
-            finding.place == Place::Tree
-                && (is_by_snapshot_library(finding)
-                    || requests.iter().any(|request| request.explains(finding)))
-        };
-        let snapshots: Vec<_> = report.findings.extract_if(.., is_snapshot).collect();
-        if !snapshots.is_empty() {
-            let listed: Vec<_> = snapshots
-                .iter()
-                .map(|finding| format!("{} {}", finding.change, finding.path_text()))
-                .collect();
-            report
-                .notes
-                .push(format!("snapshots were rewritten on request: {}", listed.join(", ")));
-        }
-        removed.extend(snapshots);
+        let removed: Vec<_> =
+            report.findings.extract_if(.., |finding| self.purpose(finding).is_some()).collect();
+        report.notes.extend(Self::note(
+            removed.iter().filter(|finding| self.purpose(finding) == Some(Purpose::Snapshot)),
+        ));
         removed
+    }
+
+    /// The note that lists `snapshots`, if there are any.
+    pub fn note<'f>(snapshots: impl Iterator<Item = &'f Finding>) -> Option<String> {
+        let listed: Vec<_> = snapshots
+            .map(|finding| format!("{} {}", finding.change, finding.path_text()))
+            .collect();
+        (!listed.is_empty())
+            .then(|| format!("snapshots were rewritten on request: {}", listed.join(", ")))
     }
 
     fn is_kept_by_a_tool(&self, finding: &Finding) -> bool {
@@ -164,6 +169,8 @@ impl ToolOutput {
         match (finding.place, finding.change) {
             (Place::Process, _) | (_, Change::Blocked) => false,
             _ if file_name(path).ends_with(".profraw") => true,
+            // serial_test's `#[file_serial]` keeps its lock and its count there.
+            (Place::Temp, _) => file_name(path).starts_with("serial-test-"),
             // insta removes its own leftovers once a test passes.
             (Place::Tree, Change::Deleted) => is_pending_snapshot(path),
             // proptest only appends to its seeds.
@@ -189,22 +196,6 @@ impl Request {
             self.takes_any_file || self.endings == INSTA.endings && name.ends_with(".rs");
         has_ending || finding.change == Change::Modified && may_hold_one
     }
-}
-
-fn is_by_snapshot_library(finding: &Finding) -> bool {
-    let is_writer = |frame: &String| {
-        !frame.starts_with(RUNS_THE_USERS_CODE)
-            && SNAPSHOT_WRITERS
-                .iter()
-                .any(|module| frame.trim_start_matches('<').starts_with(module))
-    };
-    !finding.origins.is_empty()
-        && finding.origins.iter().all(|origin| match &origin.command {
-            Some(command) => {
-                command.split(' ').next().is_some_and(|program| program.ends_with("cargo-insta"))
-            }
-            None => origin.stack.iter().any(is_writer),
-        })
 }
 
 /// Whether insta's configuration in `dir` asks it to write snapshots in place.

@@ -1,7 +1,7 @@
 //! `tidytest-baseline.toml`.
 
 use std::collections::BTreeSet;
-use std::fmt::{self, Write};
+use std::fmt::Write;
 use std::io;
 use std::path::Path;
 
@@ -10,38 +10,26 @@ use serde::Deserialize;
 use toml::Spanned;
 use treeguard::Place;
 
+use super::entry::{Entry, Kind, Who};
 use crate::levels::Lint;
 
 pub(super) const NAME: &str = "tidytest-baseline.toml";
-/// As an entry's test, it stands for every test of the binary. An untraced run knows no more.
-pub(super) const ANY_TEST: &str = "*";
-const VERSION: u32 = 1;
+/// Version 1 had no `function` and no `path`.
+const VERSION: u32 = 2;
 const HEADER: &str = "\
 # What the tests were known to leave, or to be warned of. `cargo tidytest` accepts these and no more.
 # `cargo tidytest --bless` writes this file. To pay the debt, fix a test and delete its line.
 ";
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Entry {
-    pub(super) binary: Option<String>,
-    /// A doctest's name lacks its line, which moves.
-    pub(super) test: Option<String>,
-    pub(super) kind: Kind,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Kind {
-    Place(Place),
-    Lint(Lint),
-}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Fields {
     binary: Option<String>,
     test: Option<String>,
+    function: Option<String>,
     place: Option<String>,
     lint: Option<String>,
+    path: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -90,16 +78,23 @@ fn parse(text: &str) -> Result<BTreeSet<Entry>> {
 /// Replaces the file in one step, and only if its text changes.
 pub(super) fn write(path: &Path, entries: &BTreeSet<Entry>) -> Result<()> {
     let mut text = format!("{HEADER}version = {VERSION}\nentries = [\n");
-    for Entry { binary, test, kind } in entries {
+    for Entry { binary, who, kind, path } in entries {
+        let (test, function) = match who {
+            Who::Unnamed => (None, None),
+            Who::Test(test) => (Some(test), None),
+            Who::Function(function) => (None, Some(function)),
+        };
         let (place, lint) = match kind {
             Kind::Place(place) => (Some(place.name()), None),
             Kind::Lint(lint) => (None, Some(lint.name())),
         };
         let fields = [
             ("binary", binary.as_deref()),
-            ("test", test.as_deref()),
+            ("test", test.map(String::as_str)),
+            ("function", function.map(String::as_str)),
             ("place", place),
             ("lint", lint),
+            ("path", path.as_deref()),
         ];
         // A JSON string is a TOML one too, and always fits on one line.
         let field = |(key, value): (_, Option<&str>)| {
@@ -121,7 +116,9 @@ pub(super) fn write(path: &Path, entries: &BTreeSet<Entry>) -> Result<()> {
 impl TryFrom<Fields> for Entry {
     type Error = String;
 
-    fn try_from(Fields { binary, test, place, lint }: Fields) -> Result<Self, String> {
+    fn try_from(
+        Fields { binary, test, function, place, lint, path }: Fields,
+    ) -> Result<Self, String> {
         let kind = match (place, lint) {
             (Some(place), None) => {
                 Kind::Place(Place::named(&place).ok_or(format!("unknown place `{place}`"))?)
@@ -131,7 +128,13 @@ impl TryFrom<Fields> for Entry {
             }
             _ => return Err("an entry needs either `place` or `lint`".to_owned()),
         };
-        Ok(Self { binary, test, kind })
+        let who = match (test, function) {
+            (None, None) => Who::Unnamed,
+            (Some(test), None) => Who::Test(test),
+            (None, Some(function)) => Who::Function(function),
+            _ => return Err("an entry cannot have both `test` and `function`".to_owned()),
+        };
+        Ok(Self { binary, who, kind, path })
     }
 }
 
@@ -139,21 +142,12 @@ impl TryFrom<u32> for Version {
     type Error = String;
 
     fn try_from(version: u32) -> Result<Self, String> {
-        if version == VERSION {
+        if (1..=VERSION).contains(&version) {
             Ok(Self)
         } else {
-            Err(format!("this cargo tidytest reads version {VERSION}, not {version}; update it"))
+            Err(format!(
+                "this cargo tidytest reads versions up to {VERSION}, not {version}; update it"
+            ))
         }
-    }
-}
-
-impl fmt::Display for Entry {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let kind = match self.kind {
-            Kind::Place(place) => place.name(),
-            Kind::Lint(lint) => lint.name(),
-        };
-        let names: Vec<_> = self.binary.iter().chain(&self.test).map(String::as_str).collect();
-        write!(f, "{} ({kind})", names.join(" "))
     }
 }

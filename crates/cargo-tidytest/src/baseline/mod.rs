@@ -1,228 +1,229 @@
-//! The baseline: which tests are known to leak, and where. It lets those through, and no others.
+//! The baseline: the leaks and warnings that are known. It accepts those, and no others.
+//!
+//! Only `file` does I/O.
 
+mod bless;
+mod claims;
+mod entry;
 mod file;
+mod pattern;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
-use treeguard::{Finding, Origin, Report};
+use treeguard::Allowlist;
+use treeguard::text::{counted, listed};
 
-use self::file::{ANY_TEST, Entry, Kind};
-use crate::attribution::Attribution;
+use self::entry::{ANY_TEST, Claim, Entry, Kind, Who, stable_name};
+use crate::evidence::{Observed, Run, Warning};
 use crate::levels::Levels;
-use crate::lints::Warning;
 
 const MOST_STALE: usize = 5;
 
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Baseline {
-    path: PathBuf,
     entries: BTreeSet<Entry>,
-    /// Whether all that this run found is to be added.
-    blesses: bool,
-    /// The entries that this run has needed.
-    used: BTreeSet<Entry>,
 }
 
-/// What the baseline accepted in one run.
-#[derive(Default)]
-pub(crate) struct Baselined {
-    pub(crate) findings: Vec<Finding>,
-    pub(crate) warnings: Vec<Warning>,
-}
-
-/// How much of the suite a run can speak for.
+/// What a baseline is held against.
 #[derive(Clone, Copy)]
-pub(crate) struct Coverage<'l> {
-    pub(crate) tests_passed: bool,
-    /// Whether every test of the workspace ran.
-    pub(crate) is_whole: bool,
-    /// Whether every test of the binaries that ran did.
-    pub(crate) is_unfiltered: bool,
-    pub(crate) levels: &'l Levels,
+pub(crate) struct Input<'i> {
+    pub(crate) run: &'i Run,
+    pub(crate) findings: &'i [&'i Observed],
+    pub(crate) warnings: &'i [Warning],
+    pub(crate) allowlist: &'i Allowlist,
+    pub(crate) levels: &'i Levels,
+}
+
+/// What a baseline says of one run.
+#[derive(Default)]
+pub(crate) struct Review {
+    /// Whether it accepts each finding, and each warning.
+    pub(crate) accepted_findings: Vec<bool>,
+    pub(crate) accepted_warnings: Vec<bool>,
+    pub(crate) notes: Vec<String>,
+    /// The baseline to write.
+    pub(crate) blessed: Option<Baseline>,
 }
 
 impl Baseline {
-    /// `None` if the workspace has none, and none is to be written.
-    pub(crate) fn load(workspace: &Path, blesses: bool) -> Result<Option<Self>> {
-        let path = workspace.join(file::NAME);
-        let entries = file::read(&path)?.or_else(|| blesses.then(BTreeSet::new));
-        Ok(entries.map(|entries| Self { path, entries, blesses, used: BTreeSet::new() }))
+    /// `None` if the workspace has none.
+    pub(crate) fn load(workspace: &Path) -> Result<Option<Self>> {
+        Ok(file::read(&workspace.join(file::NAME))?.map(|entries| Self { entries }))
     }
 
-    /// Takes what it accepts out of `report` and `warnings`, and notes the debt that is left.
-    pub(crate) fn apply(
-        mut self,
-        report: &mut Report,
-        warnings: &mut Vec<Warning>,
-        attribution: &mut Attribution<'_>,
-        coverage: Coverage<'_>,
-    ) -> Result<Baselined> {
-        let before = self.entries.len();
-        let accepts_warning =
-            |warning: &mut Warning| self.accepts_each(&warning.origins, Kind::Lint(warning.lint));
-        let warnings = warnings.extract_if(.., accepts_warning).collect();
-        let findings = report
-            .findings
-            .extract_if(.., |finding| self.accepts_finding(finding, attribution))
-            .collect();
-        let baselined = Baselined { findings, warnings };
-        let stale = self.stale(attribution, coverage)?;
-        let name = file::NAME;
-        if self.blesses {
-            let added = self.entries.len() - before;
-            self.entries.retain(|entry| !stale.contains(entry));
-            file::write(&self.path, &self.entries)?;
-            let size = counted(self.entries.len(), "entry", "entries");
-            report
-                .notes
-                .push(format!("wrote {name} with {size}: {added} added, {} dropped", stale.len()));
-            return Ok(baselined);
-        }
-        if !self.entries.is_empty() {
-            let Baselined { findings, warnings } = &baselined;
-            report.notes.push(format!(
-                "{name} has {} left, and let through {} and {}",
-                counted(self.entries.len(), "entry", "entries"),
-                counted(findings.len(), "finding", "findings"),
-                counted(warnings.len(), "warning", "warnings"),
-            ));
-        }
-        if !stale.is_empty() {
-            let mut names: Vec<_> = stale.iter().take(MOST_STALE).map(Entry::to_string).collect();
-            if stale.len() > MOST_STALE {
-                names.push(format!("and {} more", stale.len() - MOST_STALE));
-            }
-            report.notes.push(format!(
-                "stale in {name}, since they ran clean: {}; `--bless` drops them",
-                names.join(", ")
-            ));
-        }
-        Ok(baselined)
+    pub(crate) fn save(&self, workspace: &Path) -> Result<()> {
+        file::write(&workspace.join(file::NAME), &self.entries)
     }
 
-    fn accepts_finding(&mut self, finding: &Finding, attribution: &Attribution<'_>) -> bool {
-        let kind = Kind::Place(finding.place);
-        let untraced: BTreeSet<_> = attribution
-            .suspects(finding)
-            .into_iter()
-            .filter(|launch| launch.untraced.is_some())
-            .map(|launch| &launch.binary)
-            .collect();
-        if untraced.is_empty() {
-            return self.accepts_each(&finding.origins, kind);
-        }
+    /// If it `blesses`, it accepts everything, and gives the baseline that does so from now on.
+    pub(crate) fn review(&self, input: Input<'_>, blesses: bool) -> Review {
+        let Input { run, findings, warnings, allowlist, .. } = input;
+        let of_findings = claims::of_findings(findings);
+        let of_warnings: Vec<_> = warnings.iter().map(claims::of_warning).collect();
+        let hidden = claims::hidden_by_other_tests(run, findings, allowlist);
+
+        let mut matcher = Matcher::new(&self.entries);
+        let mut missing: Vec<&Claim> = Vec::new();
+        let mut accepts = |claims| {
+            let before = missing.len();
+            missing.extend(<[Claim]>::iter(claims).filter(|claim| !matcher.accepts(claim)));
+            missing.len() == before
+        };
+        let mut accepted_findings: Vec<_> =
+            of_findings.iter().map(|claims| accepts(claims)).collect();
+        let accepted_warnings: Vec<_> = of_warnings.iter().map(|claims| accepts(claims)).collect();
+        accepts(&hidden);
+        let mut added =
+            if blesses { bless::entries(&missing, &run.words) } else { BTreeSet::new() };
         // Untraced, any test of any binary that was running may have done it.
-        let known = self
-            .entries
-            .iter()
-            .filter(|entry| entry.kind == kind && untraced.contains(&entry.binary));
-        let mut matching: Vec<_> = known.cloned().collect();
-        if matching.is_empty() && self.blesses {
-            matching.extend(untraced.into_iter().map(|binary| Entry {
-                binary: binary.clone(),
-                test: Some(ANY_TEST.to_owned()),
-                kind,
-            }));
-            self.entries.extend(matching.clone());
+        for (change, accepted) in findings.iter().zip(&mut accepted_findings) {
+            let suspects = claims::of_suspects(change);
+            if !suspects.is_empty() && !matcher.accepts_any_of(&suspects) {
+                *accepted = false;
+                let any_test = |claim: Claim| Entry {
+                    binary: claim.origin.binary.clone(),
+                    who: Who::Test(ANY_TEST.to_owned()),
+                    kind: claim.kind,
+                    path: None,
+                };
+                added.extend(suspects.into_iter().map(any_test));
+            }
         }
-        self.used.extend(matching.clone());
+        for claim in claims::found_in_place(run) {
+            matcher.accepts(&claim);
+        }
+        let stale: BTreeSet<_> =
+            matcher.unused().filter(|entry| was_checked(entry, input)).collect();
+
+        if blesses {
+            let kept = self.entries.iter().filter(|entry| !stale.contains(entry)).cloned();
+            let entries: BTreeSet<_> = kept.chain(added.iter().cloned()).collect();
+            let size = counted(entries.len(), "entry", "entries");
+            return Review {
+                accepted_findings: vec![true; findings.len()],
+                accepted_warnings: vec![true; warnings.len()],
+                notes: vec![format!(
+                    "wrote {} with {size}: {} added, {} dropped",
+                    file::NAME,
+                    added.len(),
+                    stale.len()
+                )],
+                blessed: Some(Self { entries }),
+            };
+        }
+        let mut review = Review { accepted_findings, accepted_warnings, ..Review::default() };
+        review.notes = self.notes(&review, &stale);
+        review
+    }
+
+    fn notes(&self, review: &Review, stale: &BTreeSet<&Entry>) -> Vec<String> {
+        let (name, count) =
+            (file::NAME, |accepted: &[bool]| accepted.iter().filter(|accepted| **accepted).count());
+        let debt = format!(
+            "{name} has {} left, and let through {} and {}",
+            counted(self.entries.len(), "entry", "entries"),
+            counted(count(&review.accepted_findings), "finding", "findings"),
+            counted(count(&review.accepted_warnings), "warning", "warnings"),
+        );
+        let names = listed(stale.iter().map(ToString::to_string), MOST_STALE);
+        let stale = (!stale.is_empty()).then(|| {
+            format!("stale in {name}, since they ran clean: {names}; `--bless` drops them")
+        });
+        (!self.entries.is_empty()).then_some(debt).into_iter().chain(stale).collect()
+    }
+}
+
+/// Matches claims to entries, and keeps track of the entries that were needed.
+struct Matcher<'b> {
+    entries: &'b BTreeSet<Entry>,
+    /// The entries by their test, and under `None` those that other tests may match too.
+    by_test: HashMap<Option<&'b str>, Vec<&'b Entry>>,
+    /// The entries for one fixed file, by its path.
+    by_path: HashMap<&'b str, Vec<&'b Entry>>,
+    used: HashSet<*const Entry>,
+}
+
+impl<'b> Matcher<'b> {
+    fn new(entries: &'b BTreeSet<Entry>) -> Self {
+        let mut matcher = Self {
+            entries,
+            by_test: HashMap::new(),
+            by_path: HashMap::new(),
+            used: HashSet::new(),
+        };
+        for entry in entries {
+            let is_literal =
+                |path: &&str| !path.contains(['*', '?', '[', '{', '\\']) && !path.ends_with('/');
+            let is_for_anyone = entry.path.as_deref().is_some_and(|path| !entry::is_pattern(path));
+            match (entry.path.as_deref().filter(is_literal), &entry.who) {
+                (Some(path), _) => matcher.by_path.entry(path).or_default(),
+                (None, Who::Test(test)) if test != ANY_TEST && !is_for_anyone => {
+                    matcher.by_test.entry(Some(test)).or_default()
+                }
+                _ => matcher.by_test.entry(None).or_default(),
+            }
+            .push(entry);
+        }
+        matcher
+    }
+
+    fn accepts(&mut self, claim: &Claim) -> bool {
+        let by_test = claim
+            .origin
+            .test
+            .as_deref()
+            .and_then(|test| self.by_test.get(&Some(stable_name(test))));
+        let by_path = claim.path.as_deref().and_then(|path| self.by_path.get(path));
+        let candidates =
+            [by_test, by_path, self.by_test.get(&None)].into_iter().flatten().flatten();
+        let matching: Vec<_> = candidates.copied().filter(|entry| entry.matches(claim)).collect();
+        self.mark(matching)
+    }
+
+    fn accepts_any_of(&mut self, suspects: &[Claim]) -> bool {
+        self.mark(
+            self.entries
+                .iter()
+                .filter(|entry| suspects.iter().any(|claim| entry.may_match(claim)))
+                .collect(),
+        )
+    }
+
+    fn mark(&mut self, matching: Vec<&'b Entry>) -> bool {
+        self.used.extend(matching.iter().map(|&entry| std::ptr::from_ref(entry)));
         !matching.is_empty()
     }
 
-    /// Whether each origin has an entry. What has no origin needs an entry with no names.
-    fn accepts_each(&mut self, origins: &[Origin], kind: Kind) -> bool {
-        let unknown = [Origin::default()];
-        let mut accepts = true;
-        for origin in if origins.is_empty() { &unknown } else { origins } {
-            let own = Entry {
-                binary: origin.binary.clone(),
-                test: origin.test.as_deref().map(stable_name),
-                kind,
-            };
-            if self.blesses {
-                self.entries.insert(own.clone());
-            }
-            let any = Entry { test: Some(ANY_TEST.to_owned()), ..own.clone() };
-            match [own, any].into_iter().find(|entry| self.entries.contains(entry)) {
-                Some(entry) => self.used.extend([entry]),
-                None => accepts = false,
-            }
-        }
-        accepts
-    }
-
-    /// The entries whose test is known to have run, passed and left nothing there.
-    fn stale(
-        &self,
-        attribution: &mut Attribution<'_>,
-        coverage: Coverage<'_>,
-    ) -> Result<BTreeSet<Entry>> {
-        let mut ran: HashMap<&Option<String>, HashSet<String>> = HashMap::new();
-        let mut stale = BTreeSet::new();
-        for entry in self.entries.difference(&self.used).filter(|_| coverage.tests_passed) {
-            let mut launches = attribution
-                .launches
-                .iter()
-                .filter(|launch| {
-                    launch.runs_tests && (launch.binary.is_none() || launch.binary == entry.binary)
-                })
-                .peekable();
-            let ran_traced =
-                launches.peek().is_some() && launches.all(|launch| launch.untraced.is_none());
-            // A lint may need a second test, and several doctests may share one entry.
-            let could_fire = match entry.kind {
-                Kind::Lint(lint) => coverage.is_whole && !coverage.levels.is_allowed(lint),
-                Kind::Place(_) => {
-                    coverage.is_unfiltered
-                        || entry
-                            .test
-                            .as_ref()
-                            .is_some_and(|test| test != ANY_TEST && !test.contains(" -"))
-                }
-            };
-            if !ran_traced || !could_fire {
-                continue;
-            }
-            if !ran.contains_key(&entry.binary) {
-                ran.insert(
-                    &entry.binary,
-                    attribution
-                        .tests_run_in(entry.binary.as_deref())?
-                        .iter()
-                        .map(|test| stable_name(test))
-                        .collect(),
-                );
-            }
-            if entry
-                .test
-                .as_ref()
-                .is_none_or(|test| test == ANY_TEST || ran[&entry.binary].contains(test))
-            {
-                stale.insert(entry.clone());
-            }
-        }
-        if !stale.is_empty() {
-            for origin in attribution.idle_writers()? {
-                let test = origin.test.as_deref().map(stable_name);
-                stale.retain(|entry| {
-                    entry.binary != origin.binary
-                        || entry.test != test && entry.test.as_deref() != Some(ANY_TEST)
-                });
-            }
-        }
-        Ok(stale)
+    fn unused(&self) -> impl Iterator<Item = &'b Entry> {
+        self.entries.iter().filter(|&entry| !self.used.contains(&std::ptr::from_ref(entry)))
     }
 }
 
-/// A test's name, less the line of a doctest such as `src/lib.rs - save (line 6)`.
-fn stable_name(test: &str) -> String {
-    test.rsplit_once(" (line ")
-        .filter(|(item, _)| item.contains(" -"))
-        .map_or(test, |(item, _)| item)
-        .to_owned()
-}
-
-fn counted(count: usize, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
+/// Whether the run would have needed `entry` if its leak were still there.
+fn was_checked(entry: &Entry, Input { run, levels, .. }: Input<'_>) -> bool {
+    let results = run.tests.get(&entry.binary);
+    let has_run = |test: &str| {
+        results.is_some_and(|results| results.started.iter().any(|name| stable_name(name) == test))
+    };
+    let binary_ran = results.is_some() || entry.binary.is_none();
+    let is_covered = match (entry.kind, &entry.who) {
+        // A lint may need a second test.
+        (Kind::Lint(lint), _) if !run.scope.is_whole || levels.is_allowed(lint) => false,
+        // Several doctests may share one entry.
+        (_, Who::Test(test)) if test != ANY_TEST => {
+            has_run(test) && (run.scope.is_unfiltered || !test.contains(" -"))
+        }
+        _ if entry.binary.is_none() => run.scope.is_whole,
+        _ => run.scope.is_unfiltered,
+    };
+    let ran_untraced = || {
+        run.untraced().any(|launch| {
+            launch.binary.is_none() || entry.binary.is_none() || launch.binary == entry.binary
+        })
+    };
+    run.status.passed() && run.has_tracer && binary_ran && is_covered && !ran_untraced()
 }

@@ -1,11 +1,11 @@
 //! Which target of which package a test binary was built from.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use cargo_metadata::{Package, TargetKind};
 use serde::{Deserialize, Serialize};
-use treeguard::TestKind;
 
+use crate::evidence::TestKind;
 use crate::paths::StoredPath;
 
 /// The name that rustdoc gives to each doctest's binary.
@@ -59,6 +59,11 @@ impl Binaries {
         Self(binaries)
     }
 
+    /// Whether `name` is that of one of these crates, as code spells it.
+    pub(crate) fn has_crate(&self, name: &str) -> bool {
+        self.0.iter().any(|binary| binary.name.replace('-', "_") == name)
+    }
+
     pub(crate) fn with_id(&self, id: &str) -> Option<&Binary> {
         self.0.iter().find(|binary| binary.id() == id)
     }
@@ -80,10 +85,8 @@ impl Binaries {
         if let [only] = named[..] {
             return Some(only);
         }
-        // A library and a program may share a name. The first prerequisite here is the crate's root.
-        let dependencies =
-            std::fs::read_to_string(program.with_extension("d")).ok()?.replace("\\ ", "\0");
-        let root = dependencies.split_once(": ")?.1.split_whitespace().next()?.replace('\0', " ");
+        // A library and a program may share a name. The first source is the crate's root.
+        let root = sources(program).into_iter().next()?;
         named.into_iter().find(|binary| binary.source.ends_with(&root))
     }
 }
@@ -128,6 +131,14 @@ impl Kind {
             Self::Example => "example",
         }
     }
+}
+
+/// The files that the test binary `program` was compiled from, absolute or from the workspace's root.
+pub(crate) fn sources(program: &Path) -> Vec<PathBuf> {
+    let rules = std::fs::read_to_string(program.with_extension("d")).unwrap_or_default();
+    let first = rules.lines().next().unwrap_or_default().replace("\\ ", "\0");
+    let files = first.split_once(": ").unwrap_or_default().1.split_whitespace();
+    files.map(|file| file.replace('\0', " ").into()).collect()
 }
 
 pub(crate) fn is_doctest(program: &Path) -> bool {

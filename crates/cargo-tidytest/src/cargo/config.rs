@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
+use crate::paths::cargo_home;
+
 /// Deeper includes can only be a circle, which Cargo itself reports.
 const DEEPEST_INCLUDE: usize = 32;
 
@@ -96,6 +98,17 @@ impl Config {
         let setting =
             Setting::from_env(&name.to_uppercase()).or_else(|| self.get(&["build", name]));
         setting.map_or_else(|| name.into(), |setting| setting.program())
+    }
+
+    /// The directory that holds the build directory of every workspace, if `build-dir` gives one.
+    pub(super) fn shared_build_dir(&self) -> Option<PathBuf> {
+        let setting = self.get(&["build", "build-dir"])?;
+        let (start, _) = setting.value.as_str()?.split_once("{workspace-path-hash}")?;
+        let dir = start.rsplit_once('/')?.0;
+        let dir = dir.replace("{cargo-cache-home}", cargo_home()?.to_str()?);
+        // Cargo's home and the user's hold more than builds.
+        let dir = setting.base.join(dir);
+        (![cargo_home(), std::env::home_dir()].contains(&Some(dir.clone()))).then_some(dir)
     }
 
     /// What `[env]` sets.
@@ -202,10 +215,4 @@ pub(super) fn variable(keys: &[&str]) -> String {
 /// The table in a `--config KEY=VALUE`; `None` for a `--config FILE`.
 pub(super) fn inline_table(argument: &OsStr) -> Option<Table> {
     argument.to_str().filter(|text| !Path::new(text).is_file())?.parse().ok()
-}
-
-pub(crate) fn cargo_home() -> Option<PathBuf> {
-    std::env::var_os("CARGO_HOME")
-        .map(PathBuf::from)
-        .or_else(|| Some(std::env::home_dir()?.join(".cargo")))
 }

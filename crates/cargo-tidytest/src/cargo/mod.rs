@@ -17,7 +17,6 @@ use testmain::scratch::SharedDir;
 
 pub(crate) use self::args::{Args, nextest_subcommand};
 use self::config::Config;
-pub(crate) use self::config::cargo_home;
 use self::nextest::Nextest;
 pub(crate) use self::targets::Target;
 pub(crate) use self::workspace::Workspace;
@@ -35,6 +34,7 @@ pub(crate) struct Cargo {
     /// Set if nextest runs the tests.
     pub(crate) nextest: Option<Nextest>,
     pub(crate) rustdoc: OsString,
+    shared_build_dir: Option<PathBuf>,
     /// What the `[env]` table sets.
     pub(crate) env: BTreeMap<String, OsString>,
 }
@@ -57,6 +57,7 @@ impl Cargo {
             targets,
             nextest,
             rustdoc: config.tool("rustdoc"),
+            shared_build_dir: config.shared_build_dir(),
             env: config.env(),
             args,
         })
@@ -100,6 +101,7 @@ impl Cargo {
             .output_dirs
             .iter()
             .cloned()
+            .chain(self.shared_build_dir.clone())
             .chain(self.nextest.iter().flat_map(Nextest::outputs))
             .collect()
     }
@@ -111,6 +113,14 @@ impl Cargo {
             && self.args.target_selection().next().is_none()
             && !self.args.filters_tests()
             && !skips_doctests
+    }
+
+    /// Whether the project's own configuration runs one test at a time.
+    pub(crate) fn is_serial(&self) -> bool {
+        match &self.nextest {
+            Some(nextest) => nextest.is_serial(),
+            None => self.env.get("RUST_TEST_THREADS").is_some_and(|threads| threads == "1"),
+        }
     }
 
     /// Whether the user asked to build or to list only.

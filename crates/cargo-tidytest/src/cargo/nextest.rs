@@ -18,6 +18,7 @@ const TARGET_RUNNER: &str = "target-runner";
 
 pub(crate) struct Nextest {
     config: Table,
+    profile: String,
     /// The directory that this run's profile writes to.
     profile_dir: PathBuf,
     /// The names of the wrappers that run without the user's own target runner.
@@ -46,9 +47,16 @@ impl Nextest {
             .last()
             .cloned()
             .or_else(|| std::env::var_os("NEXTEST_PROFILE"));
-        let profile_dir = root.join(store).join(profile.unwrap_or_else(|| "default".into()));
-        let mut nextest =
-            Self { config, profile_dir, wrappers_without_runner: Vec::new(), is_rewritten: false };
+        let profile =
+            profile.map_or_else(|| "default".to_owned(), |name| name.display().to_string());
+        let profile_dir = root.join(store).join(&profile);
+        let mut nextest = Self {
+            config,
+            profile,
+            profile_dir,
+            wrappers_without_runner: Vec::new(),
+            is_rewritten: false,
+        };
         nextest.put_runner_around_wrappers(user_has_runner);
         nextest
     }
@@ -56,6 +64,20 @@ impl Nextest {
     /// What nextest itself writes during the run.
     pub(super) fn outputs(&self) -> Vec<PathBuf> {
         self.junit_files().chain([self.profile_dir.clone()]).map(|path| resolved(&path)).collect()
+    }
+
+    /// Whether this run's profile, or the default one, asks for one thread.
+    pub(super) fn is_serial(&self) -> bool {
+        let threads = |profile: &str| self.config.get("profile")?.get(profile)?.get("test-threads");
+        threads(&self.profile).or_else(|| threads("default")) == Some(&1.into())
+    }
+
+    /// The test groups that run one test at a time.
+    pub(crate) fn serial_groups(&self) -> impl Iterator<Item = &String> {
+        let groups = self.config.get("test-groups").and_then(Value::as_table).into_iter().flatten();
+        groups
+            .filter(|(_, group)| group.get("max-threads") == Some(&1.into()))
+            .map(|(name, _)| name)
     }
 
     pub(super) fn replaces_config_file(&self) -> bool {
@@ -105,7 +127,12 @@ impl Nextest {
         let passed = cases.filter(|case| matches!(case.status, TestCaseStatus::Success { .. }));
         let tests = passed
             .filter_map(|case| Some((case.classname?.into_string(), case.name.into_string())));
-        tests.filter(|(binary, _)| !binary.starts_with("@setup-script")).collect()
+        // Under `--stress-count`, each round has a suite of its own.
+        let plain = |binary: String| binary.split("@stress").next().unwrap_or_default().to_owned();
+        tests
+            .filter(|(binary, _)| !binary.starts_with("@setup-script"))
+            .map(|(binary, test)| (plain(binary), test))
+            .collect()
     }
 
     /// Any profile's path may apply, since profiles inherit.

@@ -2,35 +2,32 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::net::SocketAddr;
+use std::path::Path;
 
-use tidytest_trace::{Address, Site, Trace};
+use tidytest_trace::{Address, Effect, Site, Touch};
 
-use super::candidate::{Candidate, Scope, spans_tests};
+use super::overlap::can_overlap;
+use crate::evidence::{Location, Run, Warning};
 use crate::levels::Lint;
 
-pub(super) fn candidates(scope: &Scope<'_>, trace: &Trace) -> Vec<Candidate> {
-    let mut candidates = Vec::new();
+pub(super) fn find(run: &Run, subject: &mut dyn FnMut(&Path) -> Option<String>) -> Vec<Warning> {
+    let sites_of = |touches: &[Touch]| touches.iter().map(|touch| touch.site).collect::<Vec<_>>();
+    let mut bound: Vec<(String, Vec<Site>)> = Vec::new();
     // The hosts that were bound at each port.
-    let mut ports: BTreeMap<_, Vec<(SocketAddr, &Vec<Site>)>> = BTreeMap::new();
-    for (binding, sites) in &trace.bindings {
+    let mut ports: BTreeMap<_, Vec<(SocketAddr, Vec<Site>)>> = BTreeMap::new();
+    for (binding, touches) in &run.trace.bindings {
         match &binding.address {
             Address::Ip(address) => ports
                 .entry((binding.namespace, &binding.protocol, address.port()))
                 .or_default()
-                .push((*address, sites)),
-            Address::Path(path)
-                if scope.subject.settings.allowlist.allows(&scope.as_finding(path.as_ref())) => {}
-            Address::Path(path) => candidates.push(Candidate::new(
-                Lint::SharedPort,
-                scope.subject_for(path.as_ref()),
-                sites.clone(),
-            )),
-            name => {
-                candidates.push(Candidate::new(Lint::SharedPort, name.to_string(), sites.clone()))
+                .push((*address, sites_of(touches))),
+            Address::Path(path) => {
+                bound.extend(subject(path.as_ref()).map(|subject| (subject, sites_of(touches))))
             }
+            name => bound.push((name.to_string(), sites_of(touches))),
         }
     }
-    let searchers = port_searchers(trace);
+    let searches = port_searches(run);
     for hosts in ports.into_values() {
         // A listener on all interfaces takes the port from every other; one for IPv6 from IPv4's too.
         let widest = hosts
@@ -44,32 +41,50 @@ pub(super) fn candidates(scope: &Scope<'_>, trace: &Trace) -> Vec<Candidate> {
             groups
                 .entry(covering.unwrap_or(address))
                 .or_default()
-                .extend(sites.iter().filter(|site| !searchers.contains(&site.test)));
+                .extend(sites.into_iter().filter(|&site| !searches.contains(&place(run, site))));
         }
-        candidates.extend(
-            groups.into_iter().map(|(address, sites)| {
-                Candidate::new(Lint::SharedPort, address.to_string(), sites)
-            }),
-        );
+        bound.extend(groups.into_iter().map(|(address, sites)| (address.to_string(), sites)));
     }
-    candidates.retain(|candidate| spans_tests(candidate.sites.iter().copied()));
-    candidates.extend(
-        trace.connections.iter().map(|(address, sites)| {
-            Candidate::new(Lint::Network, address.to_string(), sites.clone())
-        }),
-    );
-    candidates
+    bound.retain(|(_, sites)| can_overlap(run, sites.iter().copied(), sites.iter().copied()));
+
+    let warning = |lint, subject, sites: &[Site]| {
+        Warning::new(lint, subject, sites.iter().map(|&site| run.origin(site).clone()).collect())
+    };
+    let shared =
+        bound.into_iter().map(|(subject, sites)| warning(Lint::SharedPort, subject, &sites));
+    shared
+        .chain(
+            run.trace
+                .connections
+                .iter()
+                .map(|(address, sites)| warning(Lint::Network, address.to_string(), sites)),
+        )
+        .collect()
 }
 
-/// The tests that tried one port after another from one line. They take whichever is free.
-fn port_searchers(trace: &Trace) -> HashSet<Option<u64>> {
-    let mut tried = HashSet::new();
-    for (binding, sites) in &trace.bindings {
-        if let Address::Ip(address) = binding.address {
-            tried.extend(sites.iter().map(|site| (*site, address.port())));
-        }
-    }
+/// The line of a call or, with no debug information, its site.
+fn place(run: &Run, site: Site) -> Result<&Location, Site> {
+    run.origin(site).location.as_ref().ok_or(site)
+}
+
+/// The places at which a test found a port in use, and went on to get another. They take whichever is free.
+fn port_searches(run: &Run) -> HashSet<Result<&Location, Site>> {
+    let tries = |effect| {
+        let bindings = run
+            .trace
+            .bindings
+            .iter()
+            .filter(|(binding, _)| matches!(binding.address, Address::Ip(_)));
+        let touches = bindings
+            .flat_map(|(binding, touches)| touches.iter().map(move |touch| (binding, touch)));
+        touches.filter(move |(_, touch)| touch.effect == effect).map(|(binding, touch)| {
+            ((run.origin(touch.site).test_id(), place(run, touch.site)), binding)
+        })
+    };
+    // A range of fixed ports may also work in part, but then it stops at the one in use.
+    let mut highest = std::collections::HashMap::new();
+    highest.extend(tries(Effect::Done));
     let went_on =
-        tried.iter().filter(|(site, port)| tried.contains(&(*site, port.wrapping_add(1))));
-    went_on.map(|(site, _)| site.test).collect()
+        tries(Effect::Taken).filter(|(key, taken)| highest.get(key).is_some_and(|got| got > taken));
+    went_on.map(|((_, place), _)| place).collect()
 }

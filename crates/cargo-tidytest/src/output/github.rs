@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use treeguard::text::{self, printable};
 
-use super::rows::rows;
+use super::diagnostic::Diagnostic;
 use crate::paths::resolved;
-use crate::verdict::Verdict;
+use crate::verdict::{Severity, Verdict};
 
 /// GitHub drops a summary that is over 1 MiB.
 const LONGEST_SUMMARY: usize = 500_000;
@@ -24,14 +24,18 @@ pub(super) fn defused(text: &str) -> String {
 }
 
 /// A workflow command for each line that caused a finding or a warning.
-pub(super) fn annotations(verdict: &Verdict, workspace: &Path) -> String {
+pub(super) fn annotations(
+    verdict: &Verdict<'_>,
+    diagnostics: &[Diagnostic<'_>],
+    workspace: &Path,
+) -> String {
     // Files are named from the checkout's root, and the workspace may lie below that.
     let checkout = std::env::var_os("GITHUB_WORKSPACE").map(|dir| resolved(&PathBuf::from(dir)));
     let prefix = checkout
         .and_then(|checkout| workspace.strip_prefix(checkout).ok())
         .unwrap_or(Path::new(""));
     let mut commands = String::new();
-    for row in rows(&verdict.report.findings, &verdict.warnings) {
+    for row in diagnostics.iter().filter(|row| row.severity != Severity::Baselined) {
         let locations = row.origins.iter().filter_map(|origin| origin.location.as_ref());
         let mut places: Vec<_> = locations
             .map(|at| {
@@ -43,10 +47,9 @@ pub(super) fn annotations(verdict: &Verdict, workspace: &Path) -> String {
         if places.is_empty() {
             places.push(String::new());
         }
-        let (level, message) =
-            (if row.is_error { "error" } else { "warning" }, data(&row.description()));
+        let (level, message) = (row.level(), data(&row.description()));
         for place in places.iter().take(MOST_ORIGINS) {
-            let _ = writeln!(commands, "::{level} {place}title=tidytest {}::{message}", row.kind);
+            let _ = writeln!(commands, "::{level} {place}title=tidytest {}::{message}", row.code());
         }
     }
     for error in &verdict.errors {
@@ -55,12 +58,15 @@ pub(super) fn annotations(verdict: &Verdict, workspace: &Path) -> String {
     commands
 }
 
-pub(super) fn append_summary(verdict: &Verdict) -> io::Result<()> {
+pub(super) fn append_summary(
+    verdict: &Verdict<'_>,
+    diagnostics: &[Diagnostic<'_>],
+) -> io::Result<()> {
     let Some(file) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|file| !file.is_empty()) else {
         return Ok(());
     };
     let mut summary = "\n### tidytest\n\n".to_owned();
-    let mut rows = rows(&verdict.report.findings, &verdict.warnings).peekable();
+    let mut rows = diagnostics.iter().filter(|row| row.severity != Severity::Baselined).peekable();
     match (rows.peek(), verdict.errors.is_empty()) {
         (Some(_), _) => {
             summary += "| level | place or lint | what | who |\n| --- | --- | --- | --- |\n"
@@ -71,19 +77,19 @@ pub(super) fn append_summary(verdict: &Verdict) -> io::Result<()> {
     while let Some(row) = rows.next_if(|_| summary.len() < LONGEST_SUMMARY) {
         let who: Vec<_> =
             row.origins.iter().take(MOST_ORIGINS).map(|origin| cell(&origin.to_string())).collect();
-        let level = if row.is_error { "error" } else { "warning" };
+        let level = row.level();
         let _ = writeln!(
             summary,
             "| {level} | {} | {} | {} |",
-            row.kind,
-            cell(&row.subject),
+            row.code(),
+            cell(&row.subject()),
             who.join("<br>")
         );
     }
     if let more @ 1.. = rows.count() {
         let _ = writeln!(summary, "\nAnd {more} more.");
     }
-    for line in verdict.errors.iter().chain(&verdict.report.notes) {
+    for line in verdict.errors.iter().chain(&verdict.notes) {
         let _ = writeln!(summary, "\n{}", cell(line));
     }
     fs_err::File::options().append(true).create(true).open(file)?.write_all(summary.as_bytes())

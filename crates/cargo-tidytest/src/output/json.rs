@@ -1,12 +1,11 @@
 //! The JSON report. docs/cargo-tidytest.md defines it.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use serde::Serialize;
-use treeguard::{Finding, Origin};
 
-use crate::lints::Warning;
-use crate::verdict::Verdict;
+use super::diagnostic::{About, Diagnostic};
+use crate::verdict::{Disposition, Severity, Verdict};
 
 const VERSION: u32 = 1;
 
@@ -21,9 +20,11 @@ struct JsonReport<'r> {
     baselined: Option<Lists<'r>>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     errors: &'r [String],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    updated_snapshots: Vec<JsonFinding<'r>>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Lists<'r> {
     findings: Vec<JsonFinding<'r>>,
     warnings: Vec<JsonWarning<'r>>,
@@ -52,7 +53,7 @@ struct JsonWarning<'r> {
 
 #[derive(Serialize)]
 struct Blame<'r> {
-    tests: BTreeSet<&'r str>,
+    tests: Vec<&'r str>,
     origins: Vec<JsonOrigin<'r>>,
 }
 
@@ -70,41 +71,53 @@ struct JsonOrigin<'r> {
     command: Option<&'r str>,
 }
 
-pub(super) fn render(verdict: &Verdict) -> serde_json::Result<String> {
-    let baselined = lists(&verdict.baselined.findings, &verdict.baselined.warnings);
+pub(super) fn render(
+    verdict: &Verdict<'_>,
+    diagnostics: &[Diagnostic<'_>],
+    names_tests: bool,
+) -> serde_json::Result<String> {
+    let (baselined, new): (Vec<_>, Vec<_>) =
+        diagnostics.iter().partition(|diagnostic| diagnostic.severity == Severity::Baselined);
+    let snapshots = verdict
+        .with(Disposition::Snapshot)
+        .map(|change| Diagnostic::new(About::Change(change), Severity::Warned, names_tests));
+    let snapshots: Vec<_> = snapshots.collect();
     let report = JsonReport {
         version: VERSION,
-        tests_passed: verdict.tests_passed,
-        traced: verdict.is_traced,
-        lists: lists(&verdict.report.findings, &verdict.warnings),
-        baselined: Some(baselined)
-            .filter(|lists| !lists.findings.is_empty() || !lists.warnings.is_empty()),
+        tests_passed: verdict.run.status.passed(),
+        traced: verdict.run.is_traced(),
+        lists: lists(new),
+        baselined: (!baselined.is_empty()).then(|| lists(baselined)),
         errors: &verdict.errors,
+        updated_snapshots: lists(&snapshots).findings,
     };
     Ok(serde_json::to_string_pretty(&report)? + "\n")
 }
 
-fn lists<'r>(findings: &'r [Finding], warnings: &'r [Warning]) -> Lists<'r> {
-    let finding = |finding: &'r Finding| JsonFinding {
-        place: finding.place.name(),
-        change: finding.change.to_string(),
-        path: finding.path_text(),
-        same_bytes: finding.has_same_bytes,
-        blame: blame(&finding.origins),
-    };
-    let warning = |warning: &'r Warning| JsonWarning {
-        lint: warning.lint.name(),
-        subject: &warning.subject,
-        denied: warning.is_denied,
-        blame: blame(&warning.origins),
-    };
-    Lists {
-        findings: findings.iter().map(finding).collect(),
-        warnings: warnings.iter().map(warning).collect(),
+fn lists<'r>(diagnostics: impl IntoIterator<Item = &'r Diagnostic<'r>>) -> Lists<'r> {
+    let mut lists = Lists::default();
+    for diagnostic in diagnostics {
+        let blame = blame(diagnostic);
+        match diagnostic.about {
+            About::Change(change) => lists.findings.push(JsonFinding {
+                place: diagnostic.code(),
+                change: change.finding.change.to_string(),
+                path: change.finding.path_text(),
+                same_bytes: diagnostic.has_same_bytes(),
+                blame,
+            }),
+            About::Lint(warning) => lists.warnings.push(JsonWarning {
+                lint: diagnostic.code(),
+                subject: &warning.subject,
+                denied: diagnostic.severity == Severity::Denied,
+                blame,
+            }),
+        }
     }
+    lists
 }
 
-fn blame(origins: &[Origin]) -> Blame<'_> {
+fn blame<'r>(Diagnostic { origins, .. }: &'r Diagnostic<'r>) -> Blame<'r> {
     let origins = origins.iter().map(|origin| JsonOrigin {
         binary: origin.binary.as_deref(),
         test: origin.test.as_deref(),
@@ -113,5 +126,13 @@ fn blame(origins: &[Origin]) -> Blame<'_> {
         command: origin.command.as_deref(),
     });
     let origins: Vec<_> = origins.collect();
-    Blame { tests: origins.iter().filter_map(|origin| origin.test).collect(), origins }
+    let mut seen = HashSet::new();
+    Blame {
+        tests: origins
+            .iter()
+            .filter_map(|origin| origin.test)
+            .filter(|test| seen.insert(*test))
+            .collect(),
+        origins,
+    }
 }

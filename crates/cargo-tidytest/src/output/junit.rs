@@ -3,22 +3,12 @@
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::rows::{Row, rows};
-use crate::verdict::Verdict;
+use super::diagnostic::Diagnostic;
+use crate::verdict::{Severity, Verdict};
 
-pub(super) fn render(verdict: &Verdict) -> Result<String> {
+pub(super) fn render(verdict: &Verdict<'_>, diagnostics: &[Diagnostic<'_>]) -> Result<String> {
     let mut suite = TestSuite::new("tidytest");
-    for row in rows(&verdict.report.findings, &verdict.warnings) {
-        let status = if row.is_error {
-            TestCaseStatus::non_success(NonSuccessKind::Failure)
-        } else {
-            TestCaseStatus::success()
-        };
-        suite.add_test_case(case(&row, status));
-    }
-    for row in rows(&verdict.baselined.findings, &verdict.baselined.warnings) {
-        suite.add_test_case(case(&row, TestCaseStatus::skipped()));
-    }
+    suite.add_test_cases(diagnostics.iter().map(case));
     for error in &verdict.errors {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
         status.set_description(error);
@@ -33,11 +23,16 @@ pub(super) fn render(verdict: &Verdict) -> Result<String> {
     Ok(report.to_string()?)
 }
 
-fn case(row: &Row<'_>, mut status: TestCaseStatus) -> TestCase {
-    status.set_type(row.kind).set_message(&row.message).set_description(row.description());
-    let mut case = TestCase::new(&row.subject, status);
-    case.set_classname(format!("tidytest::{}", row.kind));
-    if !row.is_error {
+fn case(row: &Diagnostic<'_>) -> TestCase {
+    let mut status = match row.severity {
+        Severity::Denied => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        Severity::Warned => TestCaseStatus::success(),
+        Severity::Baselined => TestCaseStatus::skipped(),
+    };
+    status.set_type(row.code()).set_message(row.message()).set_description(row.description());
+    let mut case = TestCase::new(row.subject(), status);
+    case.set_classname(format!("tidytest::{}", row.code()));
+    if row.severity == Severity::Warned {
         case.set_system_out(row.description());
     }
     if let Some(location) = row.origins.iter().find_map(|origin| origin.location.as_ref()) {

@@ -1,19 +1,23 @@
 //! What the user reads: text on stderr, and the reports for programs.
 
+mod diagnostic;
+mod findings;
 mod github;
 mod json;
 mod junit;
-mod rows;
+mod repro;
+mod text;
 mod warnings;
+mod wording;
 
 use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use treeguard::Verbose;
 
 use crate::cli::Options;
 use crate::messages;
+use crate::project::Project;
 use crate::verdict::Verdict;
 
 /// Refuses a report that could not be written, and removes the last run's.
@@ -39,23 +43,23 @@ pub(crate) fn prepare(options: &Options) -> Result<()> {
 }
 
 /// Gives the verdict in every form that was asked for.
-pub(crate) fn publish(options: &Options, verdict: &Verdict, workspace: &Path) -> Result<()> {
-    let report = &verdict.report;
-    let mut text = warnings::render(&verdict.warnings, options.verbose, !report.is_clean());
-    text += &if options.verbose { format!("{:#}", Verbose(report)) } else { format!("{report:#}") };
+pub(crate) fn emit(verdict: &Verdict<'_>, options: &Options, project: &Project) -> Result<()> {
+    let diagnostics = &diagnostic::all(verdict, !options.no_blame);
+    let text = text::render(verdict, diagnostics, options, &project.driver);
     messages::print(&if github::is_active() { github::defused(&text) } else { text });
     for error in &verdict.errors {
         messages::error(error);
     }
     if let Some(file) = &options.report_json {
-        write_report(file, &json::render(verdict)?)?;
+        write_report(file, &json::render(verdict, diagnostics, !options.no_blame)?)?;
     }
     if let Some(file) = &options.report_junit {
-        write_report(file, &junit::render(verdict)?)?;
+        write_report(file, &junit::render(verdict, diagnostics)?)?;
     }
     if github::is_active() {
-        let _ = std::io::stdout().write_all(github::annotations(verdict, workspace).as_bytes());
-        github::append_summary(verdict).context("cannot write the job summary")?;
+        let _ = std::io::stdout()
+            .write_all(github::annotations(verdict, diagnostics, &project.workspace).as_bytes());
+        github::append_summary(verdict, diagnostics).context("cannot write the job summary")?;
     }
     Ok(())
 }

@@ -1,9 +1,12 @@
 //! The lints as text, in one screen however many there are.
 
-use treeguard::text::{labelled, printable};
+use treeguard::text::{labelled, listed, printable};
 
+use super::diagnostic::Diagnostic;
+use super::wording::{headline, origin_lines, remedy};
+use crate::evidence::Run;
 use crate::levels::Lint;
-use crate::lints::Warning;
+use crate::verdict::Severity;
 
 /// The lines that all lints share.
 const SCREEN: usize = 24;
@@ -13,16 +16,24 @@ const MOST_ORIGINS: usize = 2;
 const MOST_FAILURE_NOTES: usize = 3;
 
 /// Beside findings, lints that only warn get one line, as rustc's wait for its errors to be fixed.
-pub(super) fn render(warnings: &[Warning], is_verbose: bool, has_findings: bool) -> String {
+pub(super) fn render(
+    run: &Run,
+    warnings: &[&Diagnostic<'_>],
+    is_verbose: bool,
+    has_findings: bool,
+) -> String {
     // These come first, right under the tests' own failures.
-    let mut text: String =
-        warnings.iter().filter_map(failure_note).take(MOST_FAILURE_NOTES).collect();
-    let by_lint = warnings.chunk_by(|a, b| a.lint == b.lint);
-    let (lints, brief): (Vec<_>, Vec<_>) =
-        by_lint.partition(|same| same[0].is_denied || is_verbose || !has_findings);
+    let mut text: String = warnings
+        .iter()
+        .filter_map(|warning| failure_note(run, warning))
+        .take(MOST_FAILURE_NOTES)
+        .collect();
+    let by_lint = warnings.chunk_by(|a, b| a.code() == b.code());
+    let (lints, brief): (Vec<_>, Vec<_>) = by_lint
+        .partition(|same| same[0].severity == Severity::Denied || is_verbose || !has_findings);
     if !brief.is_empty() {
         let counts: Vec<_> =
-            brief.iter().map(|same| format!("{} {}", same.len(), same[0].lint)).collect();
+            brief.iter().map(|same| format!("{} {}", same.len(), same[0].code())).collect();
         text += &labelled(
             "warning",
             &format!("lints fired too, which `--verbose` lists: {}", counts.join(", ")),
@@ -35,8 +46,8 @@ pub(super) fn render(warnings: &[Warning], is_verbose: bool, has_findings: bool)
         } else {
             (SCREEN / lints.len()).saturating_sub(FRAME_LINES).max(1)
         };
-        let label = if same[0].is_denied { "error" } else { "warning" };
-        text += &labelled(label, &format!("{} [{}]", headline(same[0].lint), same[0].lint), true);
+        let Some(lint) = same[0].warning().map(|warning| warning.lint) else { continue };
+        text += &labelled(same[0].level(), &format!("{} [{lint}]", headline(lint)), true);
         let mut shown = 0;
         for warning in *same {
             let lines = if room <= MOST_ORIGINS + 1 && shown == 0 {
@@ -53,49 +64,22 @@ pub(super) fn render(warnings: &[Warning], is_verbose: bool, has_findings: bool)
         }
         text += &labelled(
             "help",
-            remedy(same[0].lint, same.iter().any(|warning| warning.deletes)),
+            remedy(
+                lint,
+                same.iter().filter_map(|fired| fired.warning()).any(|warning| warning.deletes),
+            ),
             true,
         );
     }
     text
 }
 
-pub(super) fn headline(lint: Lint) -> &'static str {
-    match lint {
-        Lint::SharedPath => "tests share a path, and will fail when they run at the same time",
-        Lint::SharedPort => {
-            "tests bind the same address, and will fail when they run at the same time"
-        }
-        Lint::Network => "tests use the network, and will fail where there is none",
-        Lint::HomeWrite => "tests write or delete in the home directory",
-        Lint::TreeWrite => "tests write in the source tree, and will fail where it is read-only",
-    }
-}
-
-fn remedy(lint: Lint, deletes: bool) -> &'static str {
-    match lint {
-        Lint::SharedPath => "give each test a `tempfile::tempdir()` of its own",
-        Lint::SharedPort => {
-            "bind port 0 and ask for `local_addr()`; put a socket file in a `tempfile::tempdir()`"
-        }
-        Lint::Network => "serve it from a listener on 127.0.0.1, or mark the test `#[ignore]`",
-        Lint::HomeWrite if deletes => {
-            "plain `cargo test` deletes the real one, in your own home; pass the directory in"
-        }
-        Lint::HomeWrite => "plain `cargo test` does this to your real home; pass the directory in",
-        Lint::TreeWrite => "write to a `tempfile::tempdir()`",
-    }
-}
-
-fn lines(warning: &Warning, is_verbose: bool) -> Vec<String> {
-    let mut lines = vec![warning.subject.clone()];
+fn lines(warning: &Diagnostic<'_>, is_verbose: bool) -> Vec<String> {
+    let mut lines = vec![warning.subject()];
     let shown =
         if is_verbose { warning.origins.len() } else { warning.origins.len().min(MOST_ORIGINS) };
     for origin in &warning.origins[..shown] {
-        lines.extend(Some(format!("  {origin}")).filter(|line| !line.trim().is_empty()));
-        if is_verbose {
-            lines.extend(origin.stack.iter().map(|frame| format!("    {frame}")));
-        }
+        lines.extend(origin_lines(origin, is_verbose).iter().map(|line| format!("  {line}")));
     }
     if let (Some(last), more @ 1..) = (lines.last_mut(), warning.origins.len() - shown) {
         *last += &format!("; and by {more} more");
@@ -104,7 +88,7 @@ fn lines(warning: &Warning, is_verbose: bool) -> Vec<String> {
 }
 
 /// The short form, for when all five lints fire.
-fn one_line(warning: &Warning) -> String {
+fn one_line(warning: &Diagnostic<'_>) -> String {
     let lines = lines(warning, false);
     format!(
         "{} {}",
@@ -115,16 +99,20 @@ fn one_line(warning: &Warning) -> String {
     .to_owned()
 }
 
-fn failure_note(warning: &Warning) -> Option<String> {
-    let failed = Some(warning.failed.join(", ")).filter(|names| !names.is_empty())?;
-    let tests: Vec<_> =
-        warning.origins.iter().filter_map(|origin| origin.test.as_deref()).collect();
-    let (last, first) = tests[..tests.len().min(4)].split_last()?;
-    let others = if tests.len() > 4 { ", among others," } else { "" };
+/// A note, if a test that shares the warning's path or port has failed.
+fn failure_note(run: &Run, fired: &Diagnostic<'_>) -> Option<String> {
+    let warning = fired
+        .warning()
+        .filter(|warning| matches!(warning.lint, Lint::SharedPath | Lint::SharedPort))?;
+    let (failed, passed): (Vec<_>, Vec<_>) =
+        fired.origins.iter().partition(|origin| run.has_failed(origin));
+    let (first, others) = failed.split_first()?;
+    let others = others.iter().chain(&passed).filter_map(|origin| origin.test.as_deref());
     let text = format!(
-        "{failed} failed, and this may be why: {} and {last}{others} share {}",
-        first.join(", "),
-        warning.subject
+        "{} failed, and this may be why: it shares {} with {}",
+        first.test.as_ref()?,
+        warning.subject,
+        listed(others, 3)
     );
     Some(labelled("note", &text, true))
 }

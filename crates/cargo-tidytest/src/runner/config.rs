@@ -1,21 +1,21 @@
-//! All that the command tells its runners.
+//! All that the command tells its runners and its tracer.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use testmain::Env;
 use testmain::scratch::SharedDir;
+use treeguard::Allowlist;
 
 use crate::cargo::Target;
 use crate::cargo::binaries::Binaries;
 use crate::encoding::{decode, encode};
-use crate::paths::StoredPath;
+use crate::paths::{Areas, StoredPath, Tree};
 use crate::settings::SandboxSettings;
-use crate::tree::Tree;
 
 /// Holds the path of the directory that has the configuration.
 pub(super) const VARIABLE: &str = "TIDYTEST_RUN";
@@ -25,22 +25,31 @@ pub(crate) const MARKER: &str = "TIDYTEST_PART_OF";
 pub(super) const COMMAND: &str = "command";
 /// The group that each runner is in.
 pub(super) const RUNNERS: &str = "runners";
-const FILE: &str = "runner-config";
+const FILE: &str = "run-config";
 const SNAPSHOTS: &str = "snapshots";
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct RunnerConfig {
+pub(crate) struct RunConfig {
     pub(crate) ipc_dir: StoredPath,
     pub(crate) temp: StoredPath,
     pub(crate) home: StoredPath,
     pub(crate) state_dir: StoredPath,
+    pub(crate) workspace: StoredPath,
     pub(crate) tree: Tree,
+    pub(crate) areas: Areas,
     pub(crate) sandbox: SandboxSettings,
     /// An encoded `Allowlist`.
     pub(crate) allowlist: Vec<u8>,
-    /// The tracer's socket, if there is one.
-    pub(crate) tracer: Option<StoredPath>,
+    /// Whether there is a tracer.
+    pub(crate) is_traced: bool,
+    /// The ids of the binaries that run untraced.
     pub(crate) untraced: Vec<String>,
+    pub(crate) denies_network: bool,
+    /// Whether the trace is to list every test that ran.
+    pub(crate) lists_tests: bool,
+    /// What earlier runs left, and the binaries that left it. A test that looks for one would make it again.
+    pub(crate) strays: HashSet<StoredPath>,
+    pub(crate) binaries_with_strays: HashSet<Option<String>>,
     pub(crate) cargo: CargoSetup,
 }
 
@@ -60,14 +69,29 @@ pub(crate) struct CargoSetup {
     pub(crate) replaced: Vec<(OsString, Option<OsString>)>,
 }
 
-impl RunnerConfig {
+impl RunConfig {
     pub(super) fn load() -> Result<Self> {
         let dir =
             std::env::var_os(VARIABLE).context("only `cargo tidytest` may start this runner")?;
-        decode(&fs_err::read(Path::new(&dir).join(FILE))?)
+        Self::read(dir.as_ref())
     }
 
-    pub(super) fn save(&self) -> Result<()> {
+    pub(super) fn read(ipc_dir: &Path) -> Result<Self> {
+        decode(&fs_err::read(ipc_dir.join(FILE))?)
+    }
+
+    pub(super) fn allowlist(&self) -> Result<Allowlist> {
+        let mut allowlist = Allowlist::new();
+        allowlist.add_bytes(&self.allowlist)?;
+        Ok(allowlist)
+    }
+
+    /// The tracer's socket.
+    pub(super) fn socket(&self) -> Option<PathBuf> {
+        self.is_traced.then(|| self.ipc_dir.join("socket"))
+    }
+
+    pub(crate) fn save(&self) -> Result<()> {
         Ok(self.ipc().write(FILE, &encode(self))?)
     }
 

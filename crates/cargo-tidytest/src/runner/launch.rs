@@ -9,18 +9,19 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use testmain::{Env, Status, libtest};
 use tidytest_trace::Outcome;
-use treeguard::{Allowlist, Check, Delegation, ProcessCheck, TempCheck, ToolOutput};
+use treeguard::{Check, Delegation, ProcessCheck, TempCheck, ToolOutput};
 
-use super::config::{RunnerConfig, fingerprint};
-use super::record::{LaunchRecord, Untraced};
+use super::config::{RunConfig, fingerprint};
+use super::record;
 use crate::cargo::binaries::is_doctest;
+use crate::evidence::{LaunchRecord, Untraced};
 
 /// The longest that a file's timestamp lags behind the clock.
 const CLOCK_LAG: Duration = Duration::from_millis(20);
 
 /// One start of a test binary, of rustdoc or of the command of `exec`.
 pub(super) struct Launch<'c> {
-    pub(super) config: &'c RunnerConfig,
+    pub(super) config: &'c RunConfig,
     /// The user's own target runner, with its arguments.
     pub(super) user_runner: &'c [OsString],
     /// The program and its arguments. A wrapper script of nextest's may come first.
@@ -33,22 +34,16 @@ pub(super) struct Launch<'c> {
 impl Launch<'_> {
     /// A record of it that says nothing yet of how it went.
     pub(super) fn new_record(&self) -> Result<LaunchRecord> {
+        let id = RandomState::new().hash_one(std::process::id());
         Ok(LaunchRecord {
-            id: RandomState::new().hash_one(std::process::id()),
-            binary: self.binary.clone(),
             test: self.only_test().filter(|_| self.binary.is_some()),
             runs_tests: self.runs_tests(),
-            started: SystemTime::now(),
-            ended: SystemTime::now(),
-            passed: false,
-            untraced: None,
-            denied: Vec::new(),
-            killed: Vec::new(),
-            survivors: Vec::new(),
-            warnings: Vec::new(),
-            allowlist: None,
+            group: self.config.cargo.uses_nextest.then(|| {
+                std::env::var("NEXTEST_TEST_GROUP").unwrap_or_else(|_| "@global".to_owned())
+            }),
             dir: std::env::current_dir()?.into(),
             snapshot_variables: self.snapshot_variables(),
+            ..LaunchRecord::new(id, self.binary.clone(), SystemTime::now())
         })
     }
 
@@ -70,8 +65,7 @@ impl Launch<'_> {
             LaunchRecord { untraced: self.reason_not_to_trace(), ..self.new_record()? };
         let delegation = Delegation::new(self.config.ipc(), record.id);
         let mut env = delegation.request(self.sandboxed_env()?, &self.executable);
-        let mut allowlist = Allowlist::new();
-        allowlist.add_bytes(&self.config.allowlist)?;
+        let allowlist = self.config.allowlist()?;
         let processes = ProcessCheck::start(&mut env, {
             let delegation = delegation.clone();
             move |command| {
@@ -81,20 +75,20 @@ impl Launch<'_> {
         });
 
         let mut command = self.command();
-        let mut tracer = self
-            .config
-            .tracer
-            .as_deref()
-            .filter(|_| record.untraced.is_none() && record.runs_tests);
-        let mut traced = tidytest_trace::Launch::new(record.id);
-        traced.test = self.only_test().filter(|_| self.config.cargo.uses_nextest);
-        if let Some(Err(error)) =
-            tracer.map(|socket| tidytest_trace::attach(socket, &mut command, traced))
+        let mut socket =
+            self.config.socket().filter(|_| record.untraced.is_none() && record.runs_tests);
+        if let Some(Err(error)) = socket
+            .as_ref()
+            .map(|socket| tidytest_trace::attach(socket, &mut command, self.traced(record.id)))
         {
-            (tracer, record.untraced) = (None, Some(Untraced::Because(error.to_string())));
+            (socket, record.untraced) = (None, Some(Untraced::Because(error.to_string())));
         }
-        if tracer.is_none() {
+        if socket.is_none() {
             wait_for_file_clock(&self.config.ipc_dir, record.started);
+        }
+        // nextest may kill the runner with its test, and still count that as a pass.
+        if self.config.cargo.uses_nextest {
+            record::save(&record, &self.config.ipc())?;
         }
 
         let status = testmain::try_run(command, &env)?;
@@ -115,16 +109,27 @@ impl Launch<'_> {
         record.allowlist = Some(delegation.allowlist()?)
             .filter(|own| !own.rules().is_empty())
             .map(|own| own.to_bytes());
-        match tracer.map(|socket| tidytest_trace::outcome(socket, record.id)).transpose()? {
-            Some(Outcome::Denied(what)) => record.denied.push(what),
+        match socket.map(|socket| tidytest_trace::outcome(&socket, record.id)).transpose()? {
+            Some(Outcome::Traced { denied }) => record.denied = denied,
             Some(Outcome::Untraced(reason)) => record.untraced = Some(Untraced::Because(reason)),
-            Some(Outcome::Traced) | None => {}
+            None => {}
         }
         Ok((status, record))
     }
 
+    /// What the tracer is to know of it.
+    fn traced(&self, id: u64) -> tidytest_trace::Launch {
+        let mut traced = tidytest_trace::Launch::new(id);
+        traced.test = self.only_test().filter(|_| self.config.cargo.uses_nextest);
+        traced.lists_tests = self.config.lists_tests && traced.test.is_none();
+        let with_strays = &self.config.binaries_with_strays;
+        traced.watches_lookups =
+            with_strays.contains(&self.binary) || self.binary.is_none() && !with_strays.is_empty();
+        traced
+    }
+
     fn reason_not_to_trace(&self) -> Option<Untraced> {
-        if self.config.tracer.is_none() {
+        if !self.config.is_traced {
             return Some(Untraced::NoTracer);
         }
         if self.binary.as_ref().is_some_and(|binary| self.config.untraced.contains(binary)) {
@@ -135,7 +140,7 @@ impl Launch<'_> {
     }
 
     fn sandboxed_env(&self) -> Result<Env> {
-        let RunnerConfig { cargo, sandbox, home, temp, .. } = self.config;
+        let RunConfig { cargo, sandbox, home, temp, .. } = self.config;
         let outer = cargo.env_without_us();
         // What the project sets for its tests is part of them: by `[env]`, a build script or a
         // set-up script.

@@ -8,8 +8,8 @@ mod record;
 pub(crate) mod rustdoc;
 mod start;
 mod target_runner;
+pub(crate) mod tracer;
 
-pub(crate) use config::{CargoSetup, MARKER, RunnerConfig};
-pub(crate) use record::{LaunchRecord, Untraced};
-pub(crate) use start::{run_cargo, run_command};
+pub(crate) use config::{CargoSetup, MARKER, RunConfig};
+pub(crate) use start::{TestRun, cargo_command, run_cargo, run_command};
 pub(crate) use target_runner::{SUBCOMMAND, main};

@@ -9,10 +9,11 @@ use std::path::Path;
 use anyhow::Result;
 use testmain::{Env, Status};
 
-use super::config::RunnerConfig;
+use super::config::RunConfig;
 use super::launch::Launch;
-use super::record::LaunchRecord;
+use super::record;
 use super::target_runner::{SUBCOMMAND, binary_id, run_and_record};
+use crate::evidence::LaunchRecord;
 
 /// The name of the link through which Cargo starts it, since `RUSTDOC` can hold no argument.
 pub(super) const NAME: &str = "tidytest-rustdoc";
@@ -22,7 +23,7 @@ pub(crate) fn is_started_as(program: &Path) -> bool {
 }
 
 pub(crate) fn main(args: Vec<OsString>) -> Result<Status> {
-    let config = RunnerConfig::load()?;
+    let config = RunConfig::load()?;
     let (runs_doctests, has_runner) =
         (args.iter().any(|arg| arg == "--test"), args.iter().any(|arg| arg == SUBCOMMAND));
     let launch = Launch {
@@ -41,14 +42,16 @@ pub(crate) fn main(args: Vec<OsString>) -> Result<Status> {
 
 fn run_for_names(launch: &Launch<'_>) -> Result<Status> {
     let (record, mut command) = (launch.new_record()?, launch.command());
-    if let Some(socket) = launch.config.tracer.as_deref() {
+    if let Some(socket) = launch.config.socket() {
         let mut traced = tidytest_trace::Launch::new(record.id);
         traced.only_names_doctests = true;
         // Without the tracer, only the names are lost.
-        let _ = tidytest_trace::attach(socket, &mut command, traced);
+        let _ = tidytest_trace::attach(&socket, &mut command, traced);
     }
     let status = testmain::try_run(command, &Env::new())?;
-    LaunchRecord { runs_tests: false, passed: status.passed(), ..record }
-        .save(&launch.config.ipc())?;
+    record::save(
+        &LaunchRecord { runs_tests: false, passed: status.passed(), ..record },
+        &launch.config.ipc(),
+    )?;
     Ok(status)
 }

@@ -2,16 +2,17 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use testmain::{Env, Status};
 
-use super::config::{self, COMMAND, CargoSetup, RUNNERS, RunnerConfig, fingerprint};
+use super::config::{self, COMMAND, CargoSetup, RUNNERS, RunConfig, fingerprint};
 use super::launch::Launch;
-use super::record::{self, LaunchRecord};
-use super::rustdoc;
 use super::target_runner::SUBCOMMAND;
+use super::{record, rustdoc};
 use crate::cargo::Cargo;
+use crate::evidence::LaunchRecord;
 use crate::sys;
 
 /// Tests that have run.
@@ -22,8 +23,8 @@ pub(crate) struct TestRun {
     pub(crate) snapshots: Option<Vec<u8>>,
 }
 
-/// Runs `cargo` in the real environment, and the binaries that it starts in the sandbox.
-pub(crate) fn run_cargo(cargo: &Cargo, config: &mut RunnerConfig) -> Result<TestRun> {
+/// The command that runs `cargo` through our runner. What the runners must know goes into `config`.
+pub(crate) fn cargo_command(cargo: &Cargo, config: &mut RunConfig) -> Result<Command> {
     let ipc_dir = config.ipc();
     let (runner, mut env) = runner_without_spaces(ipc_dir.path())?;
     let runner = runner.display().to_string();
@@ -50,14 +51,20 @@ pub(crate) fn run_cargo(cargo: &Cargo, config: &mut RunnerConfig) -> Result<Test
         inherited: std::env::vars_os().map(|(name, value)| fingerprint(&name, &value)).collect(),
         replaced: replaced.map(|name| (name.to_owned(), std::env::var_os(name))).collect(),
     };
-    config.save()?;
-    record::reserve_space(&ipc_dir)?;
+    let mut command =
+        cargo.command(&ipc_dir, vec![runner, SUBCOMMAND.to_owned(), "any".to_owned()])?;
+    env.set(config::MARKER, ipc_dir.path()).apply(&mut command);
+    Ok(command)
+}
 
+/// Runs that command in the real environment, and the binaries that it starts in the sandbox.
+pub(crate) fn run_cargo(command: Command, config: &RunConfig) -> Result<TestRun> {
+    let ipc_dir = config.ipc();
+    record::reserve_space(&ipc_dir)?;
     let _registration = ipc_dir.register(COMMAND)?;
     // Made now, since a test may fill the disk.
     ipc_dir.wait_until_empty(RUNNERS)?;
-    let command = cargo.command(&ipc_dir, vec![runner, SUBCOMMAND.to_owned(), "any".to_owned()])?;
-    let status = testmain::try_run(command, &env.set(config::MARKER, ipc_dir.path()))?;
+    let status = testmain::try_run(command, &Env::new())?;
     // An interrupted cargo does not wait for its runners.
     ipc_dir.wait_until_empty(RUNNERS)?;
     Ok(TestRun { status, launches: record::load_all(&ipc_dir)?, snapshots: config.snapshots()? })
@@ -67,7 +74,7 @@ pub(crate) fn run_cargo(cargo: &Cargo, config: &mut RunnerConfig) -> Result<Test
 pub(crate) fn run_command(
     program: &OsString,
     args: &[OsString],
-    config: &RunnerConfig,
+    config: &RunConfig,
 ) -> Result<TestRun> {
     let words = [program].into_iter().chain(args).cloned().collect();
     let launch =

@@ -7,8 +7,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use testmain::Status;
 
-use super::config::{COMMAND, RUNNERS, RunnerConfig};
+use super::config::{COMMAND, RUNNERS, RunConfig};
 use super::launch::Launch;
+use super::record;
 use crate::cargo::binaries::{crate_name, is_doctest};
 
 /// Followed by the target's triple, the test binary and its arguments.
@@ -17,7 +18,7 @@ pub(crate) const SUBCOMMAND: &str = "__runner";
 const SCRIPT_VARIABLES: [&str; 2] = ["CARGO_CFG_TARGET_ARCH", "NEXTEST_ENV"];
 
 pub(crate) fn main(mut args: impl Iterator<Item = OsString>) -> Result<Status> {
-    let config = RunnerConfig::load()?;
+    let config = RunConfig::load()?;
     let triple = args.next().context("the runner needs a target")?;
     let words: Vec<_> = args.collect();
     let program = Path::new(words.first().context("the runner needs a binary")?);
@@ -68,11 +69,11 @@ pub(super) fn run_and_record(launch: &Launch<'_>) -> Result<Status> {
         launch.config.take_snapshots_once()?;
     }
     let (status, record) = launch.run()?;
-    record.save(&ipc_dir)?;
+    record::save(&record, &ipc_dir)?;
     Ok(status)
 }
 
-pub(super) fn binary_id(config: &RunnerConfig, executable: &Path) -> Option<String> {
+pub(super) fn binary_id(config: &RunConfig, executable: &Path) -> Option<String> {
     let by_nextest = std::env::var("NEXTEST_BINARY_ID").ok().filter(|_| config.cargo.uses_nextest);
     let package = std::env::var("CARGO_PKG_NAME").ok();
     by_nextest.or_else(|| Some(config.cargo.binaries.find(executable, package.as_deref())?.id()))

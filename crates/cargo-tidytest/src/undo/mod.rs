@@ -9,5 +9,5 @@ mod recorder;
 mod restore;
 
 pub(crate) use journal::forget;
-pub(crate) use recorder::Recorder;
+pub(crate) use recorder::{Recorder, Saved};
 pub(crate) use restore::main;

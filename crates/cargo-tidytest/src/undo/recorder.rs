@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Result;
-use tidytest_trace::{Action, History, Trace};
+use serde::{Deserialize, Serialize};
 
 use super::commits;
 use super::journal::{Entry, Fingerprint, Journal, Original, Run};
@@ -17,6 +17,15 @@ use crate::{state, sys};
 const MIB: u64 = 1 << 20;
 const LARGEST_FILE: u64 = 64 * MIB;
 const LARGEST_RUN: u64 = 1024 * MIB;
+
+/// What one run saved.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Saved {
+    /// Each file whose original is known, and whether it holds the same bytes again.
+    pub(crate) files: Vec<(StoredPath, bool)>,
+    /// What `--undo` will not be able to do.
+    pub(crate) warnings: Vec<String>,
+}
 
 pub(crate) struct Recorder {
     workspace: StoredPath,
@@ -44,8 +53,11 @@ impl Recorder {
         }
     }
 
-    pub(crate) fn save_original(&mut self, path: &Path, metadata: &Metadata) {
+    pub(crate) fn save_original(&mut self, path: &Path) {
         if !self.originals.contains_key(&path.into()) {
+            let Ok(metadata) = &path.symlink_metadata() else {
+                return drop(self.originals.insert(path.into(), (Original::Absent, None)));
+            };
             let unsaved = |error: io::Error| Original::Unsaved {
                 inode: sys::inode_and_mode(metadata).0,
                 len: metadata.len(),
@@ -56,16 +68,25 @@ impl Recorder {
         }
     }
 
-    /// Adds the run to the journal, and returns the changed files that hold the same bytes again.
-    pub(crate) fn commit(
-        &mut self,
-        trace: &Trace,
-        can_undo: impl Fn(&Path) -> bool,
-    ) -> Result<Vec<StoredPath>> {
-        let mut changes = std::mem::take(&mut self.originals);
-        for path in added_paths(trace, can_undo) {
-            changes.entry(path.into()).or_insert((Original::Absent, None));
+    /// Adds the run to the journal.
+    pub(crate) fn commit(&mut self) -> Saved {
+        let is_file =
+            |original: &Original| matches!(original, Original::File { .. } | Original::Link { .. });
+        let files = self.originals.iter().filter(|(_, (original, _))| is_file(original));
+        let files =
+            files.map(|(path, (original, _))| (path.clone(), original.is_at(path))).collect();
+        let error = self.add_to_journal().err();
+        Saved {
+            files,
+            warnings: error
+                .iter()
+                .map(|error| format!("`--undo` will not know of this run: {error:#}"))
+                .collect(),
         }
+    }
+
+    fn add_to_journal(&mut self) -> Result<Vec<StoredPath>> {
+        let changes = std::mem::take(&mut self.originals);
         let (unchanged, changed): (Vec<_>, Vec<_>) =
             changes.into_iter().partition(|(path, (original, _))| original.is_at(path));
         if changed.is_empty() && (unchanged.is_empty() || !Journal::exists(&self.state_dir)) {
@@ -136,33 +157,6 @@ impl Recorder {
             fs_err::copy(path, &copy).inspect_err(|_| drop(std::fs::remove_file(&copy)))?;
         Ok(Original::File { copy: copy.into(), mode, modified: metadata.modified()? })
     }
-}
-
-/// The paths at which the tests put something where nothing was.
-fn added_paths(trace: &Trace, can_undo: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
-    let mut added = Vec::new();
-    for (path, history) in trace.paths.iter().map(|(path, history)| (Path::new(path), history)) {
-        if !can_undo(path) {
-            continue;
-        }
-        let has_current = |wanted: fn(Action) -> bool| {
-            trace.current_touches(path).any(|touch| wanted(touch.action))
-        };
-        let History { existed, is_dir, .. } = history;
-        if !existed && has_current(Action::leaves_entry) {
-            added.push(path.to_owned());
-        }
-        // What a moved directory holds came here with no call of its own.
-        if *is_dir && has_current(|action| action == Action::MoveHere) {
-            let inside = walkdir::WalkDir::new(path)
-                .min_depth(1)
-                .follow_root_links(false)
-                .into_iter()
-                .flatten();
-            added.extend(inside.map(|entry| entry.path().to_owned()));
-        }
-    }
-    added
 }
 
 /// The files among the paths that are as they were. Their copies are removed.

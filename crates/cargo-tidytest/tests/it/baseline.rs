@@ -16,12 +16,12 @@ fn is_on(name: &str) -> bool { env::var_os(name).is_some() }
 #[test] fn scratches() { fs::create_dir("work").unwrap(); fs::remove_dir("work").unwrap() }
 #[test] fn other() { if is_on("NEW") { fs::write(format!("out-0{}", id()), "").unwrap() } assert!(!is_on("FAIL")) }
 "#;
-const ENTRIES: &str = r#"version = 1
+const ENTRIES: &str = r#"version = 2
 entries = [
-    { binary = "app", test = "random", place = "tree" },
+    { binary = "app", test = "random", place = "tree", path = "out-*" },
     { binary = "app", test = "scratches", lint = "tree-write" },
     { binary = "app", test = "spawns", place = "process" },
-    { binary = "app::doc/app", test = "src/lib.rs - f", place = "tree" },
+    { binary = "app::doc/app", test = "src/lib.rs - f", place = "tree", path = "by-doctest" },
 ]
 "#;
 
@@ -56,20 +56,6 @@ fn a_blessed_suite_passes_though_names_and_lines_change_and_its_process_is_still
 }
 
 #[test]
-fn another_test_or_another_place_fails() {
-    let project = blessed();
-    project
-        .tidytest("--lib")
-        .env("NEW", "1")
-        .run_to_end()
-        .exits(1)
-        .says("by other")
-        .omits("by random");
-    project.tidytest("--lib").env("WORSE", "1").run_to_end().exits(1);
-    assert_eq!(project.findings(), ["temp added a by random"]);
-}
-
-#[test]
 fn a_fixed_test_is_stale_and_only_what_was_checked_is_dropped() {
     let project = blessed();
     let fixed = |args| {
@@ -80,7 +66,7 @@ fn a_fixed_test_is_stale_and_only_what_was_checked_is_dropped() {
     fixed("--lib")
         .run_to_end()
         .exits(0)
-        .says("stale in tidytest-baseline.toml, since they ran clean: app random (tree);");
+        .says("stale in tidytest-baseline.toml, since they ran clean: app random out-* (tree);");
     fixed("--lib --bless other").run_to_end().exits(0);
     fixed("--lib --bless").env("FAIL", "1").run_to_end().exits(101);
     fixed("--lib --bless --no-trace").run_to_end().exits(0);
@@ -108,7 +94,7 @@ fn a_file_as_an_editor_saves_it_is_read_and_a_malformed_one_is_refused_with_its_
         Project::new("").file(FILE, "\u{feff}version = 1\r\n[[entries]]\r\nplace = 'tree'\r\n");
     project.exec("", "touch stray").run_to_end().exits(0);
     for (text, cause) in [
-        ("version = 2\nleaks = []", "reads version 1, not 2"),
+        ("version = 3\nleaks = []", "reads versions up to 2, not 3"),
         ("entries = []", "missing field `version`"),
         ("version = 1\nentries = [\n{ place = 'attic' }]", "line 3"),
         ("version = 1\nentries = [{ test = 'a' }]", "either `place` or `lint`"),
@@ -132,4 +118,52 @@ fn a_test_that_finds_its_own_stray_from_the_last_run_is_not_stale() {
     let project = Project::new(&format!("{PRELUDE}{tests}"));
     project.tidytest("--lib --bless").run_to_end().exits(0).says("2 added");
     project.tidytest("--lib --bless").run_to_end().exits(0).says("0 dropped");
+}
+
+#[test]
+fn a_file_of_version_1_accepts_what_it_did_and_no_more() {
+    let first = ENTRIES
+        .replace("version = 2", "version = 1")
+        .replace(r#", path = "out-*""#, "")
+        .replace(r#", path = "by-doctest""#, "");
+    let project = Project::new(&format!("{PRELUDE}{TESTS}")).file(FILE, &first);
+    project.tidytest("--deny warnings").run_to_end().exits(0).omits("stale");
+    project
+        .tidytest("--lib")
+        .env("NEW", "1")
+        .env("WORSE", "1")
+        .run_to_end()
+        .exits(1)
+        .says("by other");
+    assert_eq!(project.findings().len(), 2);
+    assert_eq!(project.read(FILE), first);
+}
+
+#[test]
+fn shared_set_up_is_one_entry_whichever_test_gets_there_first() {
+    let tests = r#"fn scratch() -> PathBuf { let dir = env::temp_dir().join(format!("Q{}", UNIX_EPOCH.elapsed().unwrap().as_nanos())); fs::create_dir(&dir).unwrap(); dir }
+        static DIR: std::sync::LazyLock<PathBuf> = std::sync::LazyLock::new(|| scratch());
+        fn init() { static DONE: std::sync::Once = std::sync::Once::new(); DONE.call_once(|| fs::write(env::temp_dir().join("ready"), "").unwrap()) }
+        #[test] fn first() { init(); DIR.exists(); }
+        #[test] fn second() { init(); DIR.exists(); }
+        #[test] #[ignore] fn own() { scratch(); }"#;
+    let project = Project::new(&format!("{PRELUDE}{tests}"));
+    project
+        .tidytest("--lib --bless -- --test-threads=1")
+        .run_to_end()
+        .exits(0)
+        .says("with 2 entries");
+    for args in ["second", "--release second", "-- --test-threads=2"] {
+        project.tidytest(&format!("--lib {args}")).run_to_end().exits(0).omits("stale");
+    }
+    project.tidytest("--lib -- --ignored").run_to_end().exits(1).says("by own");
+}
+
+#[test]
+fn a_leak_that_a_later_binary_replaces_is_blessed_too() {
+    let test = r#"#[test] fn t() { let dir = env::temp_dir().join(format!("work-{}", 1)); let _ = fs::remove_dir_all(&dir); fs::create_dir(dir).unwrap() }"#;
+    let test = format!("{PRELUDE}{test}");
+    let project = Project::new("").file("tests/one.rs", &test).file("tests/two.rs", &test);
+    project.tidytest("--bless --tests").run_to_end().exits(0);
+    project.tidytest("--test one").run_to_end().exits(0).omits("stale");
 }

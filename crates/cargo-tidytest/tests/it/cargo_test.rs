@@ -370,3 +370,18 @@ fn a_test_that_empties_the_home_does_not_stop_the_next_binary() {
         .says("deleted   .gitconfig\n            by wipes");
     assert_eq!(ran.stdout.matches("1 passed").count(), 2);
 }
+
+#[test]
+fn a_nested_build_may_write_beside_the_projects_own_build_directory() {
+    let test = r#"#[test] fn builds() { assert!(Command::new(env!("CARGO")).args(["check", "--manifest-path=target/inner/Cargo.toml"]).status().unwrap().success()) }"#;
+    let project = Project::new(&format!("{PRELUDE}{test}")).file("target/inner/src/lib.rs", "");
+    let project =
+        project.file("target/inner/Cargo.toml", &(Project::manifest("inner") + "[workspace]"));
+    let template = project.home().join("builds/{workspace-path-hash}");
+    project
+        .tidytest("--lib")
+        .env("CARGO_BUILD_BUILD_DIR", template)
+        .run_to_end()
+        .exits(0)
+        .prints("1 passed");
+}

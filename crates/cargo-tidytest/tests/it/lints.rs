@@ -26,14 +26,6 @@ fn two_tests_that_share_a_path_are_named_within_a_binary_and_across_binaries() {
 }
 
 #[test]
-fn a_directory_that_one_test_removes_under_another_is_one_warning() {
-    let tests = r#"fn work(name: &str) { let d = env::temp_dir().join("work"); fs::create_dir_all(&d).unwrap(); fs::write(d.join(name), "").unwrap(); fs::write(d.join("both"), "").unwrap(); fs::remove_dir_all(d).unwrap() }
-        #[test] fn a() { work("a") }
-        #[test] fn b() { work("b") }"#;
-    assert_eq!(warnings(tests), ["shared-path $TMPDIR/work by a, b"]);
-}
-
-#[test]
 fn a_shared_parent_a_log_a_lock_file_and_an_allowed_path_do_not_fire() {
     let tests = r#"fn work(name: &str) {
             let dir = Path::new(env!("CARGO_TARGET_TMPDIR")).join("parent");
@@ -54,15 +46,48 @@ fn a_shared_parent_a_log_a_lock_file_and_an_allowed_path_do_not_fire() {
 }
 
 #[test]
-fn a_failure_is_linked_to_the_path_that_its_binary_shares() {
-    let project = Project::new(&suite(&format!(
-        "{SUMMARY}#[test] fn a() {{ summary() }} #[test] fn b() {{ summary(); panic!() }}"
-    )));
-    project
-        .tidytest(ONE_THREAD)
-        .run_to_end()
-        .exits(101)
-        .says("note: app failed, and this may be why: a and b share $TMPDIR/summary.csv");
+fn a_failure_is_linked_to_a_path_only_if_its_own_test_shares_it() {
+    let tests = r#"fn check(name: &str) { assert_ne!(env::var("FAIL").unwrap(), name) }
+        #[test] fn a() { summary() } #[test] fn b() { summary(); check("b") } #[test] fn apart() { check("apart") }"#;
+    let project = Project::new(&suite(&format!("{SUMMARY}{tests}")));
+    let run = |options, failing| {
+        project
+            .tidytest(&format!("{options} {ONE_THREAD}"))
+            .env("FAIL", failing)
+            .run_to_end()
+            .exits(101)
+    };
+    for options in ["", "-q"] {
+        run(options, "b")
+            .says("note: b failed, and this may be why: it shares $TMPDIR/summary.csv with a");
+    }
+    run("", "apart").says("[shared-path]").omits("may be why");
+}
+
+#[test]
+fn tests_that_take_turns_under_a_file_lock_share_nothing_and_the_lock_is_no_leak() {
+    let tests = r#"fn turn() { let lock = fs::File::create(env::temp_dir().join("turn")).unwrap(); lock.lock().unwrap();
+            match env::var("EARLY").as_deref() { Ok("close") => drop(lock), Ok(_) => { lock.unlock(); summary() } _ => { summary(); return } } summary() }
+        #[test] fn a() { turn() } #[test] fn b() { turn() }"#;
+    let project = Project::new(&suite(&format!("{SUMMARY}{tests}")));
+    project.tidytest("--lib --deny warnings").run_to_end().exits(0);
+    for early in ["close", "unlock"] {
+        project
+            .tidytest(ONE_THREAD)
+            .env("EARLY", early)
+            .run_to_end()
+            .exits(0)
+            .says("[shared-path]");
+    }
+    let project = project.file(".cargo/config.toml", "[env]\nRUST_TEST_THREADS = '1'");
+    project.tidytest("--lib --deny warnings").env("EARLY", "close").run_to_end().exits(0);
+}
+
+#[test]
+fn a_call_that_fails_and_the_runtime_directory_fire_nothing() {
+    let tests = r#"#[test] fn fails() { fs::create_dir("Cargo.toml/inside").unwrap_err(); fs::write("src", "").unwrap_err(); }
+        #[test] fn runtime() { let file = env::var("XDG_RUNTIME_DIR").unwrap() + "/pid"; fs::write(&file, "").unwrap(); fs::remove_file(file).unwrap() }"#;
+    assert_eq!(warnings(tests), [""; 0]);
 }
 
 #[test]
@@ -112,6 +137,13 @@ fn a_connection_that_leaves_loopback_warns_and_when_denied_never_arrives() {
             let (socket, address) = (UdpSocket::bind("0.0.0.0:0").unwrap(), [&2u16.to_ne_bytes()[..], &[0, 9, 192, 0, 2, 1], &[0; 8]].concat());
             unsafe { sendmsg(std::os::fd::AsRawFd::as_raw_fd(&socket), &[address.as_ptr() as usize, 16, 0, 0, 0, 0, 0], 0) };
         }
+        #[test] fn sends_two() {
+            unsafe extern "C" { fn sendmmsg(socket: i32, headers: *const [[usize; 8]; 2], count: u32, flags: i32) -> i32; }
+            let addresses = [[127, 0, 0, 1], [192, 0, 2, 1]].map(|host| [&2u16.to_ne_bytes()[..], &[0, 7], &host, &[0; 8]].concat());
+            let socket = UdpSocket::bind("0.0.0.0:0").unwrap();
+            unsafe { sendmmsg(std::os::fd::AsRawFd::as_raw_fd(&socket), &[0, 1].map(|n| [addresses[n].as_ptr() as usize, 16, 0, 0, 0, 0, 0, 0]), 2, 0) };
+        }
+        #[test] fn joins() { let socket = UdpSocket::bind("0.0.0.0:0").unwrap(); for (group, interface) in [(1, [0; 4]), (2, [127, 0, 0, 1])] { socket.join_multicast_v4(&[239, 0, 0, group].into(), &interface.into()); } }
         #[test] fn local() { let own = TcpListener::bind("127.0.0.1:0").unwrap(); TcpStream::connect(own.local_addr().unwrap()).unwrap(); }"#;
     let project = Project::new(&suite(tests));
     let run = |options| {
@@ -128,8 +160,10 @@ fn a_connection_that_leaves_loopback_warns_and_when_denied_never_arrives() {
         project.report().warnings(),
         [
             "network 127.0.0.53:53 by resolves",
+            "network 192.0.2.1:7 by sends_two",
             "network 192.0.2.1:8080 by fetches",
-            "network 192.0.2.1:9 by sends"
+            "network 192.0.2.1:9 by sends",
+            "network 239.0.0.1:0 by joins",
         ]
     );
     run("--deny network")
@@ -151,15 +185,6 @@ fn a_test_that_would_wipe_a_directory_in_the_real_home_is_warned_of() {
         .says("by wipes (app), at src/lib.rs:4")
         .says("plain `cargo test` deletes the real one");
     assert_eq!(project.report().warnings(), ["home-write ~/mesh_data by wipes"]);
-}
-
-#[test]
-fn what_is_made_and_removed_in_the_home_or_the_tree_is_one_warning_each() {
-    let tests = r#"fn work(dir: PathBuf) { fs::create_dir_all(dir.join("a")).unwrap(); fs::write(dir.join("a/b"), "").unwrap(); fs::remove_dir_all(dir).unwrap() }
-        #[test] fn home() { work(env::home_dir().unwrap().join(".app")) }
-        #[test] fn tree() { work("scratch".into()) }
-        #[test] fn misses() { let _ = fs::remove_file("none"); let _ = fs::create_dir("src"); }"#;
-    assert_eq!(warnings(tests), ["home-write ~/.app by home", "tree-write scratch by tree"]);
 }
 
 #[test]
@@ -209,16 +234,6 @@ fn untraced_a_denied_lint_is_an_error_that_names_the_cause() {
         .run_to_end()
         .exits(2)
         .says("since app ran untraced: it has a target runner");
-}
-
-#[test]
-fn a_path_that_never_exists_is_not_shared() {
-    let test = |name| {
-        format!(
-            "#[test] fn {name}() {{ fs::remove_file(\"/no/such/file\").unwrap_err(); fs::remove_file(env::temp_dir().join(\"none\")).unwrap_err(); }}"
-        )
-    };
-    assert_eq!(warnings(&(test("a") + &test("b"))), [""; 0]);
 }
 
 #[test]

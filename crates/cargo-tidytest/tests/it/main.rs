@@ -10,6 +10,7 @@ mod clean_up;
 mod lints;
 mod naming;
 mod nextest;
+mod operations;
 mod outside;
 mod reports;
 mod runners;

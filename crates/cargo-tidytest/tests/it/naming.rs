@@ -229,15 +229,17 @@ fn long_names_are_told_apart_in_every_profile_and_schedule() {
 }
 
 #[test]
-fn a_constructor_does_not_write_again_when_the_tests_are_listed() {
+fn a_constructors_thread_and_a_test_that_ends_the_process_shift_no_name() {
     let constructor = r#"
         extern "C" fn early() {
             std::thread::spawn(|| {}).join();
             let _ = fs::File::options().append(true).create(true).open("starts").map(|mut file| std::io::Write::write(&mut file, b"."));
         }
         #[used] #[unsafe(link_section = ".init_array")] static EARLY: extern "C" fn() = early;"#;
-    let project = Project::new(&suite(&format!("{constructor}{LONG_NAMES}")));
-    project.tidytest("--lib").run_to_end().exits(1);
+    let project = Project::new(&suite(&format!(
+        "{constructor}{LONG_NAMES} #[test] fn b_exits() {{ exit(0) }}"
+    )));
+    project.tidytest("--lib -- --test-threads=1").run_to_end().exits(1);
     assert_eq!(
         project.findings(),
         [
@@ -416,4 +418,87 @@ fn no_blame_names_no_test() {
         .omits("by a_long")
         .omits("src/lib.rs:");
     assert_eq!(project.findings(), ["tree added c", "tree added e"]);
+}
+
+const TWO_LINES: &str = r#"#[inline(always)] fn save() { std::fs::write("stray", "").unwrap() }
+    #[test] #[should_panic] fn a_prints_a_backtrace() { panic!() }
+    #[test] fn b_leaks_under_a_long_name() {
+        save()
+    }"#;
+
+#[track_caller]
+fn has_both_lines(project: &Project, flags: &str) {
+    let mut command = project.tidytest("--lib -- --test-threads=1");
+    command.env("CARGO_ENCODED_RUSTFLAGS", flags).env("RUST_BACKTRACE", "1");
+    command
+        .run_to_end()
+        .exits(1)
+        .says("by b_leaks_under_a_long_name (app), at src/lib.rs:1, from src/lib.rs:4\n");
+}
+
+#[test]
+fn lines_hold_after_a_backtrace_and_with_packed_or_remapped_debug_information() {
+    let project = Project::new(TWO_LINES);
+    let root = project.dir().canonicalize().unwrap().display().to_string();
+    for flags in [
+        "-Ctarget-feature=+crt-static",
+        "-Csplit-debuginfo=packed",
+        &format!("--remap-path-prefix={root}=/else/where"),
+    ] {
+        has_both_lines(&project, flags);
+    }
+}
+
+#[test]
+#[ignore = "needs mold and lld"]
+fn names_and_lines_hold_with_other_linkers() {
+    for linker in ["mold", "lld", "bfd"] {
+        has_both_lines(&Project::new(TWO_LINES), &format!("-Clink-arg=-fuse-ld={linker}"));
+    }
+}
+
+#[test]
+fn a_test_that_a_macro_declares_has_the_line_of_its_declaration() {
+    let macros = r#"pub fn prepare() { std::fs::write("stray", "").unwrap() }
+        macro_rules! check { ($name:ident) => { #[test] fn $name() { crate::macros::prepare() } } }"#;
+    let project = Project::new(
+        "#![cfg(test)]\n#[macro_use] mod macros;\nmod one;\nmod two { #[test] fn same() {} }",
+    );
+    let project = project.file("src/macros.rs", macros).file("src/one.rs", "\n\ncheck!(same);");
+    project
+        .tidytest("--lib")
+        .run_to_end()
+        .exits(1)
+        .says("by one::same (app), at src/macros.rs:1, from src/one.rs:3");
+}
+
+#[test]
+fn a_process_that_serves_several_tests_names_none_of_them() {
+    let tests = r#"static SHELL: std::sync::Mutex<Option<Child>> = std::sync::Mutex::new(None);
+        fn tell(line: &str) {
+            let mut shell = SHELL.lock().unwrap();
+            let shell = shell.get_or_insert_with(|| Command::new("sh").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+            std::io::Write::write(shell.stdin.as_mut().unwrap(), format!("{line}; echo\n").as_bytes());
+            std::io::Read::read(shell.stdout.as_mut().unwrap(), &mut [0]);
+        }
+        #[test] fn a_starts_it() { tell("true") }
+        #[test] fn b_asks() { tell("touch asked") }
+        #[test] fn c_lets_go() { Command::new("sh").args(["-c", "sleep 0.05; touch late"]).spawn(); }
+        #[test] fn d_waits() { while !Path::new("late").exists() { sleep(Duration::from_millis(5)) } }"#;
+    let project = Project::new(&format!("{PRELUDE}{tests}"));
+    project.tidytest("--lib -- --test-threads=1").run_to_end().exits(1);
+    assert_eq!(project.findings(), ["tree added asked", "tree added late by c_lets_go"]);
+}
+
+#[test]
+fn two_tests_that_create_one_file_at_once_are_both_named() {
+    let tests = r#"static START: std::sync::Barrier = std::sync::Barrier::new(2);
+        fn race() { for n in 0..100 { for dir in [PathBuf::new(), env::temp_dir()] { START.wait(); fs::write(dir.join(n.to_string()), "").unwrap() } } }
+        #[test] fn a() { race() } #[test] fn b() { race() }"#;
+    let project = Project::new(&format!("{PRELUDE}{tests}"));
+    project.tidytest("--lib -- --test-threads=2").run_to_end().exits(1);
+    assert_eq!(
+        project.findings().iter().filter(|finding| finding.ends_with(" by a, b")).count(),
+        200
+    );
 }

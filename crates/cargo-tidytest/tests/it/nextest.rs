@@ -251,8 +251,29 @@ fn lints_and_the_baseline_tell_nextests_tests_apart() {
         .env("FAIL", "1")
         .run_to_end()
         .exits(100)
-        .says("app b failed, and this may be why: a and b share $TMPDIR/same");
+        .says("b failed, and this may be why: it shares $TMPDIR/same with a");
     assert_eq!(project.report().warnings(), ["shared-path $TMPDIR/same by a, b"]);
+    let group = "[test-groups]\nsame.max-threads = 1\n[[profile.default.overrides]]\nfilter = 'all()'\ntest-group = 'same'";
+    tidytest_tests::write(project.outside("group.toml"), group);
+    project
+        .tidytest("nextest run --config-file ../group.toml -E test(=a)+test(=b)")
+        .run_to_end()
+        .exits(0)
+        .omits("shared-path");
     run("--bless").run_to_end().exits(0);
-    run("").env("FIXED", "1").run_to_end().exits(0).says("since they ran clean: app leaks (tree);");
+    run("")
+        .env("FIXED", "1")
+        .run_to_end()
+        .exits(0)
+        .says("since they ran clean: app leaks stray (tree);");
+}
+
+#[test]
+#[ignore = "needs nextest"]
+fn a_test_that_nextest_kills_and_passes_or_repeats_was_still_guarded() {
+    let tests = "#[test] fn endless() { sleep(Duration::from_secs(600)) } #[test] fn brief() {}";
+    let timeout = "[profile.default]\nslow-timeout = { period = '1s', terminate-after = 1, on-timeout = 'pass', grace-period = '0s' }";
+    let project = Project::new(&format!("{PRELUDE}{tests}")).file(".config/nextest.toml", timeout);
+    project.tidytest("nextest run endless").run_to_end().exits(0);
+    project.tidytest("nextest run --stress-count 2 brief").run_to_end().exits(0);
 }

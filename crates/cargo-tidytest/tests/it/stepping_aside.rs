@@ -183,3 +183,33 @@ fn no_process_of_ours_waits_in_the_kernels_table_of_locks() {
         .exits(0)
         .prints("1 passed");
 }
+
+/// Runs its arguments with the system call that `DENY` numbers refused, as some containers do.
+const CONTAINER: &str = r#"unsafe extern "C" { fn prctl(option: i32, ...) -> i32; }
+    fn main() {
+        let step = |code: u64, skip: u64, value: u64| code | skip << 24 | value << 32;
+        let filter = [step(0x20, 0, 0), step(0x15, 1, env::var("DENY").unwrap().parse().unwrap()), step(6, 0, 0x50016), step(6, 0, 0x7fff0000)];
+        unsafe { prctl(38, 1usize, 0usize, 0usize, 0usize); assert_eq!(prctl(22, 2usize, &[4, filter.as_ptr() as usize]), 0) };
+        panic!("{}", std::os::unix::process::CommandExt::exec(Command::new(env::args().nth(1).unwrap()).args(env::args().skip(2))));
+    }"#;
+
+#[test]
+fn where_a_container_refuses_what_tracing_needs_there_is_no_tracer_and_the_comparison_holds() {
+    let project = Project::empty().file("../container.rs", &format!("{PRELUDE}{CONTAINER}"));
+    project.shell("rustc --edition 2024 ../container.rs -o ../container");
+    let numbers = if cfg!(target_arch = "x86_64") { ["310", "317"] } else { ["270", "277"] };
+    for (number, name) in numbers.into_iter().zip(["process_vm_readv", "seccomp"]) {
+        let mut command = project.enter(Command::new(project.outside("container")));
+        command.env("DENY", number).arg(tool()).args([
+            "exec",
+            "sh",
+            "-c",
+            "grep TracerPid /proc/self/status; touch stray",
+        ]);
+        command
+            .run_to_end()
+            .exits(1)
+            .prints("TracerPid:\t0")
+            .says(&format!("untraced: {name} is not permitted"));
+    }
+}

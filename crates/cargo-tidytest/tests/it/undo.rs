@@ -8,6 +8,8 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use tidytest_tests::{Project, Ran, Run, write};
 
+use crate::operations::{project, script};
+
 /// The kind, mode and content of each entry, but for the target directory.
 fn state(project: &Project) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
     let entries = walkdir::WalkDir::new(project.dir()).into_iter().map(Result::unwrap);
@@ -21,12 +23,6 @@ fn state(project: &Project) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
         )
     };
     entries.filter(|entry| !entry.relative_path().starts_with("target")).map(describe).collect()
-}
-
-fn project() -> Project {
-    let project = Project::empty().file("a", "first").file("b/a", "second").file("b/c/a", "third");
-    project.shell("chmod 751 a; chmod 700 b/c; ln -s a d");
-    project
 }
 
 fn undo(project: &Project, options: &str) -> Ran {
@@ -148,41 +144,15 @@ fn an_undo_that_was_cut_short_finishes_the_next_time() {
     assert_eq!(state(&project), before);
 }
 
-/// A shell command on a few names that collide often. It may fail.
-fn operation() -> impl Strategy<Value = String> {
-    let path = || {
-        prop::sample::select(
-            ["a", "b", "b/a", "b/c", "b/c/a", "d", "e", "e/a", "e/c", "$TMPDIR/t"].as_slice(),
-        )
-    };
-    let one = [
-        "echo $$ >",
-        "echo more >>",
-        "rm -rf ",
-        "rmdir ",
-        "mkdir -p ",
-        "chmod 700 ",
-        "touch ",
-        "truncate -s2 ",
-    ];
-    let two = ["mv -T", "cp -aT", "ln -sfT", "ln -fT"];
-    prop_oneof![
-        (prop::sample::select(one.to_vec()), path())
-            .prop_map(|(verb, path)| format!("{verb}{path}")),
-        (prop::sample::select(two.to_vec()), path(), path())
-            .prop_map(|(verb, from, to)| format!("{verb} {from} {to}")),
-    ]
-}
-
 proptest! {
     #![proptest_config(Config { cases: 150, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn after_any_runs_of_file_operations_the_tree_comes_back(runs in prop::collection::vec(prop::collection::vec(operation(), 1..10), 1..3)) {
+    fn after_any_runs_of_file_operations_the_tree_comes_back(runs in prop::collection::vec(script(), 1..3)) {
         let project = project();
         let before = state(&project);
         for script in runs {
-            project.exec("", &script.join("\n")).run_to_end();
+            project.exec("", &script).run_to_end();
         }
         let ran = undo(&project, "");
         prop_assert_eq!(state(&project), before, "{}", ran);

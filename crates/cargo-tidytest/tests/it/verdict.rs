@@ -3,8 +3,12 @@
 use std::io::Write;
 use std::os::unix::net::UnixListener;
 
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
 use tidytest_tests::signals::Job;
 use tidytest_tests::{Project, Ran, Run, write};
+
+use crate::operations;
 
 const WAITS: &str = "touch ../ready; until [ -e ../go ]; do sleep 0.01; done";
 
@@ -27,11 +31,6 @@ fn an_editors_save_is_a_note_and_hides_no_leak() {
     let project = Project::new("");
     with_editor(&project, "", "touch stray").exits(1);
     assert_eq!(project.findings(), ["tree added stray"]);
-}
-
-#[test]
-fn untraced_it_cannot_be_told_from_a_leak() {
-    with_editor(&Project::new(""), "--no-trace", "true").exits(1).says("modified  src/lib.rs");
 }
 
 #[test]
@@ -123,6 +122,7 @@ fn a_snapshot_request_by_any_route_excuses_snapshots_and_no_stray() {
         .run_to_end()
         .exits(0)
         .says("on request: modified expected.txt");
+    assert_eq!(project.report().0["updated_snapshots"][0]["tests"][0], "t");
 }
 
 #[test]
@@ -170,4 +170,98 @@ fn a_local_clone_may_renew_the_objects_that_it_links_to() {
     let script =
         "git clone -q . $TMPDIR/c && cd $TMPDIR/c && cp a b && git add b && rm -rf $TMPDIR/c";
     project.exec("", script).run_to_end().exits(0);
+}
+
+#[test]
+fn swapped_files_with_one_size_and_time_are_findings() {
+    let project = Project::empty().file("one", "1").file("two", "2");
+    project.shell("touch -r one two");
+    project.exec("", "mv one spare; mv two one; mv spare two").run_to_end().exits(1);
+    assert_eq!(project.findings(), ["tree modified one", "tree modified two"]);
+}
+
+#[test]
+fn what_changes_with_no_traced_call_is_still_the_tests() {
+    let project = Project::empty().file("log", "");
+    project.shell("cargo tidytest exec -- sh -c 'echo more >&3' 3>>log 2>../said || grep 'inherited a descriptor for log' ../said");
+    assert!(project.read("../said").contains("modified  log"));
+    // Elsewhere the kernel hands a core to a program, and writes no file.
+    if std::fs::read_to_string("/proc/sys/kernel/core_pattern").unwrap().starts_with("core")
+        && project.shell("ulimit -Hc").trim() != "0"
+    {
+        project
+            .exec("", "ulimit -c $(ulimit -Hc); sh -c 'kill -SEGV $$'; true")
+            .run_to_end()
+            .exits(1)
+            .says("added  core");
+    }
+}
+
+#[test]
+fn a_way_around_the_tracer_is_noted_as_unprotected() {
+    let test = r#"#[test] fn t() { unsafe extern "C" { fn syscall(number: i64, ...) -> i64; } unsafe { syscall(425, 0, 0) }; }"#;
+    Project::new(test)
+        .tidytest("--lib")
+        .run_to_end()
+        .exits(0)
+        .says("a test used io_uring, so what it changed outside the project was neither");
+}
+
+#[test]
+fn neither_an_empty_cache_tag_nor_a_files_name_is_an_excuse() {
+    let project = Project::new("").file("data/CACHEDIR.TAG", "").file("data/seed", "old");
+    let project = project.file(
+        "tests/expect_test.rs",
+        r#"#[test] fn t() { std::fs::write("data/seed", "new").unwrap() }"#,
+    );
+    for options in ["", "--config profile.test.debug=false"] {
+        project.tidytest(&format!("--tests {options}")).run_to_end().exits(1);
+        assert_eq!(project.findings(), ["tree modified data/seed by t"]);
+    }
+}
+
+#[test]
+fn a_stray_that_is_still_there_keeps_the_next_run_red_until_its_test_is_fixed() {
+    let tests = r#"fn leaks() -> bool { env::var("FIXED").is_err() }
+        #[test] fn checks() { if leaks() && !Path::new("cache/entry").exists() { fs::create_dir("cache"); fs::write("cache/entry", "").unwrap() } }
+        #[test] fn makes() { if leaks() { fs::create_dir_all("../home/results").unwrap() } }
+        #[test] fn reads() { fs::read("cache/entry"); }"#;
+    let project = Project::new(&crate::suite(tests));
+    project.tidytest("--lib").run_to_end().exits(1).omits("earlier run");
+    let first = project.findings();
+    project.tidytest("--lib").run_to_end().exits(1).says("an earlier run left cache/entry");
+    assert_eq!((first.len(), project.findings()), (2, first));
+    project.tidytest("--lib").env("FIXED", "1").run_to_end().exits(0);
+    project.committed().tidytest("--lib checks").run_to_end().exits(0);
+}
+
+#[test]
+fn a_fixed_temp_path_that_plain_runs_left_gets_a_note() {
+    let project = Project::empty().file("../t/fixed/old", "");
+    project.exec("", "mkdir -p ../t/fixed").run_to_end().exits(0).says("/t/fixed on a new machine");
+}
+
+#[test]
+fn verbose_says_what_became_of_each_change() {
+    let ran = Project::empty()
+        .exec("--verbose --allow *.log", "touch a.log a.snap.new")
+        .run_to_end()
+        .exits(0);
+    ran.says("added a.log (tree): allowed by `*.log`\n")
+        .says("added a.snap.new (tree): a test tool's own output\n");
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 60, rng_seed: RngSeed::Fixed(11), failure_persistence: None, ..Config::default() })]
+
+    /// The files are committed, since an untraced run needs git to see that a moved file came back.
+    #[test]
+    fn a_traced_run_finds_all_that_an_untraced_one_does(script in operations::script()) {
+        let [traced, untraced] = ["", "--no-trace"].map(|options| {
+            let project = operations::project().committed();
+            project.exec(options, &script).run_to_end();
+            project.findings()
+        });
+        prop_assert!(untraced.iter().all(|finding| traced.contains(finding)), "{traced:?} {untraced:?}");
+    }
 }

@@ -2,8 +2,10 @@
 
 use libc::{AT_FDCWD, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW};
 
+use super::failures;
 use super::sys::Condition::{self, AnyBit, Equals};
 use super::sys::{Filter, legacy};
+use crate::{BlindSpot, Launch};
 
 const FCHMODAT2: i64 = 452;
 const SETXATTRAT: i64 = 463;
@@ -36,7 +38,12 @@ pub(super) enum Call {
     /// After this, the process may have other rights or mounts than the tracer.
     ChangeView,
     /// It opens a way to change files without a filtered call.
-    Unseen(&'static str),
+    Unseen(BlindSpot),
+    /// A write to stdout that may be the heading of libtest's list of failures, with its address.
+    Heading(u64),
+    /// A thread gives itself the name at this address.
+    NameThread(u64),
+    Lock(LockCall),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -69,8 +76,15 @@ pub(super) enum FileCall {
         path: PathArg,
         mode: Option<u32>,
     },
-    Lock(PathArg),
     LookUp(PathArg),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum LockCall {
+    /// `flock`, with its operation.
+    Whole { descriptor: i32, operation: i32 },
+    /// `fcntl`, with the address of its `flock`.
+    Range { descriptor: i32, range: u64 },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -81,8 +95,13 @@ pub(super) enum SocketCall {
     },
     Connect(AddressArg),
     SendTo(AddressArg),
-    /// `sendmsg` or `sendmmsg`, with the address of its first `msghdr`.
-    SendMessage(u64),
+    /// `sendmsg` or `sendmmsg`, with the address of its first header and the number of headers.
+    SendMessages(u64, u32),
+    /// `setsockopt` to join a multicast group, with its option and the address of its value.
+    Join {
+        option: i32,
+        value: u64,
+    },
     /// `getsockname`, with the address of its buffer. It is how a test learns a port that the
     /// kernel chose.
     OwnAddress(u64),
@@ -93,7 +112,7 @@ type Entry = (i64, &'static [Condition], fn([u64; 6]) -> Call);
 
 #[rustfmt::skip]
 const CALLS: &[Entry] = {
-    use Call::{ChangeView, File, Ptrace, Socket, Unseen};
+    use Call::{ChangeView, File, Heading, Lock, Ptrace, Socket, Unseen};
     use FileCall::*;
     use SocketCall::*;
     &[
@@ -137,12 +156,19 @@ const CALLS: &[Entry] = {
         (libc::SYS_lremovexattr, &[], |a| set(cwd(a[0]))),
         (libc::SYS_fremovexattr, &[], |a| set(at(a[0], 0))),
         (REMOVEXATTRAT, &[], |a| set(flagged(a[0], a[1], a[2]))),
-        (libc::SYS_flock, &[AnyBit(1, libc::LOCK_SH | libc::LOCK_EX)], |a| File(Lock(at(a[0], 0)))),
+        (libc::SYS_flock, &[], |a| Lock(LockCall::Whole { descriptor: a[0] as i32, operation: a[1] as i32 })),
+        (libc::SYS_fcntl, &[Equals(1, libc::F_SETLK)], lock_range),
+        (libc::SYS_fcntl, &[Equals(1, libc::F_SETLKW)], lock_range),
+        (libc::SYS_fcntl, &[Equals(1, libc::F_OFD_SETLK)], lock_range),
+        (libc::SYS_fcntl, &[Equals(1, libc::F_OFD_SETLKW)], lock_range),
+        (libc::SYS_write, &[Equals(0, 1), Equals(2, failures::HEADING.len() as i32)], |a| Heading(a[1])),
         (libc::SYS_bind, &[], |a| Socket(Bind { socket: a[0] as i32, address: AddressArg(a[1], a[2]) })),
         (libc::SYS_connect, &[], |a| Socket(Connect(AddressArg(a[1], a[2])))),
         (libc::SYS_sendto, &[AnyBit(5, -1)], |a| Socket(SendTo(AddressArg(a[4], a[5])))),
-        (libc::SYS_sendmsg, &[], |a| Socket(SendMessage(a[1]))),
-        (libc::SYS_sendmmsg, &[], |a| Socket(SendMessage(a[1]))),
+        (libc::SYS_sendmsg, &[], |a| Socket(SendMessages(a[1], 1))),
+        (libc::SYS_sendmmsg, &[], |a| Socket(SendMessages(a[1], a[2] as u32))),
+        (libc::SYS_setsockopt, &[Equals(1, libc::IPPROTO_IP), Equals(2, libc::IP_ADD_MEMBERSHIP)], join),
+        (libc::SYS_setsockopt, &[Equals(1, libc::IPPROTO_IPV6), Equals(2, libc::IPV6_ADD_MEMBERSHIP)], join),
         (libc::SYS_getsockname, &[], |a| Socket(OwnAddress(a[1]))),
         (libc::SYS_ptrace, &[], |a| Ptrace { trace_me: a[0] == libc::PTRACE_TRACEME as u64 }),
         (libc::SYS_setuid, &[], |_| ChangeView),
@@ -154,18 +180,43 @@ const CALLS: &[Entry] = {
         (libc::SYS_mount, &[], |_| ChangeView),
         (libc::SYS_move_mount, &[], |_| ChangeView),
         (libc::SYS_setns, &[], |_| ChangeView),
-        (libc::SYS_io_uring_setup, &[], |_| Unseen("a test used io_uring")),
-        (libc::SYS_open_by_handle_at, &[AnyBit(2, WRITES)], |_| Unseen("a test opened a file by its handle")),
+        (libc::SYS_io_uring_setup, &[], |_| Unseen(BlindSpot::IoUring)),
+        (libc::SYS_open_by_handle_at, &[AnyBit(2, WRITES)], |_| Unseen(BlindSpot::FileHandle)),
     ]
 };
 
-pub(super) fn filter() -> Filter {
-    Filter::stopping(CALLS.iter().map(|&(number, conditions, _)| (number, conditions)))
+/// The calls that only look for a path.
+#[rustfmt::skip]
+const LOOKUPS: &[Entry] = &[
+    (libc::SYS_openat, &[], |a| look_up(at(a[0], a[1]))),
+    (libc::SYS_statx, &[], |a| look_up(at(a[0], a[1]))),
+    (libc::SYS_newfstatat, &[], |a| look_up(at(a[0], a[1]))),
+    (libc::SYS_faccessat, &[], |a| look_up(at(a[0], a[1]))),
+    (libc::SYS_faccessat2, &[], |a| look_up(at(a[0], a[1]))),
+    (legacy::OPEN, &[], |a| look_up(cwd(a[0]))),
+    (legacy::STAT, &[], |a| look_up(cwd(a[0]))),
+    (legacy::LSTAT, &[], |a| look_up(cwd(a[0]))),
+    (legacy::ACCESS, &[], |a| look_up(cwd(a[0]))),
+];
+
+const NAMING: &[Entry] =
+    &[(libc::SYS_prctl, &[Equals(0, libc::PR_SET_NAME)], |a| Call::NameThread(a[1]))];
+
+fn entries(launch: &Launch) -> impl Iterator<Item = &'static Entry> {
+    let groups = [(true, CALLS), (launch.watches_lookups, LOOKUPS), (launch.lists_tests, NAMING)];
+    groups.into_iter().filter(|(is_on, _)| *is_on).flat_map(|(_, entries)| entries)
+}
+
+pub(super) fn filter(launch: &Launch) -> Filter {
+    Filter::stopping(entries(launch).map(|&(number, conditions, _)| (number, conditions)))
 }
 
 /// `None` for a call that a filter of the test's own has stopped.
-pub(super) fn decode(number: i64, args: [u64; 6]) -> Option<Call> {
-    CALLS.iter().find(|entry| entry.0 == number).map(|entry| entry.2(args))
+pub(super) fn decode(launch: &Launch, number: i64, args: [u64; 6]) -> Option<Call> {
+    let matches = |(known, conditions, _): &&Entry| {
+        *known == number && conditions.iter().all(|condition| condition.holds(&args))
+    };
+    entries(launch).find(matches).map(|(_, _, decode)| decode(args))
 }
 
 /// Whether an `open` with these flags can change a path.
@@ -174,6 +225,10 @@ pub(super) fn opens_to_change(flags: i32) -> bool {
 }
 
 impl PathArg {
+    pub(super) fn descriptor(descriptor: i32) -> Self {
+        at(descriptor as u64, 0)
+    }
+
     pub(super) fn following(self, follow: bool) -> Self {
         Self { follow, ..self }
     }
@@ -193,6 +248,18 @@ fn flagged(dir: u64, text: u64, flags: u64) -> PathArg {
 
 fn has(flags: u64, flag: i32) -> bool {
     flags as i32 & flag != 0
+}
+
+fn look_up(path: PathArg) -> Call {
+    Call::File(FileCall::LookUp(path))
+}
+
+fn lock_range(args: [u64; 6]) -> Call {
+    Call::Lock(LockCall::Range { descriptor: args[0] as i32, range: args[2] })
+}
+
+fn join(args: [u64; 6]) -> Call {
+    Call::Socket(SocketCall::Join { option: args[2] as i32, value: args[3] })
 }
 
 fn set(path: PathArg) -> Call {

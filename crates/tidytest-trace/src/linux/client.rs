@@ -11,9 +11,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::protocol::{OwnerRequest, RunnerRequest, receive, send};
-use super::sys::{Tid, handshake_before_exec};
+use super::sys::{self, Tid, handshake_before_exec};
 use super::{calls, proc};
-use crate::{Launch, Origin, Outcome, Site, TestList, Trace};
+use crate::{CallSites, Launch, Outcome, Site, Trace};
 
 /// The owner's handle on the tracer.
 ///
@@ -27,15 +27,24 @@ pub struct Tracer {
 impl Tracer {
     /// Starts `command`, which must call [`serve`](crate::serve), to listen at the new path `socket`.
     ///
-    /// It fails if this process is itself traced, since a process has only one tracer.
+    /// It fails if this process is itself traced, since a process has only one tracer, or if it may
+    /// not read another's memory.
     pub fn start(mut command: Command, socket: &Path) -> io::Result<Self> {
-        if proc::status_numbers(Tid(std::process::id()), "TracerPid") != [0] {
+        let own = Tid(std::process::id());
+        if proc::status(own).is_some_and(|status| status.tracerpid != 0) {
             return Err(io::Error::other("another tracer is attached"));
         }
+        own.read((&raw const own).addr() as u64, &mut [0]).map_err(|error| {
+            io::Error::other(format!("process_vm_readv is not permitted: {error}"))
+        })?;
         let listener = UnixListener::bind(socket)?;
         let connection = UnixStream::connect(socket)?;
         // It may outlive the run, so it takes no terminal signal, pipe or directory of the user's.
         command.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).stderr(Stdio::null());
+        sys::withhold_descriptors(
+            &mut command,
+            proc::descriptors(own).map(|(number, _)| number).collect(),
+        );
         command.process_group(0).current_dir("/").spawn()?;
         Ok(Self { connection })
     }
@@ -45,14 +54,9 @@ impl Tracer {
         ask(&self.connection, &OwnerRequest::Finish)
     }
 
-    /// Describes each of `sites`. It reads debug information, and asks harnesses for `--list`.
-    pub fn origins(&mut self, sites: &[Site]) -> io::Result<Vec<Origin>> {
-        ask(&self.connection, &OwnerRequest::Origins(sites.to_vec()))
-    }
-
-    /// The tests of each libtest binary and each rustdoc that ran in one of `launches`.
-    pub fn test_lists(&mut self, launches: &[u64]) -> io::Result<Vec<TestList>> {
-        ask(&self.connection, &OwnerRequest::TestLists(launches.to_vec()))
+    /// The stack of each of `sites`. It reads debug information.
+    pub fn call_sites(&mut self, sites: &[Site]) -> io::Result<CallSites> {
+        ask(&self.connection, &OwnerRequest::CallSites(sites.to_vec()))
     }
 }
 
@@ -62,7 +66,7 @@ impl Tracer {
 /// runs untraced if the kernel refuses later; [`outcome`] tells.
 pub fn attach(socket: &Path, command: &mut Command, launch: Launch) -> io::Result<()> {
     let connection = UnixStream::connect(socket)?;
-    let filter = (!launch.only_names_doctests).then(calls::filter);
+    let filter = (!launch.only_names_doctests).then(|| calls::filter(&launch));
     let program = command.get_program().to_owned();
     let request = RunnerRequest::Attach { launch, program, runner_pid: std::process::id() };
     let tracer_pid =

@@ -4,31 +4,36 @@
 //! | --- | --- |
 //! | `sys`, `proc` | ptrace, seccomp, and what `/proc` tells |
 //! | `calls`, `resolve` | which calls stop, and what each asks for |
-//! | `elf`, `unwind`, `owner` | a stack, and the test that a thread works for |
-//! | `log`, `predict`, `files`, `sockets` | what is recorded or refused |
+//! | `elf`, `unwind`, `names`, `failures`, `owner` | a stack, and the test that a thread works for |
+//! | `history`, `log` | the record |
+//! | `changes`, `refusal`, `files`, `locks`, `sockets` | what is recorded or refused |
 //! | `tasks`, `session` | the processes of one launch, and the loop over their stops |
-//! | `listing`, `origins` | names and lines, after the run |
+//! | `symbols` | functions and lines, after the run |
 //! | `protocol`, `server`, `client` | the socket between the tracer and the other processes |
 
 mod calls;
+mod changes;
 mod client;
 mod elf;
+mod failures;
 mod files;
-mod listing;
+mod history;
+mod locks;
 mod log;
-mod origins;
+mod names;
 mod owner;
-mod predict;
 mod proc;
 mod protocol;
+mod refusal;
 mod resolve;
 mod server;
 mod session;
 mod sockets;
+mod symbols;
 mod sys;
 mod tasks;
 mod unwind;
 
 pub use client::{Tracer, attach, outcome};
-pub use proc::{environment, listeners};
+pub use proc::is_served_by;
 pub use server::serve;

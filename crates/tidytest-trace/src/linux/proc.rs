@@ -6,6 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
+use procfs::process::{FDTarget, MemoryMap, MemoryMaps, Process, Status};
+use procfs::{FromBufRead, net};
+
 use super::sys::Tid;
 use crate::Address;
 
@@ -31,12 +34,35 @@ pub(super) fn thread_name(tid: Tid) -> Option<Vec<u8>> {
     Some(name)
 }
 
-/// The numbers on one line of `status`, such as `Uid`.
-pub(super) fn status_numbers(tid: Tid, key: &str) -> Vec<u32> {
-    let status = fs::read(entry(tid, "status")).unwrap_or_default();
-    let status = String::from_utf8_lossy(&status);
-    let line = status.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'));
-    line.unwrap_or_default().split_whitespace().filter_map(|number| number.parse().ok()).collect()
+fn open(tid: Tid) -> Option<Process> {
+    Process::new(tid.0 as i32).ok()
+}
+
+pub(super) fn status(tid: Tid) -> Option<Status> {
+    open(tid)?.status().ok()
+}
+
+pub(super) fn maps(tid: Tid) -> impl Iterator<Item = MemoryMap> {
+    // A mapped file's name need not be UTF-8, which the parser asks for.
+    let maps = fs::read(entry(tid, "maps")).unwrap_or_default();
+    MemoryMaps::from_buf_read(String::from_utf8_lossy(&maps).as_bytes()).into_iter().flatten()
+}
+
+/// Each open descriptor, and what it leads to.
+pub(super) fn descriptors(tid: Tid) -> impl Iterator<Item = (i32, FDTarget)> {
+    let open = open(tid).and_then(|process| process.fd().ok());
+    open.into_iter().flatten().flatten().map(|info| (info.fd, info.target))
+}
+
+/// The name of the core file of process `pid`, if the kernel's pattern is a plain one.
+pub(super) fn core_file_name(pid: Tid) -> Option<String> {
+    let setting = |name| fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok();
+    let mut pattern = setting("core_pattern")?.trim_end().to_owned();
+    if !pattern.contains("%p") && setting("core_uses_pid")?.trim_end() != "0" {
+        pattern += ".%p";
+    }
+    Some(pattern.replace("%p", &pid.0.to_string()))
+        .filter(|name| !name.contains(['%', '|', '/', '@']))
 }
 
 /// The inode of the thread's network namespace.
@@ -55,37 +81,46 @@ pub(super) fn socket_protocol(tid: Tid, descriptor: i32) -> String {
         .to_owned()
 }
 
-/// The `NAME=value` pairs that process `pid` started with, as far as this user may see them.
-pub fn environment(pid: u32) -> Vec<OsString> {
-    words(Tid(pid), "environ")
+/// Whether a process that holds a socket bound to `address` has `variable`, given as `NAME=value`.
+pub fn is_served_by(address: &Address, variable: &OsStr) -> bool {
+    listeners(address).any(|pid| words(pid, "environ").iter().any(|own| own == variable))
 }
 
 /// The processes that now hold a socket bound to `address`, as far as this user may see them.
-pub fn listeners(address: &Address) -> Vec<u32> {
-    // Each table, the column of its address and that of its inode.
-    let (tables, wanted): (&[_], _) = match address {
-        Address::Ip(address) => (
-            &[("tcp", 1, 9), ("tcp6", 1, 9), ("udp", 1, 9), ("udp6", 1, 9)],
-            format!(":{:04X}", address.port()),
-        ),
-        unix => (&[("unix", 7, 6)], unix.to_string()),
-    };
-    let mut sockets = Vec::new();
-    for &(table, address, inode) in tables {
-        for line in fs::read_to_string(format!("/proc/net/{table}")).unwrap_or_default().lines() {
-            let columns: Vec<_> = line.split_whitespace().collect();
-            if columns.get(address).is_some_and(|address| address.ends_with(&wanted)) {
-                sockets.extend(
-                    columns.get(inode).map(|inode| PathBuf::from(format!("socket:[{inode}]"))),
-                );
-            }
+pub(super) fn listeners(address: &Address) -> impl Iterator<Item = Tid> {
+    let sockets: Vec<u64> = match address {
+        Address::Ip(address) => {
+            let tcp = [net::tcp(), net::tcp6()]
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|socket| (socket.local_address, socket.inode));
+            let udp = [net::udp(), net::udp6()]
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|socket| (socket.local_address, socket.inode));
+            tcp.chain(udp)
+                .filter(|(own, _)| own.port() == address.port())
+                .map(|(_, inode)| inode)
+                .collect()
         }
-    }
-    let list = |dir: PathBuf| fs::read_dir(dir).into_iter().flatten().flatten();
-    let holds_one = |pid: &u32| {
-        list(entry(Tid(*pid), "fd"))
-            .any(|link| link.path().read_link().is_ok_and(|target| sockets.contains(&target)))
+        unix => {
+            let name = Some(PathBuf::from(unix.to_string()));
+            net::unix()
+                .into_iter()
+                .flatten()
+                .filter(|socket| socket.path == name)
+                .map(|socket| socket.inode)
+                .collect()
+        }
     };
-    let pids = list("/proc".into()).filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    pids.filter(holds_one).collect()
+    let processes = (!sockets.is_empty()).then(procfs::process::all_processes);
+    let pids =
+        processes.into_iter().flatten().flatten().flatten().map(|process| Tid(process.pid as u32));
+    pids.filter(move |&pid| {
+        descriptors(pid).any(
+            |(_, target)| matches!(target, FDTarget::Socket(inode) if sockets.contains(&inode)),
+        )
+    })
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Launch, Site};
 
 /// Starts each message, so that a process of another build is told apart.
-const VERSION: [u8; 4] = *b"ttr1";
+const VERSION: [u8; 4] = *b"ttr2";
 
 /// What a runner asks, on a connection of its own.
 #[derive(Serialize, Deserialize)]
@@ -27,10 +27,8 @@ pub(super) enum RunnerRequest {
 pub(super) enum OwnerRequest {
     /// The answer is the `Trace`.
     Finish,
-    /// The answer is an `Origin` for each site.
-    Origins(Vec<Site>),
-    /// The answer is a `TestList` for each harness of these launches.
-    TestLists(Vec<u64>),
+    /// The answer is their `CallSites`.
+    CallSites(Vec<Site>),
 }
 
 pub(super) fn send(mut stream: &UnixStream, message: &impl Serialize) -> io::Result<()> {

@@ -9,6 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use super::calls::PathArg;
 use super::proc;
 use super::sys::Tid;
+use crate::BlindSpot;
 
 /// As many links as Linux follows in one path.
 const MOST_LINKS: u32 = 40;
@@ -22,19 +23,21 @@ pub(super) enum Unresolved {
     /// It will fail, or it is about something with no name, such as a pipe.
     NoPath,
     /// The tracer cannot tell, for this reason.
-    Unseen(&'static str),
+    Unseen(BlindSpot),
 }
 
 /// The file system as one stopped thread sees it.
 #[derive(Clone, Copy)]
-pub(super) struct View {
+pub(super) struct View<'s> {
     pub(super) tid: Tid,
     pub(super) pid: Tid,
     /// Whether it may have another root, other mounts or other rights than the tracer.
     pub(super) may_differ: bool,
+    /// A canonical directory that is known to hold no link of either kind.
+    pub(super) plain_dir: Option<&'s Path>,
 }
 
-impl View {
+impl View<'_> {
     pub(super) fn path(self, arg: PathArg) -> Result<PathBuf, Unresolved> {
         self.resolve(arg.dir, &self.text(arg.text)?, arg.follow)
     }
@@ -62,17 +65,53 @@ impl View {
         follow: bool,
     ) -> Result<PathBuf, Unresolved> {
         let root = if self.may_differ { self.link("root")? } else { "/".into() };
-        let start = match dir {
-            _ if text.is_absolute() => PathBuf::new(),
-            libc::AT_FDCWD => self.link("cwd")?,
-            descriptor => self.link(&format!("fd/{descriptor}"))?,
-        };
+        let start = self.start(dir, text)?;
+        if let Some(path) = self.plain_path(&start, text) {
+            return Ok(path);
+        }
         let mut walk = Walk { view: self, root, path: start, links_left: MOST_LINKS };
         walk.along(text, follow)?;
         if self.may_differ && !self.shares_mount(&walk) {
-            return Err(Unresolved::Unseen("a test changed files under a mount of its own"));
+            return Err(Unresolved::Unseen(BlindSpot::OwnMount));
         }
         Ok(walk.path)
+    }
+
+    /// The absolute path with no `.` or `..`, by its text alone.
+    pub(super) fn without_dots(self, dir: i32, text: &Path) -> Result<PathBuf, Unresolved> {
+        let mut path = self.start(dir, text)?;
+        for part in text.components().filter(|part| *part != Component::CurDir) {
+            match part {
+                Component::ParentDir => drop(path.pop()),
+                part => path.push(part),
+            }
+        }
+        Ok(path)
+    }
+
+    /// The directory that `text` starts from.
+    fn start(self, dir: i32, text: &Path) -> Result<PathBuf, Unresolved> {
+        match dir {
+            _ if text.is_absolute() => Ok(PathBuf::new()),
+            libc::AT_FDCWD => self.link("cwd"),
+            descriptor => self.link(&format!("fd/{descriptor}")),
+        }
+    }
+
+    /// Whether `path` lies in the plain directory.
+    pub(super) fn is_plain(self, path: &Path) -> bool {
+        let rest = self
+            .plain_dir
+            .and_then(|dir| path.as_os_str().as_bytes().strip_prefix(dir.as_os_str().as_bytes()));
+        rest.is_some_and(|rest| rest.starts_with(b"/"))
+    }
+
+    /// The path, if its text alone shows where it leads. That saves a system call for each part.
+    fn plain_path(self, start: &Path, text: &Path) -> Option<PathBuf> {
+        let path = start.join(text);
+        let mut parts = path.as_os_str().as_bytes().split(|&byte| byte == b'/').skip(1);
+        (self.is_plain(&path) && parts.all(|part| !matches!(part, b"" | b"." | b"..")))
+            .then_some(path)
     }
 
     fn link(self, name: &str) -> Result<PathBuf, Unresolved> {
@@ -85,7 +124,7 @@ impl View {
     }
 
     /// Whether the thread and the tracer find the same directory above the path.
-    fn shares_mount(self, walk: &Walk) -> bool {
+    fn shares_mount(self, walk: &Walk<'_>) -> bool {
         let parent = walk.path.parent().unwrap_or(&walk.path);
         let Ok(inside) = parent.strip_prefix(&walk.root) else { return true };
         let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
@@ -93,14 +132,14 @@ impl View {
     }
 }
 
-struct Walk {
-    view: View,
+struct Walk<'s> {
+    view: View<'s>,
     root: PathBuf,
     path: PathBuf,
     links_left: u32,
 }
 
-impl Walk {
+impl Walk<'_> {
     fn along(&mut self, text: &Path, follow_last: bool) -> Result<(), Unresolved> {
         let mut parts = text.components().peekable();
         while let Some(part) = parts.next() {
@@ -126,7 +165,11 @@ impl Walk {
             b"/proc/thread-self" => self.view.tid.0.to_string().into(),
             _ => match self.path.read_link() {
                 Ok(target) => target,
-                Err(error) if error.kind() == io::ErrorKind::InvalidFilename => {
+                // A name that is too long by itself only fails the call.
+                Err(error)
+                    if error.kind() == io::ErrorKind::InvalidFilename
+                        && self.path.as_os_str().len() >= PATH_MAX =>
+                {
                     return Err(unresolved(error));
                 }
                 Err(_) => return Ok(()),
@@ -147,11 +190,10 @@ fn is_deleted(target: &Path) -> bool {
 }
 
 pub(super) fn unresolved(error: io::Error) -> Unresolved {
-    match error.kind() {
-        io::ErrorKind::PermissionDenied => {
-            Unresolved::Unseen("a process hid its memory from the tracer")
-        }
-        io::ErrorKind::InvalidFilename => Unresolved::Unseen("a path was too long to follow"),
-        _ => Unresolved::NoPath,
+    match error.raw_os_error() {
+        // The call itself fails for these too, or its thread is gone.
+        Some(libc::EFAULT | libc::ENOENT | libc::ESRCH) => Unresolved::NoPath,
+        Some(libc::ENAMETOOLONG) => Unresolved::Unseen(BlindSpot::LongPath),
+        _ => Unresolved::Unseen(BlindSpot::HiddenMemory),
     }
 }

@@ -1,20 +1,25 @@
 //! The loop over the stops of one launch. Each launch has a thread of its own in the tracer.
 
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
 use super::calls::{self, Call};
-use super::files::{self, Decision, PendingChanges};
+use super::changes::{self, Change};
+use super::files::{self, Decision, PendingChanges, Who};
+use super::history::Step;
+use super::locks::Held;
 use super::log::Shared;
 use super::owner::Owner;
-use super::proc;
+use super::refusal::Need;
 use super::resolve::{Unresolved, View};
 use super::sockets::{self, PendingSocket};
 use super::sys::{self, Event, Resume, Tid};
 use super::tasks::{Context, Task};
-use crate::{Launch, Outcome};
+use super::{failures, proc};
+use crate::{Action, BlindSpot, Effect, Launch, Outcome, Touch};
 
 /// How long to poll for the next stop before sleeping. Waking costs more than a call does, and a
 /// test that makes one call is often about to make another.
@@ -25,6 +30,9 @@ const ADOPTION_DELAY: Duration = Duration::from_millis(200);
 enum Pending {
     Files(PendingChanges),
     Socket(PendingSocket),
+    Lock(Held, Who),
+    /// The thread is printing libtest's list of failures, so each of its calls stops.
+    Failures,
 }
 
 struct Session<'s> {
@@ -38,6 +46,8 @@ struct Session<'s> {
     /// The tasks that stopped before their parent announced them.
     unannounced: HashMap<Tid, (Event, Instant)>,
     pending: HashMap<Tid, Pending>,
+    /// The directory and the caller of each process that has had a signal which may dump its core.
+    crashes: HashMap<Tid, (PathBuf, Who)>,
     view_may_differ: bool,
 }
 
@@ -47,13 +57,19 @@ type ExitReport = Option<bool>;
 /// Follows the seized process `root` and all that it starts, until none is left.
 pub(super) fn run(shared: &Shared, launch: Launch, root: Tid, owner: Owner) {
     let mut session = Session {
-        context: Context { shared, launch: Arc::new(launch), buffers: None },
+        context: Context {
+            shared,
+            launch: Arc::new(launch),
+            buffers: None,
+            locks: Default::default(),
+        },
         main: None,
         main_has_ended: false,
         tasks: [(root, Task::root(root, owner))].into_iter().collect(),
         unstarted: HashMap::default(),
         unannounced: HashMap::default(),
         pending: HashMap::default(),
+        crashes: HashMap::default(),
         view_may_differ: false,
     };
     let mut spins = false;
@@ -65,7 +81,18 @@ pub(super) fn run(shared: &Shared, launch: Launch, root: Tid, owner: Owner) {
     }
 }
 
-impl Session<'_> {
+/// Lets the seized process go at its first stop, and any child that it has started by then.
+pub(super) fn release() {
+    while let Ok(next) = sys::wait(true) {
+        match next {
+            Some((tid, Event::Signal(signal))) => tid.resume(Resume::WithSignal(signal)),
+            Some((tid, _)) => tid.resume(Resume::Detach),
+            None => {}
+        }
+    }
+}
+
+impl<'s> Session<'s> {
     fn next_event(&mut self, spins: bool) -> std::io::Result<Option<(Tid, Event)>> {
         static HAS_SPARE_CORE: LazyLock<bool> = LazyLock::new(|| {
             std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1)
@@ -87,7 +114,8 @@ impl Session<'_> {
     }
 
     fn handle(&mut self, tid: Tid, event: Event) {
-        if event == Event::Dead {
+        if let Event::Dead { dumped_core } = event {
+            self.core_dump(tid, dumped_core);
             return self.dead(tid);
         }
         if !self.tasks.contains_key(&tid) && event != Event::Exec {
@@ -104,17 +132,24 @@ impl Session<'_> {
             Event::Exec => self.exec(tid),
             // A traced process's pidfd says that it has ended before its parent can wait for it,
             // and some versions of tokio panic at that. So it ends untraced.
-            Event::Exiting if self.tasks[&tid].pid == tid => Resume::Detach,
+            Event::Exiting if self.tasks[&tid].pid == tid => {
+                self.core_dump(
+                    tid,
+                    tid.other_of_event().is_some_and(|status| libc::WCOREDUMP(status.0 as i32)),
+                );
+                Resume::Detach
+            }
             Event::Exiting => {
                 self.tasks[&tid].exiting();
                 Resume::Continue
             }
             Event::Signal(signal) => {
+                self.signal(tid, signal);
                 tid.restart_interrupted_call();
                 Resume::WithSignal(signal)
             }
             Event::GroupStop => Resume::Listen,
-            Event::Started | Event::Dead => Resume::Continue,
+            Event::Started | Event::Dead { .. } => Resume::Continue,
         };
         if let Resume::Detach = resume {
             self.dead(tid);
@@ -122,21 +157,54 @@ impl Session<'_> {
         tid.resume(resume);
     }
 
+    fn view(&self, tid: Tid) -> Option<View<'s>> {
+        let plain_dir = self.context.shared.plain_dir().filter(|_| !self.view_may_differ);
+        Some(View {
+            tid,
+            pid: self.tasks.get(&tid)?.pid,
+            may_differ: self.view_may_differ,
+            plain_dir,
+        })
+    }
+
     fn call_entry(&mut self, tid: Tid) -> Resume {
         let shared = self.context.shared;
-        let (Some(registers), Some(task)) = (tid.registers(), self.tasks.get_mut(&tid)) else {
+        let (Some(view), Some(registers), Some(task)) =
+            (self.view(tid), tid.registers(), self.tasks.get_mut(&tid))
+        else {
             return Resume::Continue;
         };
-        if shared.log().is_finished {
+        if shared.is_finished() {
             return Resume::Continue;
         }
-        let view = View { tid, pid: task.pid, may_differ: self.view_may_differ };
-        let caller = || task.caller(&mut self.context, Some(&registers));
-        let decision = match calls::decode(registers.call(), registers.args()) {
-            Some(Call::File(call)) => files::changes(shared, view, call)
-                .map(|changes| files::decide(shared, view, changes, caller).map(Pending::Files)),
-            Some(Call::Socket(call)) => sockets::decide(shared, view, call, caller)
+        let call = calls::decode(&self.context.launch, registers.call(), registers.args());
+        let who = || task.who(&mut self.context, &registers);
+        let decision = match call {
+            Some(Call::File(call)) => changes::of(shared, view, call)
+                .map(|changes| files::decide(shared, view, changes, who).map(Pending::Files)),
+            Some(Call::Socket(call)) => sockets::decide(shared, view, call, who)
                 .map(|decision| decision.map(Pending::Socket)),
+            Some(Call::Lock(call)) => {
+                let request =
+                    self.context.locks.request(view, call, task.owner.key(&self.context.launch));
+                request.map(|held| match held {
+                    Some(held) => Decision::AwaitResult(Pending::Lock(
+                        held,
+                        task.who(&mut self.context, &registers),
+                    )),
+                    None => Decision::Proceed,
+                })
+            }
+            Some(Call::Heading(text))
+                if task.scheduled_harness().is_some()
+                    && tid.read_array(text).is_ok_and(|text| text == *failures::HEADING) =>
+            {
+                Ok(Decision::AwaitResult(Pending::Failures))
+            }
+            Some(Call::NameThread(name)) => {
+                task.naming(name);
+                Ok(Decision::Proceed)
+            }
             Some(Call::Ptrace { trace_me }) => {
                 self.deny("ptrace".to_owned());
                 // Its parent would wait for ever for a stop that only the tracer gets.
@@ -144,41 +212,114 @@ impl Session<'_> {
             }
             Some(Call::ChangeView) => {
                 self.view_may_differ = true;
+                shared.distrust_private_dir();
                 Ok(Decision::Proceed)
             }
-            Some(Call::Unseen(reason)) => Err(Unresolved::Unseen(reason)),
-            None => Ok(Decision::Proceed),
+            Some(Call::Unseen(spot)) => Err(Unresolved::Unseen(spot)),
+            Some(Call::Heading(_)) | None => Ok(Decision::Proceed),
         };
         match decision {
             Ok(Decision::Proceed) | Err(Unresolved::NoPath) => {}
             Ok(Decision::Fail(errno)) => tid.fail_call(registers, errno),
-            Ok(Decision::AwaitResult(pending)) => {
-                self.pending.insert(tid, pending);
-                return Resume::UntilCallExit;
-            }
-            Err(Unresolved::Unseen(reason)) => {
-                shared.log().trace.blind_spots.insert(reason.to_owned());
-            }
+            Ok(Decision::AwaitResult(pending)) => drop(self.pending.insert(tid, pending)),
+            Err(Unresolved::Unseen(spot)) => shared.add_blind_spot(spot),
         }
-        Resume::Continue
+        if self.pending.contains_key(&tid) { Resume::UntilCallExit } else { Resume::Continue }
     }
 
     fn call_exit(&mut self, tid: Tid) -> Resume {
-        if let Some(registers) = tid.registers() {
+        if let Some(Pending::Failures) = self.pending.get(&tid) {
+            if self.read_failure(tid) {
+                return Resume::UntilCallExit;
+            }
+            self.pending.remove(&tid);
+        } else if let Some(registers) = tid.registers() {
             self.record_pending(tid, (registers.result() < 0).then(|| -registers.result() as i32));
         }
         Resume::Continue
     }
 
+    /// Reads what the thread is about to print, and tells whether its list of failures goes on.
+    fn read_failure(&self, tid: Tid) -> bool {
+        let Some(harness) = self.tasks[&tid].scheduled_harness() else { return false };
+        let Some((libc::SYS_write, [1, address, length, ..])) = tid.entered_call() else {
+            return true;
+        };
+        let mut text = vec![0; failures::LONGEST_LINE.min(length as usize)];
+        tid.read(address, &mut text).is_ok()
+            && failures::read_write(&text, &mut harness.failed.lock().unwrap())
+    }
+
     fn record_pending(&mut self, tid: Tid, errno: Option<i32>) {
-        let (Some(pending), Some(task)) = (self.pending.remove(&tid), self.tasks.get(&tid)) else {
+        let (Some(pending), Some(view)) = (self.pending.remove(&tid), self.view(tid)) else {
             return;
         };
-        let view = View { tid, pid: task.pid, may_differ: self.view_may_differ };
-        let mut log = self.context.shared.log();
+        let shared = self.context.shared;
         match pending {
-            Pending::Files(changes) => changes.record(&mut log, errno),
-            Pending::Socket(call) => call.record(&mut log, view, errno),
+            Pending::Files(changes) => changes.record(&mut shared.log(), errno),
+            Pending::Socket(call) => call.record(shared, view, errno),
+            Pending::Lock(held, who) if errno.is_none() => {
+                self.record_without_call(view, held.lock.path.clone().into(), Action::Lock, who);
+                self.context.locks.grant(who.owner, held);
+            }
+            Pending::Lock(..) | Pending::Failures => {}
+        }
+    }
+
+    /// Records what happened to `path` through no call that names it.
+    fn record_without_call(&self, view: View<'_>, path: PathBuf, action: Action, who: Who) {
+        let change = Change::new(self.context.shared, view, path, action, Need::Presence);
+        if change.zone != crate::Zone::Free {
+            let touch = Touch { site: who.site, action, effect: Effect::Done };
+            let histories = &mut self.context.shared.log().histories;
+            let (began, existed) = (Some(histories.tick()), action == Action::Lock);
+            histories.record(Step {
+                path: &change.path,
+                touch,
+                owner: who.owner,
+                began,
+                existed,
+                is_dir: false,
+                found: None,
+            });
+        }
+    }
+
+    /// Notes where a core file would go, since that cannot be asked of a dead process.
+    fn signal(&mut self, tid: Tid, signal: i32) {
+        use libc::{
+            SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGQUIT, SIGSEGV, SIGSYS, SIGTRAP, SIGXCPU, SIGXFSZ,
+        };
+        if matches!(
+            signal,
+            SIGABRT
+                | SIGBUS
+                | SIGFPE
+                | SIGILL
+                | SIGQUIT
+                | SIGSEGV
+                | SIGSYS
+                | SIGTRAP
+                | SIGXCPU
+                | SIGXFSZ
+        ) && let (Some(task), Some(registers)) = (self.tasks.get_mut(&tid), tid.registers())
+            && let Ok(dir) = proc::entry(tid, "cwd").read_link()
+        {
+            self.crashes.insert(task.pid, (dir, task.who(&mut self.context, &registers)));
+        }
+    }
+
+    /// The kernel writes a core file with no call. One with a usual name is put down to its test.
+    fn core_dump(&mut self, pid: Tid, dumped_core: bool) {
+        let crash = self.crashes.remove(&pid);
+        if !dumped_core {
+            return;
+        }
+        self.context.shared.add_blind_spot(BlindSpot::CoreDump);
+        if let (Some((dir, who)), Some(view)) = (crash, self.view(pid))
+            && let Some(name) = proc::core_file_name(pid)
+        {
+            self.record_without_call(view, dir.join(name), Action::Create, who);
         }
     }
 
@@ -194,11 +335,10 @@ impl Session<'_> {
         Resume::Continue
     }
 
-    fn add(&mut self, mut task: Task) {
+    fn add(&mut self, task: Task) {
         let tid = task.tid;
         if task.pid == tid {
-            let caller = task.caller(&mut self.context, None);
-            self.context.shared.log().processes.insert(tid, caller);
+            self.context.shared.log().processes.insert(tid, task.starter(&self.context));
         }
         self.tasks.insert(tid, task);
         if let Some((event, _)) = self.unannounced.remove(&tid) {
@@ -234,7 +374,7 @@ impl Session<'_> {
             self.deny(privilege);
         }
         if pid.registers().is_none() && proc::entry(pid, "exe").exists() {
-            shared.log().trace.blind_spots.insert("a test ran a 32-bit program".to_owned());
+            shared.add_blind_spot(BlindSpot::ForeignProgram);
         }
         self.add(task);
         Resume::Continue
@@ -246,17 +386,22 @@ impl Session<'_> {
         self.unannounced.remove(&tid);
         self.unstarted.remove(&tid);
         if let Some(task) = self.tasks.remove(&tid) {
-            task.ended();
+            task.ended(self.tasks.values());
         }
         let mut log = self.context.shared.log();
         self.main_has_ended |= self.main == Some(tid);
         // It may have been reported as left behind, and killed for that.
         if let Some(caller) = log.processes.remove(&tid).filter(|_| self.main_has_ended) {
-            log.trace.processes.insert(tid.0, caller);
+            log.add_leftover(tid, caller);
         }
     }
 
     fn deny(&self, what: String) {
-        self.context.shared.log().outcomes.insert(self.context.launch.id, Outcome::Denied(what));
+        if let Some(Outcome::Traced { denied }) =
+            self.context.shared.log().outcomes.get_mut(&self.context.launch.id)
+            && !denied.contains(&what)
+        {
+            denied.push(what);
+        }
     }
 }

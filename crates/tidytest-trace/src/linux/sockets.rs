@@ -1,95 +1,144 @@
 //! Decides what happens to a call on a socket, and records it.
 
 use std::ffi::OsStr;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::Arc;
 
 use super::calls::{AddressArg, SocketCall};
-use super::files::{self, Change, Decision, PendingChanges};
-use super::log::{Log, Shared, add_caller, port_only};
-use super::owner::Caller;
-use super::predict::Need;
+use super::changes::Change;
+use super::files::{self, Decision, PendingChanges, Who};
+use super::history::push_last;
+use super::log::{Log, Shared, add_site, port_only};
 use super::proc;
+use super::refusal::Need;
 use super::resolve::{Unresolved, View, unresolved};
-use crate::{Action, Address, Binding};
+use crate::{Action, Address, Binding, Effect, Site, Touch};
 
 const DNS_PORT: u16 = 53;
 /// The size of a `sockaddr_un`, the longest address that matters.
 const LONGEST_ADDRESS: usize = 110;
+/// The kernel sends no more of the messages in one `sendmmsg`.
+const MOST_MESSAGES: u32 = 1024;
+const LOOPBACK_INDEX: u32 = 1;
 /// The services that libc talks to by itself. They change no file on a test's behalf.
 const SYSTEM_SOCKETS: [&str; 4] = ["/run/nscd", "/run/systemd", "/var/lib/sss", "/dev/log"];
 
 /// A call that has yet to return.
 pub(super) enum PendingSocket {
-    Bind { binding: Binding, caller: Arc<Caller>, file: Option<PendingChanges> },
-    Connect(Address),
+    Bind {
+        binding: Binding,
+        site: Site,
+        file: Option<PendingChanges>,
+    },
+    /// It reaches for sockets on this machine that no traced process is known to have opened.
+    Reach(Vec<Address>),
     OwnAddress(u64),
 }
 
-/// Judges a call at its entry. `caller` unwinds the stack, so it is called only if need be.
+/// Judges a call at its entry. `who` unwinds the stack, so it is called only if need be.
 pub(super) fn decide(
     shared: &Shared,
-    view: View,
+    view: View<'_>,
     call: SocketCall,
-    caller: impl FnOnce() -> Arc<Caller>,
+    who: impl FnOnce() -> Who,
 ) -> Result<Decision<PendingSocket>, Unresolved> {
-    let (arg, connects) = match call {
+    let addresses = match call {
         SocketCall::OwnAddress(buffer) => {
             return Ok(Decision::AwaitResult(PendingSocket::OwnAddress(buffer)));
         }
-        SocketCall::Bind { socket, address } => return bind(shared, view, socket, address, caller),
-        SocketCall::Connect(address) => (address, true),
-        SocketCall::SendTo(address) => (address, false),
-        SocketCall::SendMessage(header) => {
-            let (mut name, mut length) = ([0; 8], [0; 4]);
-            view.tid.read(header, &mut name).map_err(unresolved)?;
-            if name == [0; 8] {
-                return Ok(Decision::Proceed);
-            }
-            view.tid.read(header + 8, &mut length).map_err(unresolved)?;
-            (AddressArg(u64::from_ne_bytes(name), u32::from_ne_bytes(length).into()), false)
+        SocketCall::Bind { socket, address } => return bind(shared, view, socket, address, who),
+        SocketCall::Connect(address) | SocketCall::SendTo(address) => {
+            vec![read_address(view, address, true)?]
         }
+        SocketCall::SendMessages(headers, count) => message_addresses(view, headers, count)?,
+        SocketCall::Join { option, value } => group(view, option, value)?.into_iter().collect(),
     };
-    Ok(match read_address(view, arg, true)? {
-        Address::Ip(address) if is_network(address) => {
-            let caller = caller();
-            add_caller(shared.log().trace.connections.entry(address).or_default(), caller);
-            if shared.policy.allows_network() {
-                Decision::Proceed
-            } else {
-                Decision::Fail(libc::ENETUNREACH)
-            }
+    let (mut remote, mut foreign) = (Vec::new(), Vec::new());
+    for address in addresses {
+        match address {
+            Address::Ip(address) if is_network(address) => remote.push(address),
+            Address::Path(path)
+                if SYSTEM_SOCKETS.iter().any(|known| Path::new(&path).starts_with(known)) => {}
+            local if shared.log().own_sockets.contains(&port_only(&local)) => {}
+            local => foreign.push(local),
         }
-        Address::Path(path)
-            if SYSTEM_SOCKETS.iter().any(|known| Path::new(&path).starts_with(known)) =>
-        {
-            Decision::Proceed
+    }
+    if !remote.is_empty() {
+        let site = who().site;
+        for address in remote {
+            add_site(shared.log().trace.connections.entry(address).or_default(), site);
         }
-        local if !connects || shared.log().own_sockets.contains(&port_only(&local)) => {
-            Decision::Proceed
+        if !shared.policy.allows_network() {
+            let joins = matches!(call, SocketCall::Join { .. });
+            return Ok(Decision::Fail(if joins { libc::ENODEV } else { libc::ENETUNREACH }));
         }
-        local => Decision::AwaitResult(PendingSocket::Connect(local)),
+    }
+    Ok(if foreign.is_empty() {
+        Decision::Proceed
+    } else {
+        Decision::AwaitResult(PendingSocket::Reach(foreign))
     })
+}
+
+/// The address of each message that has one. An `mmsghdr` starts with a `msghdr`.
+fn message_addresses(view: View<'_>, headers: u64, count: u32) -> Result<Vec<Address>, Unresolved> {
+    let mut addresses = Vec::new();
+    for index in 0..u64::from(count.min(MOST_MESSAGES)) {
+        let header = view.tid.read_array::<12>(headers + index * size_of::<libc::mmsghdr>() as u64);
+        let address = header.map_err(unresolved).and_then(|header| {
+            let (name, length) = (
+                u64::from_ne_bytes(bytes_at(&header, 0)),
+                u32::from_ne_bytes(bytes_at(&header, 8)),
+            );
+            if name == 0 {
+                Err(Unresolved::NoPath)
+            } else {
+                read_address(view, AddressArg(name, length.into()), true)
+            }
+        });
+        match address {
+            Err(Unresolved::NoPath) => {}
+            address => addresses.push(address?),
+        }
+    }
+    Ok(addresses)
+}
+
+/// The multicast group that is joined, unless that is on the loopback interface.
+fn group(view: View<'_>, option: i32, value: u64) -> Result<Option<Address>, Unresolved> {
+    let (group, is_loopback) = if option == libc::IP_ADD_MEMBERSHIP {
+        let request = view.tid.read_array::<8>(value).map_err(unresolved)?;
+        (
+            IpAddr::from(bytes_at::<4>(&request, 0)),
+            IpAddr::from(bytes_at::<4>(&request, 4)).is_loopback(),
+        )
+    } else {
+        let request = view.tid.read_array::<20>(value).map_err(unresolved)?;
+        (
+            IpAddr::from(bytes_at::<16>(&request, 0)),
+            u32::from_ne_bytes(bytes_at(&request, 16)) == LOOPBACK_INDEX,
+        )
+    };
+    Ok((!is_loopback && group.is_multicast()).then_some(Address::Ip((group, 0).into())))
 }
 
 fn bind(
     shared: &Shared,
-    view: View,
+    view: View<'_>,
     socket: i32,
     address: AddressArg,
-    caller: impl FnOnce() -> Arc<Caller>,
+    who: impl FnOnce() -> Who,
 ) -> Result<Decision<PendingSocket>, Unresolved> {
     let address = read_address(view, address, false)?;
     if matches!(address, Address::Ip(address) if address.port() == 0) {
         return Ok(Decision::Proceed);
     }
-    let caller = caller();
+    let who = who();
     let (mut file, mut namespace) = (None, 0);
     if let Address::Path(path) = &address {
-        let changes = vec![Change::new(shared, path.into(), Action::Create, Need::Absence)];
-        match files::decide(shared, view, changes, || caller.clone()) {
+        let changes = vec![Change::new(shared, view, path.into(), Action::Create, Need::Absence)];
+        match files::decide(shared, view, changes, || who) {
             Decision::Fail(libc::EEXIST) => return Ok(Decision::Fail(libc::EADDRINUSE)),
             Decision::Fail(errno) => return Ok(Decision::Fail(errno)),
             Decision::AwaitResult(pending) => file = Some(pending),
@@ -99,31 +148,27 @@ fn bind(
         namespace = proc::network_namespace(view.tid);
     }
     let binding = Binding { namespace, protocol: proc::socket_protocol(view.tid, socket), address };
-    Ok(Decision::AwaitResult(PendingSocket::Bind { binding, caller, file }))
+    Ok(Decision::AwaitResult(PendingSocket::Bind { binding, site: who.site, file }))
 }
 
 impl PendingSocket {
     /// Records the call, which failed if there is an `errno`.
-    pub(super) fn record(self, log: &mut Log, view: View, errno: Option<i32>) {
+    pub(super) fn record(self, shared: &Shared, view: View<'_>, errno: Option<i32>) {
+        let log = &mut *shared.log();
         match (self, errno) {
-            (Self::Bind { binding, caller, file }, None | Some(libc::EADDRINUSE)) => {
+            (Self::Bind { binding, site, file }, _) => {
                 if let Some(file) = file {
                     file.record(log, errno);
                 }
-                if errno.is_none() {
-                    log.own_sockets.insert(port_only(&binding.address));
+                match errno {
+                    None => record_binding(log, binding, site, Effect::Done),
+                    Some(libc::EADDRINUSE) => record_binding(log, binding, site, Effect::Taken),
+                    Some(_) => {}
                 }
-                if let Address::Ip(address) = binding.address {
-                    // Two tests that each ask for a free port, and then bind it, may get the same.
-                    if log.chosen_ports.contains(&address.port()) {
-                        return;
-                    }
-                    log.fixed_ports.insert(address.port());
-                }
-                add_caller(log.trace.bindings.entry(binding).or_default(), caller);
             }
-            (Self::Connect(address), None | Some(libc::EINPROGRESS)) => {
-                log.trace.foreign_sockets.insert(address);
+            (Self::Reach(addresses), None | Some(libc::EINPROGRESS)) => {
+                shared.distrust_private_dir();
+                log.trace.foreign_sockets.extend(addresses);
             }
             (Self::OwnAddress(buffer), None) => {
                 let arg = AddressArg(buffer, size_of::<libc::sockaddr_in6>() as u64);
@@ -139,12 +184,31 @@ impl PendingSocket {
     }
 }
 
+fn record_binding(log: &mut Log, binding: Binding, site: Site, effect: Effect) {
+    if effect == Effect::Done {
+        log.own_sockets.insert(port_only(&binding.address));
+    }
+    if let Address::Ip(address) = binding.address {
+        // Two tests that each ask for a free port, and then bind it, may get the same.
+        if log.chosen_ports.contains(&address.port()) {
+            return;
+        }
+        log.fixed_ports.insert(address.port());
+    }
+    let touch = Touch { site, action: Action::Create, effect };
+    push_last(log.trace.bindings.entry(binding).or_default(), touch, |old| *old == touch);
+}
+
+fn bytes_at<const N: usize>(bytes: &[u8], offset: usize) -> [u8; N] {
+    std::array::from_fn(|index| bytes[offset + index])
+}
+
 fn is_network(address: SocketAddr) -> bool {
     address.port() == DNS_PORT || !(address.ip().is_loopback() || address.ip().is_unspecified())
 }
 
 fn read_address(
-    view: View,
+    view: View<'_>,
     AddressArg(at, length): AddressArg,
     follow: bool,
 ) -> Result<Address, Unresolved> {
@@ -155,14 +219,9 @@ fn read_address(
         .map_err(unresolved)?;
     let port = u16::from_be_bytes([buffer[2], buffer[3]]);
     match (i32::from(u16::from_ne_bytes([buffer[0], buffer[1]])), buffer.get(2..length)) {
-        (libc::AF_INET, _) => Ok(Address::Ip(
-            (std::array::from_fn::<u8, 4, _>(|index| buffer[4 + index]), port).into(),
-        )),
+        (libc::AF_INET, _) => Ok(Address::Ip((bytes_at::<4>(&buffer, 4), port).into())),
         (libc::AF_INET6, _) => {
-            let host = std::net::Ipv6Addr::from(std::array::from_fn::<u8, 16, _>(|index| {
-                buffer[8 + index]
-            }));
-            Ok(Address::Ip((host.to_canonical(), port).into()))
+            Ok(Address::Ip((IpAddr::from(bytes_at::<16>(&buffer, 8)).to_canonical(), port).into()))
         }
         (libc::AF_UNIX, Some([0, name @ ..])) => {
             Ok(Address::Abstract(String::from_utf8_lossy(name).into_owned()))

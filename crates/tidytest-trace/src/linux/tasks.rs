@@ -2,19 +2,24 @@
 
 use std::cell::RefCell;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
+use procfs::process::FDTarget;
+
 use super::elf::DOCTEST_NAME;
+use super::files::Who;
+use super::locks::Locks;
 use super::log::Shared;
-use super::owner::{Caller, Harness, HarnessKind, Owner, Worker};
+use super::owner::{Harness, Owner, RawCaller, Worker};
 use super::proc;
 use super::sys::{Registers, Tid};
 use super::unwind::{AddressSpace, Buffers, Stack};
-use crate::Launch;
+use crate::{Launch, Lock, Site};
 
 /// How long after its test a thread may end and still count as that test's alone. A detached thread
 /// often hands over its result just before it ends.
@@ -23,15 +28,14 @@ const LINGER: Duration = Duration::from_millis(50);
 const LONGEST_COMMAND: usize = 200;
 
 /// One traced thread.
-#[derive(Clone)]
 pub(super) struct Task {
     pub(super) tid: Tid,
     pub(super) pid: Tid,
     pub(super) owner: Owner,
     role: Role,
     program: Program,
-    /// The last caller, which the next call is likely to share.
-    last_caller: Option<Arc<Caller>>,
+    /// The sites that it has had, by the address of their stack and by their locks.
+    sites: HashMap<(usize, Vec<Lock>), Site>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,6 +43,7 @@ enum Role {
     /// The main thread of a harness: each thread that it starts runs a test.
     Scheduler,
     Test,
+    /// A thread that a test started in the harness's own process.
     Worker,
     Other,
 }
@@ -62,6 +67,7 @@ pub(super) struct Context<'s> {
     pub(super) launch: Arc<Launch>,
     /// Made at the first unwinding, which most launches never reach.
     pub(super) buffers: Option<Buffers>,
+    pub(super) locks: Locks,
 }
 
 impl Task {
@@ -73,7 +79,7 @@ impl Task {
             owner,
             role: Role::Other,
             program: Program::default(),
-            last_caller: None,
+            sites: HashMap::default(),
         }
     }
 
@@ -87,32 +93,60 @@ impl Task {
         self.role == Role::Worker || self.tid == self.pid
     }
 
-    /// Where its current call comes from.
-    pub(super) fn caller(
-        &mut self,
-        context: &mut Context<'_>,
-        registers: Option<&Registers>,
-    ) -> Arc<Caller> {
+    /// Who makes its current call.
+    pub(super) fn who(&mut self, context: &mut Context<'_>, registers: &Registers) -> Who {
         self.note_test_name();
-        let own = registers.and_then(|registers| self.stack(context, registers));
-        let stack = own.or_else(|| self.program.start.clone());
-        let address = |stack: &Option<Stack>| stack.as_ref().map(|stack| Arc::as_ptr(stack).addr());
-        self.last_caller.take_if(|last| address(&last.stack) != address(&stack));
-        let new = || {
-            let (launch, owner) = (context.launch.clone(), self.owner.clone());
-            Arc::new(Caller { launch, owner, stack, command: self.program.command.clone() })
-        };
-        self.last_caller.get_or_insert_with(new).clone()
+        let stack = self.stack(context, registers).or_else(|| self.program.start.clone());
+        let owner = self.owner.key(&context.launch);
+        let key = (
+            stack.as_ref().map_or(0, |stack| Arc::as_ptr(stack).addr()),
+            context.locks.held_by(owner),
+        );
+        if let Some(&site) = self.sites.get(&key) {
+            return Who { site, owner };
+        }
+        let caller = RawCaller { stack, locks: key.1.clone(), ..self.starter(context) };
+        let site =
+            context.shared.log().add_caller(RawCaller { owner: self.owner.clone(), ..caller });
+        self.sites.insert(key, site);
+        Who { site, owner }
+    }
+
+    /// Who started this process. That is known even if the process goes on to serve other tests.
+    pub(super) fn starter(&self, context: &Context<'_>) -> RawCaller {
+        let is_process = |worker: &&Arc<Worker>| worker.start.is_none();
+        let workers =
+            std::iter::successors(self.owner.worker.as_ref(), |worker| worker.parent.as_ref());
+        let thread = workers.into_iter().find(|worker| !is_process(worker));
+        RawCaller {
+            launch: context.launch.clone(),
+            owner: Owner { worker: thread.cloned(), ..self.owner.clone() },
+            stack: self.program.start.clone(),
+            command: self.program.command.clone(),
+            locks: Vec::new(),
+        }
     }
 
     /// The thread or process `child` that this one has just started.
     pub(super) fn spawn(&mut self, context: &mut Context<'_>, child: Tid) -> Self {
         self.note_test_name();
         let mut stack = || self.stack(context, &self.tid.registers()?);
-        let mut new = Self { tid: child, role: Role::Other, last_caller: None, ..self.clone() };
+        let mut new = Self {
+            pid: self.pid,
+            program: self.program.clone(),
+            ..Self::root(child, self.owner.clone())
+        };
+        let worker = |start, is_shared: bool| {
+            let parent = self.owner.worker.clone();
+            Some(Arc::new(Worker { parent, start, is_shared: is_shared.into() }))
+        };
         if !child.is_thread_of(self.pid) {
             new.pid = child;
             new.program.start = stack().or(new.program.start);
+            // What a child process starts in turn shares its fate.
+            if matches!(self.role, Role::Test | Role::Worker) {
+                new.owner.worker = worker(None, false);
+            }
         } else if let (Role::Scheduler, Some(harness)) = (self.role, &self.owner.harness) {
             new.role = Role::Test;
             new.owner.test = Some(harness.start_test());
@@ -120,13 +154,7 @@ impl Task {
             // Only the harness's own process runs other tests that the thread could serve.
             let may_outlive = matches!(self.role, Role::Test | Role::Worker);
             new.role = if may_outlive { Role::Worker } else { Role::Other };
-            let parent =
-                self.owner.worker.clone().filter(|parent| !parent.ended_with_test.load(Relaxed));
-            new.owner.worker = Some(Arc::new(Worker {
-                parent,
-                start: stack(),
-                ended_with_test: (!may_outlive).into(),
-            }));
+            new.owner.worker = worker(Some(stack().unwrap_or_else(|| Arc::new([]))), may_outlive);
         }
         new
     }
@@ -135,23 +163,49 @@ impl Task {
     pub(super) fn exec(&mut self, context: &Context<'_>) {
         let path: Rc<Path> = proc::entry(self.tid, "exe").read_link().unwrap_or_default().into();
         let is_same = self.program.path.as_ref() == Some(&path) && self.program.code.is_some();
-        let is_doctest = path.ends_with(DOCTEST_NAME);
-        let kind = if self.owner.test.is_none() {
-            self.harness_kind(context, &path, is_same)
-        } else {
-            None
+        let harness = self.as_harness(context, &path, is_same);
+        let is_own_code = match &harness {
+            Some(_) => !path.ends_with("rustdoc"),
+            None => is_same || path.ends_with(DOCTEST_NAME),
         };
-        let is_own_code = match &kind {
-            Some(kind) => !matches!(kind, HarnessKind::Rustdoc),
-            None => is_same || is_doctest,
-        };
-        (self.role, self.last_caller) = (Role::Other, None);
+        // Until its first program starts, a child has all the harness's descriptors.
+        if let (None, Some(test), Some(worker)) =
+            (&self.program.command, &self.owner.test, &self.owner.worker)
+            && worker.start.is_none()
+            && test.ended.get().is_some()
+        {
+            worker.is_shared.store(self.takes_requests(), Relaxed);
+        }
+        self.role = Role::Other;
+        self.sites.clear();
         self.program.code = is_own_code.then(Rc::default);
-        self.program.command = (kind.is_none() && !is_own_code).then(|| command_line(self.tid));
-        if let Some(kind) = kind {
-            self.become_harness(context, kind, path.to_path_buf());
+        self.program.command = (harness.is_none() && !is_own_code).then(|| command_line(self.tid));
+        if harness.is_some() {
+            if context.launch.test.is_none() {
+                self.role = Role::Scheduler;
+            }
+            self.program.start = None;
+            self.owner = Owner { harness, ..Owner::default() };
         }
         self.program.path = Some(path);
+    }
+
+    /// The harness, if this is its main thread.
+    pub(super) fn scheduled_harness(&self) -> Option<&Arc<Harness>> {
+        self.owner.harness.as_ref().filter(|_| self.role == Role::Scheduler)
+    }
+
+    /// Called when it tells the kernel the name at `address`.
+    pub(super) fn naming(&self, address: u64) {
+        let mut short = [0; 16];
+        if let (Role::Test, Some(harness), Some(test)) =
+            (self.role, &self.owner.harness, &self.owner.test)
+            && self.tid.read(address, &mut short[..15]).is_ok()
+            && let Ok(short) = std::ffi::CStr::from_bytes_until_nul(&short)
+            && let Some(name) = harness.names.complete(self.tid, short.to_bytes())
+        {
+            harness.name(test, |_| Some(name));
+        }
     }
 
     /// Called when it is about to end: by itself, or because its process does.
@@ -161,14 +215,37 @@ impl Task {
                 self.tid.registers().is_some_and(|registers| registers.call() == libc::SYS_exit);
             let test_ended = self.owner.test.as_ref().and_then(|test| test.ended.get());
             let in_time = by_itself && test_ended.is_none_or(|ended| ended.elapsed() < LINGER);
-            worker.ended_with_test.store(in_time, Relaxed);
+            worker.is_shared.store(!in_time, Relaxed);
         }
     }
 
-    pub(super) fn ended(&self) {
-        if let (Role::Test, Some(test)) = (self.role, &self.owner.test) {
-            test.ended.get_or_init(Instant::now);
+    /// Notes its end. If it ran a test, `others` may hold processes that outlive that test.
+    pub(super) fn ended<'t>(&self, others: impl Iterator<Item = &'t Self>) {
+        let (Role::Test, Some(test)) = (self.role, &self.owner.test) else { return };
+        test.ended.get_or_init(Instant::now);
+        let is_own = |other: &&Self| {
+            other.tid == other.pid && other.owner.test.as_ref().is_some_and(|own| own.id == test.id)
+        };
+        for process in others.filter(is_own).filter(|process| process.takes_requests()) {
+            if let Some(worker) = process.owner.workers().find(|worker| worker.start.is_none()) {
+                worker.is_shared.store(true, Relaxed);
+            }
         }
+    }
+
+    /// Whether other tests can reach this process: through a socket, or a pipe that the harness holds.
+    fn takes_requests(&self) -> bool {
+        let Some(harness) = &self.owner.harness else { return false };
+        let (standard, others): (Vec<_>, Vec<_>) =
+            proc::descriptors(harness.pid).partition(|(number, _)| *number <= 2);
+        let is_among = |target: &FDTarget, list: &[(i32, FDTarget)]| {
+            list.iter().any(|(_, other)| other == target)
+        };
+        proc::descriptors(self.pid).any(|(number, target)| match target {
+            FDTarget::Socket(_) => !is_among(&target, &standard),
+            FDTarget::Pipe(_) => !matches!(number, 1 | 2) && is_among(&target, &others),
+            _ => false,
+        })
     }
 
     /// What the program that it has just started needs, and that tracing denies.
@@ -184,55 +261,56 @@ impl Task {
             .then(|| format!("the privileged program {}", path.display()))
     }
 
-    fn harness_kind(
+    /// The harness that the program at `path` is, if it is one.
+    fn as_harness(
         &self,
         context: &Context<'_>,
         path: &Path,
         is_same: bool,
-    ) -> Option<HarnessKind> {
-        let is_first = self.is_before_first_program();
+    ) -> Option<Arc<Harness>> {
         let name = path.file_name()?.to_str()?;
         let has_hash = name
             .rsplit_once('-')
             .is_some_and(|(_, hash)| hash.len() == 16 && u64::from_str_radix(hash, 16).is_ok());
-        if !(is_first || is_same || has_hash || name == "rustdoc" || name == DOCTEST_NAME) {
+        let runs_doctests = name == "rustdoc" || name == DOCTEST_NAME;
+        // Merged doctests are started by rustdoc's main thread, and any other by a test's.
+        if self.owner.test.is_some()
+            || !(self.is_before_first_program() || is_same || has_hash || runs_doctests)
+        {
             return None;
         }
         let elf = context.shared.files.get(path)?;
-        match name {
-            _ if context.launch.test.is_some() => Some(HarnessKind::Custom),
-            _ if !elf.is_libtest() => {
-                (is_same || has_hash || elf.has_line_tables()).then_some(HarnessKind::Custom)
-            }
-            "rustdoc" => Some(HarnessKind::Rustdoc),
-            DOCTEST_NAME => Some(HarnessKind::MergedDoctests(self.owner.harness.clone())),
-            _ => Some(HarnessKind::Libtest),
+        if !(is_same
+            || has_hash
+            || context.launch.test.is_some()
+            || elf.has_line_tables()
+            || elf.is_libtest())
+        {
+            return None;
         }
-    }
-
-    fn become_harness(&mut self, context: &Context<'_>, kind: HarnessKind, program: PathBuf) {
-        let can_list = !matches!(kind, HarnessKind::Custom);
-        let mut vars = if context.launch.test.is_none() {
+        let variables = if context.launch.test.is_none() {
             proc::words(self.tid, "environ")
         } else {
             Vec::new()
         };
-        vars.retain(|var| can_list || var.as_encoded_bytes().starts_with(b"CARGO_PKG_NAME="));
-        let harness = Arc::new(Harness {
-            kind,
-            launch: context.launch.id,
-            program,
-            args: if can_list { proc::words(self.tid, "cmdline") } else { Vec::new() },
-            vars,
-            dir: proc::entry(self.tid, "cwd").read_link().unwrap_or_default(),
-            threads: 0.into(),
+        let package = variables.iter().find_map(|variable| {
+            Some(variable.to_str()?.strip_prefix("CARGO_PKG_NAME=")?.to_owned())
         });
-        if can_list {
-            self.role = Role::Scheduler;
-            context.shared.log().harnesses.push(harness.clone());
-        }
-        self.program.start = None;
-        self.owner = Owner { harness: Some(harness), ..Owner::default() };
+        let mut log = context.shared.log();
+        let harness = Arc::new(Harness {
+            index: log.harnesses.len() as u32,
+            launch: context.launch.id,
+            pid: self.pid,
+            program: path.to_owned(),
+            elf,
+            package,
+            threads: 0.into(),
+            names: Default::default(),
+            tests: Default::default(),
+            failed: Default::default(),
+        });
+        log.harnesses.push(harness.clone());
+        Some(harness)
     }
 
     fn stack(&self, context: &mut Context<'_>, registers: &Registers) -> Option<Stack> {
@@ -243,8 +321,10 @@ impl Task {
 
     /// A thread names itself after it starts, so the name is read at its first call that matters.
     fn note_test_name(&self) {
-        if let (Role::Test, Some(test)) = (self.role, &self.owner.test) {
-            test.short_name.get_or_init(|| proc::thread_name(self.tid).unwrap_or_default());
+        if let (Role::Test, Some(harness), Some(test)) =
+            (self.role, &self.owner.harness, &self.owner.test)
+        {
+            harness.name(test, |names| names.read(self.tid));
         }
     }
 }

@@ -1,13 +1,11 @@
 //! Unwinds a stopped thread's stack to addresses.
 
-use std::ffi::OsStr;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use framehop::{Module, Unwinder as _};
+use procfs::process::{MMPermissions, MMapPath};
 
 use super::elf::{Elf, ElfCache};
 use super::proc;
@@ -102,40 +100,21 @@ impl AddressSpace {
     }
 
     fn read_mappings(&mut self, tid: Tid, files: &ElfCache) {
-        let maps = std::fs::read(proc::entry(tid, "maps")).unwrap_or_default();
-        let (mut file, mut base) = (Path::new(""), 0);
-        for line in maps.split(|&byte| byte == b'\n').filter_map(MapsLine::parse) {
-            // A file's segments are listed together, from its first byte on.
-            if line.path != file {
-                (file, base) = (line.path, line.addresses.start);
-            }
-            if line.is_code
-                && self.mapping_at(line.addresses.start).is_none()
-                && let Some(elf) = files.get(line.path)
+        for map in proc::maps(tid).filter(|map| map.perms.contains(MMPermissions::EXECUTE)) {
+            let addresses = map.address.0..map.address.1;
+            if let MMapPath::Path(path) = &map.pathname
+                && self.mapping_at(addresses.start).is_none()
+                && let Some(elf) = files.get(path)
+                && let Some(base) = elf.load_address(addresses.start, map.offset)
             {
-                let module =
-                    Module::new(String::new(), line.addresses.clone(), base, elf.unwind_info());
-                self.unwinder.add_module(module);
-                self.mappings.push(Mapping { addresses: line.addresses, base, elf });
+                self.unwinder.add_module(Module::new(
+                    String::new(),
+                    addresses.clone(),
+                    base,
+                    elf.unwind_info(),
+                ));
+                self.mappings.push(Mapping { addresses, base, elf });
             }
         }
-    }
-}
-
-/// A mapped file, from `start-end permissions offset device inode path`.
-struct MapsLine<'l> {
-    addresses: Range<u64>,
-    is_code: bool,
-    path: &'l Path,
-}
-
-impl<'l> MapsLine<'l> {
-    fn parse(line: &'l [u8]) -> Option<Self> {
-        let (head, path) = line.split_at(memchr::memchr(b'/', line)?);
-        let mut fields = str::from_utf8(head).ok()?.split(' ');
-        let (start, end) = fields.next()?.split_once('-')?;
-        let addresses = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
-        let is_code = fields.next()?.contains('x');
-        Some(Self { addresses, is_code, path: Path::new(OsStr::from_bytes(path)) })
     }
 }

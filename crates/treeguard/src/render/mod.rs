@@ -3,129 +3,44 @@
 mod rows;
 mod wording;
 
-use std::collections::BTreeMap;
 use std::fmt;
 
-use self::rows::{MOST_ROWS, Row};
-use crate::finding::Finding;
-use crate::origin::Origin;
+pub use self::rows::Row;
 use crate::report::Report;
 use crate::text::{labelled, printable};
 
-/// The rows shown when even collapsing leaves too many.
-const SAMPLE_ROWS: usize = 10;
-const MOST_ORIGINS: usize = 4;
-const MOST_RERUNS: usize = 5;
 const MOST_WARNINGS: usize = 10;
-
-/// Prints a report with every finding on a row of its own, and every origin with its whole stack.
-#[derive(Clone, Copy, Debug)]
-pub struct Verbose<'r>(pub &'r Report);
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Renderer { f, is_verbose: false, reruns: Vec::new() }.report(self)
-    }
-}
-
-impl fmt::Display for Verbose<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Renderer { f, is_verbose: true, reruns: Vec::new() }.report(self.0)
-    }
-}
-
-struct Renderer<'a, 'f, 'r> {
-    f: &'a mut fmt::Formatter<'f>,
-    is_verbose: bool,
-    reruns: Vec<&'r str>,
-}
-
-impl<'r> Renderer<'_, '_, 'r> {
-    fn report(mut self, report: &'r Report) -> fmt::Result {
-        let shown = self.limit(report.warnings.len(), MOST_WARNINGS);
-        for warning in &report.warnings[..shown] {
-            self.line("warning", warning)?;
+        let coloured = f.alternate();
+        let line = |f: &mut fmt::Formatter<'_>, label, text: &str| {
+            f.write_str(&labelled(label, text, coloured))
+        };
+        for warning in self.warnings.iter().take(MOST_WARNINGS) {
+            line(f, "warning", warning)?;
         }
-        if shown < report.warnings.len() {
-            self.line(
-                "warning",
-                &format!("and {} more like these", report.warnings.len() - shown),
-            )?;
+        if let more @ 1.. = self.warnings.len().saturating_sub(MOST_WARNINGS) {
+            line(f, "warning", &format!("and {more} more like these"))?;
         }
-        for findings in report.findings.chunk_by(|a, b| a.place == b.place) {
-            self.section(findings)?;
-        }
-        for note in &report.notes {
-            self.line("note", note)?;
-        }
-        for (index, rerun) in std::mem::take(&mut self.reruns).into_iter().enumerate() {
-            match index {
-                0 => self.line("help", &format!("to see it again, run `{rerun}`"))?,
-                _ => writeln!(self.f, "      or `{}`", printable(rerun))?,
+        for findings in self.findings.chunk_by(|a, b| a.place == b.place) {
+            line(f, "error", &Row::headline(findings))?;
+            let rows = Row::group(findings);
+            let width = rows.iter().map(|row| row.verb().len()).max().unwrap_or(0);
+            for row in &rows {
+                writeln!(f, "  {:<width$}  {}", row.verb(), printable(&row.subject()))?;
+                if let Some(contents) = row.contents() {
+                    writeln!(f, "  {:<width$}  {}", "", printable(&contents))?;
+                }
             }
-        }
-        Ok(())
-    }
-
-    fn section(&mut self, findings: &'r [Finding]) -> fmt::Result {
-        self.line("error", &wording::headline(findings))?;
-        let rows = if self.is_verbose { rows::every_row(findings) } else { rows::rows(findings) };
-        let (shown, rest) = rows.split_at(if rows.len() > MOST_ROWS {
-            self.limit(rows.len(), SAMPLE_ROWS)
-        } else {
-            rows.len()
-        });
-        let width = shown.iter().map(|row| row.verb().len()).max().unwrap_or(0);
-        for row in shown {
-            writeln!(self.f, "  {:<width$}  {}", row.verb(), printable(&row.subject()))?;
-            for detail in self.details(row) {
-                writeln!(self.f, "  {:<width$}  {}", "", printable(&detail))?;
-            }
-        }
-        if !rest.is_empty() {
-            writeln!(
-                self.f,
-                "  and {} more",
-                rest.iter().map(|row| row.findings.len()).sum::<usize>()
-            )?;
-        }
-        self.line("help", wording::remedy(findings))
-    }
-
-    /// The lines under a row: what its directory holds, and one origin for each test.
-    fn details(&mut self, row: &Row<'r>) -> Vec<String> {
-        let mut lines: Vec<_> = row.contents().into_iter().collect();
-        let mut by_test: BTreeMap<_, &Origin> = BTreeMap::new();
-        for origin in row.findings.iter().flat_map(|finding| &finding.origins) {
-            let line = origin.location.as_ref().filter(|_| origin.test.is_none());
-            by_test.entry((&origin.test, &origin.binary, line)).or_insert(origin);
-        }
-        let shown = self.limit(by_test.len(), MOST_ORIGINS);
-        for origin in by_test.values().take(shown) {
-            lines.extend(Some(origin.to_string()).filter(|text| !text.is_empty()));
-            if self.is_verbose {
-                lines.extend(origin.stack.iter().map(|frame| format!("  {frame}")));
-            }
-            if let Some(rerun) = origin.rerun.as_deref()
-                && self.reruns.len() < MOST_RERUNS
-                && !self.reruns.contains(&rerun)
+            if let more @ 1.. =
+                findings.len() - rows.iter().map(|row| row.findings().len()).sum::<usize>()
             {
-                self.reruns.push(rerun);
+                writeln!(f, "  and {more} more")?;
             }
+            line(f, "help", Row::remedy(findings))?;
         }
-        if shown < by_test.len() {
-            lines.push(format!("and by {} more", by_test.len() - shown));
-        }
-        lines
-    }
-
-    fn limit(&self, count: usize, most: usize) -> usize {
-        if self.is_verbose { count } else { count.min(most) }
-    }
-
-    fn line(&mut self, label: &str, text: &str) -> fmt::Result {
-        let line = labelled(label, text, self.f.alternate());
-        self.f.write_str(&line)
+        self.notes.iter().try_for_each(|note| line(f, "note", note))
     }
 }
 
@@ -134,7 +49,7 @@ mod tests {
     use std::path::Path;
 
     use super::*;
-    use crate::finding::{Change, Place};
+    use crate::finding::{Change, Finding, Place};
 
     fn rows_for(paths: impl IntoIterator<Item = String>) -> Vec<String> {
         let report: Report = paths

@@ -6,19 +6,22 @@ use crate::finding::{Contents, Finding, Place};
 use crate::text;
 
 /// Up to this many rows in one place are all shown.
-pub(super) const MOST_ROWS: usize = 30;
+const MOST_ROWS: usize = 30;
+/// The rows shown when even collapsing leaves too many.
+const SAMPLE_ROWS: usize = 10;
 /// Past that, a directory with more findings than this becomes one row.
 const FLOOD: usize = 5;
 
-/// One finding, or several in one directory.
-pub(super) struct Row<'r> {
-    pub(super) findings: &'r [Finding],
+/// One line of a report: a finding, or several in one directory.
+#[derive(Debug)]
+pub struct Row<'r> {
+    findings: &'r [Finding],
     /// The directory that holds several.
     dir: Option<PathBuf>,
 }
 
 /// Each new directory is one row. If that leaves too many, so is each directory with a flood.
-pub(super) fn rows(findings: &[Finding]) -> Vec<Row<'_>> {
+fn rows(findings: &[Finding]) -> Vec<Row<'_>> {
     let by_new_dir = findings.chunk_by(|a, b| a.new_dir.is_some() && a.new_dir == b.new_dir);
     let rows: Vec<_> = by_new_dir
         .map(|findings| Row::new(findings, |findings| findings[0].new_dir.clone()))
@@ -39,17 +42,27 @@ pub(super) fn rows(findings: &[Finding]) -> Vec<Row<'_>> {
     groups.into_iter().map(|group| Row::new(group, |findings| Some(common_dir(findings)))).collect()
 }
 
-/// A row for each finding.
-pub(super) fn every_row(findings: &[Finding]) -> Vec<Row<'_>> {
-    findings.chunks(1).map(|findings| Row { findings, dir: None }).collect()
-}
-
 impl<'r> Row<'r> {
+    /// The rows for the sorted findings of one place, in order. A flood may leave the last ones out.
+    pub fn group(findings: &'r [Finding]) -> Vec<Self> {
+        let mut rows = rows(findings);
+        if rows.len() > MOST_ROWS {
+            rows.truncate(SAMPLE_ROWS);
+        }
+        rows
+    }
+
+    /// The findings that it stands for.
+    pub fn findings(&self) -> &'r [Finding] {
+        self.findings
+    }
+
     fn new(findings: &'r [Finding], dir: impl FnOnce(&[Finding]) -> Option<PathBuf>) -> Self {
         Self { findings, dir: if findings.len() > 1 { dir(findings) } else { None } }
     }
 
-    pub(super) fn verb(&self) -> String {
+    /// What happened, such as `added`.
+    pub fn verb(&self) -> String {
         let change = self.findings[0].change;
         if self.findings.iter().all(|finding| finding.change == change) {
             change.to_string()
@@ -58,21 +71,19 @@ impl<'r> Row<'r> {
         }
     }
 
-    pub(super) fn subject(&self) -> String {
+    /// The path, the directory or the command line.
+    pub fn subject(&self) -> String {
         let first = &self.findings[0];
         match (&self.dir, first.pid) {
             (Some(dir), _) => format!("{}/ ({} files)", text::path(dir), self.findings.len()),
             (None, Some(pid)) => format!("{} (pid {pid})", first.path_text()),
             (None, None) if first.contents.is_some() => format!("{}/", first.path_text()),
-            (None, None) if first.has_same_bytes => {
-                format!("{} (rewritten with the same bytes)", first.path_text())
-            }
             (None, None) => first.path_text(),
         }
     }
 
     /// The first few entries of its directory.
-    pub(super) fn contents(&self) -> Option<String> {
+    pub fn contents(&self) -> Option<String> {
         let inside = |dir: &PathBuf| {
             let names = self
                 .findings
@@ -82,12 +93,9 @@ impl<'r> Row<'r> {
         };
         let Contents { first, count } =
             self.dir.as_ref().map(inside).or_else(|| self.findings[0].contents.clone())?;
-        let names = first.iter().map(|name| text::path(name)).collect::<Vec<_>>().join(", ");
-        match count - first.len() {
-            _ if count == 0 => None,
-            0 => Some(format!("with {names}")),
-            more => Some(format!("with {names} and {more} more")),
-        }
+        let names =
+            first.iter().map(|name| text::path(name)).chain(std::iter::repeat(String::new()));
+        (count > 0).then(|| format!("with {}", text::listed(names.take(count), first.len())))
     }
 }
 

@@ -7,12 +7,19 @@ pub(crate) type UnwindCache = CacheAarch64;
 pub(super) const AUDIT_ARCH: u32 = 0xC000_00B7;
 /// The register set that holds the call's number: `NT_ARM_SYSTEM_CALL`.
 pub(super) const CALL_NUMBER_SET: Option<i32> = Some(0x404);
+/// The register set that holds the thread pointer: `NT_ARM_TLS`.
+pub(super) const THREAD_POINTER_SET: Option<i32> = Some(0x401);
+/// The direction in which a program's thread-local variables lie from the thread pointer.
+pub(crate) const THREAD_LOCALS: i64 = 1;
 /// The highest address of a user process; the bits above it may hold a signature.
 const HIGHEST_ADDRESS: u64 = (1 << 48) - 1;
 
 /// The numbers of the calls that newer processors lack. One below zero is left out of the filter.
 pub(crate) mod legacy {
     pub(crate) const OPEN: i64 = -2;
+    pub(crate) const STAT: i64 = -17;
+    pub(crate) const LSTAT: i64 = -18;
+    pub(crate) const ACCESS: i64 = -19;
     pub(crate) const CREAT: i64 = -3;
     pub(crate) const MKDIR: i64 = -4;
     pub(crate) const MKNOD: i64 = -5;
@@ -47,10 +54,18 @@ impl Registers {
         self.0.regs[0] as i64
     }
 
+    pub(crate) fn stack_pointer(&self) -> u64 {
+        self.0.sp
+    }
+
     pub(crate) fn for_unwinding(&self) -> (u64, UnwindRegsAarch64) {
         let mask = PtrAuthMask::from_max_known_address(HIGHEST_ADDRESS);
         let (link, frame) = (self.0.regs[30], self.0.regs[29]);
         (self.0.pc, UnwindRegsAarch64::new_with_ptr_auth_mask(mask, link, self.0.sp, frame))
+    }
+
+    pub(super) fn thread_pointer(&self) -> Option<u64> {
+        None
     }
 
     pub(super) fn skip_call(&mut self, result: i64) {

@@ -9,19 +9,19 @@ mod arch;
 mod ptrace;
 mod seccomp;
 
-pub(crate) use arch::{Registers, UnwindCache, Unwinder, legacy};
+pub(crate) use arch::{Registers, THREAD_LOCALS, UnwindCache, Unwinder, legacy};
 pub(crate) use ptrace::{Event, Resume, Tid, wait};
 pub(crate) use seccomp::{Condition, Filter, TRACED, filter_error, handshake_before_exec};
 
-/// Closes every descriptor above stderr, so that this process holds no pipe of its parent's.
-///
-/// Call it first in the process, while nothing owns such a descriptor.
-pub(crate) fn close_inherited_descriptors() {
-    let open = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-    let open: Vec<i32> =
-        open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
-        // SAFETY: nothing in this process owns the descriptor.
-        unsafe { libc::close(descriptor) };
-    }
+/// Keeps `descriptors`, but for the standard three, from the program that `command` starts.
+pub(crate) fn withhold_descriptors(command: &mut std::process::Command, descriptors: Vec<i32>) {
+    let withhold = move || {
+        for &descriptor in descriptors.iter().filter(|&&descriptor| descriptor > 2) {
+            // SAFETY: the call only sets a flag, and fails on a descriptor that is closed by now.
+            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+        Ok(())
+    };
+    // SAFETY: `withhold` makes only plain system calls, and neither allocates nor locks.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(command, withhold) };
 }

@@ -7,7 +7,7 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 
-use super::arch::{CALL_NUMBER_SET, Registers};
+use super::arch::{CALL_NUMBER_SET, Registers, THREAD_POINTER_SET};
 
 /// If the tracer dies, its tracees die too, since their filtered calls would all fail.
 const OPTIONS: i32 = libc::PTRACE_O_TRACECLONE
@@ -20,7 +20,7 @@ const OPTIONS: i32 = libc::PTRACE_O_TRACECLONE
 const PTRACE_EVENT_STOP: i32 = 128;
 
 /// The id of a thread. A process has the id of its first thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Tid(pub(crate) u32);
 
 /// Why a traced thread was reported.
@@ -28,7 +28,8 @@ pub(crate) struct Tid(pub(crate) u32);
 pub(crate) enum Event {
     /// It is about to make a filtered call.
     CallEntry,
-    /// That call has returned.
+    /// That call has returned. A thread that is [stepped](Resume::UntilCallExit) also gives this
+    /// as it enters its next call.
     CallExit,
     /// It started a thread or a process.
     Spawned,
@@ -37,7 +38,7 @@ pub(crate) enum Event {
     /// It is about to end.
     Exiting,
     /// It is gone.
-    Dead,
+    Dead { dumped_core: bool },
     /// A signal is about to reach it.
     Signal(i32),
     /// Its process was stopped by a signal.
@@ -50,7 +51,7 @@ pub(crate) enum Event {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Resume {
     Continue,
-    /// Until the current call returns.
+    /// Until the current call returns, or else until it enters the next.
     UntilCallExit,
     WithSignal(i32),
     /// It stays stopped until SIGCONT, as it would untraced.
@@ -72,7 +73,9 @@ pub(crate) fn wait(block: bool) -> io::Result<Option<(Tid, Event)>> {
         tid => Tid(tid as u32),
     };
     let event = match (status >> 16, libc::WSTOPSIG(status)) {
-        _ if !libc::WIFSTOPPED(status) => Event::Dead,
+        _ if !libc::WIFSTOPPED(status) => {
+            Event::Dead { dumped_core: libc::WIFSIGNALED(status) && libc::WCOREDUMP(status) }
+        }
         (libc::PTRACE_EVENT_SECCOMP, _) => Event::CallEntry,
         (libc::PTRACE_EVENT_EXEC, _) => Event::Exec,
         (libc::PTRACE_EVENT_EXIT, _) => Event::Exiting,
@@ -117,20 +120,31 @@ impl Tid {
         (result == 0).then_some(Self(message as u32))
     }
 
+    /// `None` for a 32-bit program, which has fewer.
     pub(crate) fn registers(self) -> Option<Registers> {
-        let mut registers = MaybeUninit::<Registers>::zeroed();
-        let mut buffer = libc::iovec {
-            iov_base: registers.as_mut_ptr().cast(),
-            iov_len: size_of::<Registers>(),
-        };
-        // SAFETY: the buffer has its own size, and any bytes are valid registers.
-        unsafe {
-            let set = libc::NT_PRSTATUS as usize;
-            let result = libc::ptrace(libc::PTRACE_GETREGSET, self.0, set, &raw mut buffer);
-            // A 32-bit program has fewer.
-            (result == 0 && buffer.iov_len == size_of::<Registers>())
-                .then(|| registers.assume_init())
+        // SAFETY: any bytes are valid registers.
+        unsafe { self.register_set(libc::NT_PRSTATUS) }
+    }
+
+    /// The address from which the thread's local variables are found.
+    pub(crate) fn thread_pointer(self) -> Option<u64> {
+        match THREAD_POINTER_SET {
+            // SAFETY: any bytes are a valid number.
+            Some(set) => unsafe { self.register_set(set) },
+            None => self.registers()?.thread_pointer(),
         }
+    }
+
+    /// At `CallExit`, the call and its arguments if the thread is only entering it.
+    pub(crate) fn entered_call(self) -> Option<(i64, [u64; 6])> {
+        const GET_SYSCALL_INFO: u32 = 0x420e;
+        const ENTRY: u8 = 1;
+        // A `ptrace_syscall_info`: its kind, two addresses, and then the call.
+        let mut info = [0u64; 11];
+        // SAFETY: the request writes no more than the size that it is given.
+        unsafe { libc::ptrace(GET_SYSCALL_INFO as _, self.0, size_of_val(&info), &raw mut info) };
+        (info[0] as u8 == ENTRY)
+            .then(|| (info[3] as i64, std::array::from_fn(|index| info[4 + index])))
     }
 
     /// At `CallEntry`, makes the call fail with `errno` without running.
@@ -163,11 +177,33 @@ impl Tid {
         usize::try_from(length).map_err(|_| io::Error::last_os_error())
     }
 
+    /// Reads exactly `N` bytes.
+    pub(crate) fn read_array<const N: usize>(self, address: u64) -> io::Result<[u8; N]> {
+        let mut bytes = [0; N];
+        let is_whole = self.read(address, &mut bytes)? == N;
+        is_whole.then_some(bytes).ok_or(io::Error::from_raw_os_error(libc::EFAULT))
+    }
+
     /// Whether this is a thread of `process`.
     pub(crate) fn is_thread_of(self, process: Self) -> bool {
         // SAFETY: `tgkill` touches no memory, and signal 0 only checks.
         let result = unsafe { libc::syscall(libc::SYS_tgkill, process.0, self.0, 0) };
         result == 0 || io::Error::last_os_error().raw_os_error() == Some(libc::EPERM)
+    }
+
+    /// # Safety
+    ///
+    /// Any bytes must be a valid `T`.
+    unsafe fn register_set<T>(self, set: i32) -> Option<T> {
+        let mut value = MaybeUninit::<T>::zeroed();
+        let mut buffer =
+            libc::iovec { iov_base: value.as_mut_ptr().cast(), iov_len: size_of::<T>() };
+        // SAFETY: the buffer has its own size, and the caller vouches for its bytes.
+        unsafe {
+            let result =
+                libc::ptrace(libc::PTRACE_GETREGSET, self.0, set as usize, &raw mut buffer);
+            (result == 0 && buffer.iov_len == size_of::<T>()).then(|| value.assume_init())
+        }
     }
 
     fn set_register_set<T>(self, set: i32, value: &mut T) {

@@ -24,11 +24,22 @@ pub(crate) enum Condition {
     Equals(u32, i32),
 }
 
+impl Condition {
+    pub(crate) fn holds(self, args: &[u64; 6]) -> bool {
+        match self {
+            Self::AnyBit(index, bits) => args[index as usize] as i32 & bits != 0,
+            Self::Equals(index, value) => args[index as usize] as i32 == value,
+        }
+    }
+}
+
 /// A BPF program.
 pub(crate) struct Filter(Vec<sock_filter>);
 
 impl Filter {
-    /// Stops each of `calls` when all its conditions hold. Programs for another processor pass.
+    /// Stops each of `calls` when all its conditions hold. A call may be listed several times.
+    ///
+    /// Programs for another processor pass.
     pub(crate) fn stopping<'c>(calls: impl IntoIterator<Item = (i64, &'c [Condition])>) -> Self {
         let step = |code: u32, k, jt, jf| sock_filter { code: code as u16, jt, jf, k };
         let load = |offset| step(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);
@@ -49,7 +60,7 @@ impl Filter {
                 left -= 2;
                 program.extend([load(ARGS + 8 * index), skip_unless(test, value as u32, left + 1)]);
             }
-            program.extend([stop, allow]);
+            program.extend([stop, load(NUMBER)]);
         }
         program.push(allow);
         Self(program)

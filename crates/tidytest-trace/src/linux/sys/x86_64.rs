@@ -7,12 +7,19 @@ pub(crate) type UnwindCache = CacheX86_64;
 pub(super) const AUDIT_ARCH: u32 = 0xC000_003E;
 /// The register set that holds the call's number, where it is not among the others.
 pub(super) const CALL_NUMBER_SET: Option<i32> = None;
+/// The register set that holds the thread pointer, where it is not among the others.
+pub(super) const THREAD_POINTER_SET: Option<i32> = None;
+/// The direction in which a program's thread-local variables lie from the thread pointer.
+pub(crate) const THREAD_LOCALS: i64 = -1;
 /// The kernel's own error that restarts a call unless a signal handler runs.
 const ERESTARTNOHAND: i64 = 514;
 
 /// The numbers of the calls that newer processors lack.
 pub(crate) mod legacy {
     pub(crate) const OPEN: i64 = libc::SYS_open;
+    pub(crate) const STAT: i64 = libc::SYS_stat;
+    pub(crate) const LSTAT: i64 = libc::SYS_lstat;
+    pub(crate) const ACCESS: i64 = libc::SYS_access;
     pub(crate) const CREAT: i64 = libc::SYS_creat;
     pub(crate) const MKDIR: i64 = libc::SYS_mkdir;
     pub(crate) const MKNOD: i64 = libc::SYS_mknod;
@@ -47,8 +54,16 @@ impl Registers {
         self.0.rax as i64
     }
 
+    pub(crate) fn stack_pointer(&self) -> u64 {
+        self.0.rsp
+    }
+
     pub(crate) fn for_unwinding(&self) -> (u64, UnwindRegsX86_64) {
         (self.0.rip, UnwindRegsX86_64::new(self.0.rip, self.0.rsp, self.0.rbp))
+    }
+
+    pub(super) fn thread_pointer(&self) -> Option<u64> {
+        Some(self.0.fs_base)
     }
 
     pub(super) fn skip_call(&mut self, result: i64) {

@@ -1,0 +1,161 @@
+//! What a run needs entries for.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+use std::rc::Rc;
+
+use tidytest_trace::{Action, Effect, History, Touch};
+use treeguard::{Allowlist, Change, Finding, Place, ToolOutput, text};
+
+use super::entry::{Claim, Kind, Who};
+use crate::evidence::{Observed, Origin, Run, Warning};
+use crate::paths::Area;
+
+/// The claims of each finding. One that no call explains has a claim with no names.
+pub(super) fn of_findings(findings: &[&Observed]) -> Vec<Vec<Claim>> {
+    let mut fillers: HashMap<_, HashSet<_>> = HashMap::new();
+    for change in findings.iter().filter(|change| change.finding.new_dir.is_some()) {
+        let key = (change.finding.place, &change.finding.new_dir);
+        fillers
+            .entry(key)
+            .or_default()
+            .extend(change.authors.iter().map(|origin| origin.test_id()));
+    }
+    let of_finding = |change: &&Observed| {
+        let finding = &change.finding;
+        let is_only_filler =
+            fillers.get(&(finding.place, &finding.new_dir)).is_some_and(|tests| tests.len() == 1);
+        let unknown =
+            (change.authors.is_empty() && change.suspects.is_empty() && change.fillers.is_empty())
+                .then(Rc::default);
+        let own = change.authors.iter().chain(&unknown).map(|origin| Claim {
+            made_dir: is_only_filler || is_whole(finding),
+            ..claim(finding, origin)
+        });
+        let inside = change.fillers.iter().map(|origin| {
+            let made_dir = change.authors.iter().any(|author| author.test_id() == origin.test_id());
+            Claim { is_inside: true, made_dir, ..claim(finding, origin) }
+        });
+        own.chain(inside).collect()
+    };
+    findings.iter().map(of_finding).collect()
+}
+
+/// A claim for each untraced binary that may have left `change`.
+pub(super) fn of_suspects(change: &Observed) -> Vec<Claim> {
+    change.suspects.iter().map(|origin| claim(&change.finding, origin)).collect()
+}
+
+pub(super) fn of_warning(warning: &Warning) -> Vec<Claim> {
+    let claim = |origin: &Rc<Origin>| Claim {
+        origin: origin.clone(),
+        kind: Kind::Lint(warning.lint),
+        path: Some(warning.subject.clone()),
+        is_inside: false,
+        new_dir: None,
+        made_dir: false,
+    };
+    let mut seen = HashSet::new();
+    warning.origins.iter().filter(|origin| seen.insert(Rc::as_ptr(origin))).map(claim).collect()
+}
+
+/// The leaks that another schedule or filter would show: a test made a path, or would have, and
+/// did not remove it, but another test had made it first or removed it later.
+pub(super) fn hidden_by_other_tests(
+    run: &Run,
+    findings: &[&Observed],
+    allowlist: &Allowlist,
+) -> Vec<Claim> {
+    let left: HashSet<_> =
+        findings.iter().map(|change| change.finding.absolute.as_path()).collect();
+    let mut claims = Vec::new();
+    for (path, history) in run.trace.paths.iter().map(|(path, history)| (Path::new(path), history))
+    {
+        let Some((finding, is_inside)) = finding_for(run, path, history) else { continue };
+        let is_change = |touch: &&Touch| {
+            touch.action.changes_entry()
+                && matches!(touch.effect, Effect::Done | Effect::Taken | Effect::Missing)
+        };
+        // The last call of each test decides what that test would leave by itself.
+        let last: HashMap<_, _> = (history.touches.iter().filter(is_change))
+            .map(|touch| ((run.origin(touch.site).test_id(), run.origin(touch.site).launch), touch))
+            .collect();
+        let is_removed = history
+            .touches
+            .iter()
+            .any(|touch| touch.effect == Effect::Done && !touch.action.leaves_entry());
+        let is_hidden = last.len() > 1 && (is_removed || left.contains(finding.absolute.as_path()));
+        let is_excused = || {
+            history.touches.iter().any(|touch| touch.action == Action::Lock)
+                && finding.place != Place::Tree
+                || allowlist.allows(&finding)
+                || ToolOutput::new(true).is_artifact(&finding.path)
+        };
+        if is_hidden && !is_excused() {
+            let leavers = last.into_values().filter(|touch| {
+                touch.action.leaves_entry() && touch.action != Action::SetAttributes
+            });
+            let origins = leavers
+                .map(|touch| run.origin(touch.site))
+                .filter(|origin| Who::of(origin) != Who::Unnamed);
+            claims.extend(origins.map(|origin| Claim { is_inside, ..claim(&finding, origin) }));
+        }
+    }
+    claims
+}
+
+/// The calls that found a path already there, which may be a stray that the test would leave again.
+pub(super) fn found_in_place(run: &Run) -> Vec<Claim> {
+    let mut claims = Vec::new();
+    for (path, history) in run.trace.paths.iter().filter(|(_, history)| history.existed) {
+        let touches = history
+            .touches
+            .iter()
+            .filter(|touch| matches!(touch.effect, Effect::Idle | Effect::Taken));
+        if let Some((finding, _)) = finding_for(run, path.as_ref(), history) {
+            claims.extend(touches.map(|touch| claim(&finding, run.origin(touch.site))));
+        }
+    }
+    claims
+}
+
+/// The finding that `path` would be if it were left, and whether it would lie inside that.
+fn finding_for(run: &Run, path: &Path, history: &History) -> Option<(Finding, bool)> {
+    let class = run.areas.classify(path);
+    let top = match class.area {
+        Area::Temp => path.ancestors().find(|dir| dir.parent() == Some(class.top))?,
+        Area::Tree | Area::Home | Area::Runtime if !history.is_dir => path,
+        area if area.is_outside() => {
+            let is_new = |dir: &&Path| {
+                run.trace.paths.get(dir.as_os_str()).is_some_and(|history| !history.existed)
+            };
+            path.ancestors().take_while(is_new).last().unwrap_or(path)
+        }
+        _ => return None,
+    };
+    Some((run.areas.as_finding(top, &run.root, Change::Added), top != path))
+}
+
+/// Whether a directory there is one finding with all that it holds.
+fn is_whole(finding: &Finding) -> bool {
+    matches!(finding.place, Place::Temp | Place::Outside)
+}
+
+fn claim(finding: &Finding, origin: &Rc<Origin>) -> Claim {
+    let path = match finding.place {
+        Place::Process => None,
+        // The rest of such a path differs from one machine to the next.
+        Place::Outside => finding.path.file_name().map(|name| text::path(name.as_ref())),
+        _ => Some(finding.path_text()),
+    };
+    let new_dir =
+        if is_whole(finding) { path.clone() } else { finding.new_dir.as_deref().map(text::path) };
+    Claim {
+        origin: origin.clone(),
+        kind: Kind::Place(finding.place),
+        path,
+        is_inside: false,
+        new_dir,
+        made_dir: false,
+    }
+}

@@ -1,0 +1,70 @@
+//! Turns a leaked path into a glob that the same leak will match in the next run.
+
+use std::collections::HashSet;
+
+/// A shorter word may be a random name's start by chance.
+const SHORTEST_WORD: usize = 3;
+
+/// `path` with a `*` for each part of a name that may differ next time.
+///
+/// `words` are those of the workspace's sources. A number, or a word that is not among them, is
+/// taken to be random.
+pub(super) fn of(path: &str, words: &HashSet<String>) -> String {
+    path.split('/').map(|name| of_name(name, words)).collect::<Vec<_>>().join("/")
+}
+
+fn of_name(name: &str, words: &HashSet<String>) -> String {
+    let is_fixed = |word: &str| {
+        word.is_empty() || words.contains(word) && !word.starts_with(|c: char| c.is_numeric())
+    };
+    let is_separator = |c: char| !c.is_alphanumeric();
+    if name.split(is_separator).all(is_fixed) {
+        return escaped(name);
+    }
+    let mut end = usize::from(name.starts_with('.'));
+    for part in name[end..].split_inclusive(is_separator) {
+        let word = part.trim_end_matches(is_separator);
+        let letters = word.trim_end_matches(|c: char| c.is_numeric());
+        let is_kept = |word: &str| word.len() >= SHORTEST_WORD && is_fixed(word);
+        if !is_kept(word) {
+            end += if is_kept(letters) { letters.len() } else { 0 };
+            break;
+        }
+        end += part.len();
+    }
+    let (start, rest) = name.split_at(end);
+    let extension = rest
+        .rfind('.')
+        .map(|dot| &rest[dot..])
+        .filter(|extension| extension.len() > 1 && is_fixed(&extension[1..]));
+    format!("{}*{}", escaped(start), escaped(extension.unwrap_or_default()))
+}
+
+fn escaped(text: &str) -> String {
+    text.chars()
+        .flat_map(|c| "*?[]{}\\!".contains(c).then_some('\\').into_iter().chain([c]))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn what_the_sources_do_not_spell_is_a_wildcard() {
+        let words = "out report csv log a output2 7 backup".split(' ').map(String::from).collect();
+        for (path, expected) in [
+            ("out/report.csv", "out/report.csv"),
+            ("output2.log", "output2.log"),
+            ("out-4711", "out-*"),
+            ("out7", "out*"),
+            ("7/a", "*/a"),
+            ("backup_20270102_1200.csv", "backup_*.csv"),
+            (".tmpAb3xYz", ".*"),
+            ("a-Xb3_q.log", "*.log"),
+            ("out[a]", r"out\[a\]"),
+        ] {
+            let glob = super::of(path, &words);
+            assert_eq!(glob, expected);
+            assert!(fast_glob::glob_match(&glob, path), "{glob}");
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Runs the suite, and joins the comparison, the trace and the names into one [`Run`].
+//!
+//! All the I/O that a verdict rests on happens here.
+
+mod changes;
+mod facts;
+mod locations;
+mod origins;
+mod sandbox;
+mod strays;
+
+use std::time::SystemTime;
+
+use anyhow::{Result, bail};
+use testmain::Status;
+use testmain::process::interrupted;
+use tidytest_trace::Tracer;
+
+use self::sandbox::Sandbox;
+use self::strays::Strays;
+use crate::evidence::Run;
+use crate::messages;
+use crate::project::{Driver, Project};
+use crate::runner::{self, RunConfig, TestRun, tracer};
+
+/// What a run is to gather, beyond what every run does.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Request {
+    pub(crate) keeps_temp: bool,
+    /// Whether a baseline will be checked, or written.
+    pub(crate) has_baseline: bool,
+    pub(crate) blesses: bool,
+}
+
+pub(crate) fn run(project: &Project, request: Request) -> Result<Run> {
+    let strays = Strays::load(&project.state_dir());
+    let (mut sandbox, mut config) = Sandbox::new(project)?;
+    config.lists_tests = request.has_baseline;
+    strays.watch(&mut config);
+
+    let started = SystemTime::now();
+    let (tests, mut tracer) = run_tests(project, &mut config)?;
+    if matches!(tests.status, Status::Exited(1..))
+        && tests.snapshots.is_none()
+        && tests.launches.is_empty()
+        && interrupted().is_none()
+    {
+        bail!("the tests could not be built or started; cargo gives the cause above");
+    }
+    sandbox.keep_if_needed(request.keeps_temp, &config, &tests.launches)?;
+    let trace = tracer.as_mut().map(Tracer::finish).transpose()?;
+    let compared = sandbox.compare(&project.tree, &tests)?;
+    let saved = tracer::saved(&config)?;
+
+    let mut run = Run::new(project.tree.root.to_path_buf(), config.areas.clone());
+    (run.status, run.was_interrupted) = (tests.status, interrupted().is_some());
+    (run.has_tracer, run.trace) = (trace.is_some(), trace.unwrap_or_default());
+    run.gaps = [compared.warnings, saved.warnings].concat();
+    facts::add_launches(&mut run, tests.launches)?;
+    facts::add_scope(&mut run, project, &config, started);
+
+    let mut changes = changes::find(&run, compared.findings);
+    changes.extend(strays.found_again(&run, &changes));
+    origins::add(&mut run, project, tracer.as_mut(), &changes, request.has_baseline)?;
+    run.changes = changes::describe(&run, changes, &saved.files);
+    facts::add_side_channels(&mut run, &config);
+    if request.blesses {
+        run.words = facts::words(project, &run.areas);
+    }
+    strays.update(&run);
+    Ok(run)
+}
+
+fn run_tests(project: &Project, config: &mut RunConfig) -> Result<(TestRun, Option<Tracer>)> {
+    match &project.driver {
+        Driver::Cargo(cargo) => {
+            let command = runner::cargo_command(cargo, config)?;
+            let tracer = start_tracer(project, config)?;
+            Ok((runner::run_cargo(command, config)?, tracer))
+        }
+        Driver::Command(program, args) => {
+            let tracer = start_tracer(project, config)?;
+            Ok((runner::run_command(program, args, config)?, tracer))
+        }
+    }
+}
+
+/// Saves `config`, and starts its tracer. There is none where tracing is off or cannot work.
+fn start_tracer(project: &Project, config: &mut RunConfig) -> Result<Option<Tracer>> {
+    config.save()?;
+    let reason = match config.is_traced.then(|| tracer::start(config)) {
+        Some(Ok(tracer)) => return Ok(Some(tracer)),
+        Some(Err(error)) => {
+            // Where it never works, saying so on each run would be noise.
+            if error.kind() != std::io::ErrorKind::Unsupported {
+                messages::note(&format!("the tests run untraced: {error}"));
+            }
+            config.is_traced = false;
+            config.save()?;
+            error.to_string()
+        }
+        None => "`--no-trace` or `trace = false` turned it off".to_owned(),
+    };
+    match project.settings.levels.denied_by_trace() {
+        Some(lints) => bail!("{lints} cannot be checked without tracing: {reason}"),
+        None => Ok(None),
+    }
+}

@@ -1,0 +1,152 @@
+//! The shell command that runs one test again, with the user's own flags.
+
+use std::ffi::OsStr;
+
+use testmain::libtest;
+
+use crate::cargo::Cargo;
+use crate::cargo::binaries::crate_name;
+use crate::cli::Options;
+use crate::evidence::{Origin, TestKind};
+use crate::project::Driver;
+
+/// `doctests` has the names of the doctests of the origin's package, if it is one.
+pub(crate) fn command(
+    options: &Options,
+    driver: &Driver,
+    origin: &Origin,
+    doctests: &[String],
+) -> Option<String> {
+    let mut words = vec!["cargo".to_owned()];
+    if std::env::var_os("RUSTUP_TOOLCHAIN_SOURCE").is_some_and(|source| source == "cli") {
+        words.extend(std::env::var("RUSTUP_TOOLCHAIN").map(|toolchain| format!("+{toolchain}")));
+    }
+    words.push("tidytest".to_owned());
+    words.extend(options.allow.iter().map(|glob| format!("--allow={glob}")));
+    if options.no_trace {
+        words.push("--no-trace".to_owned());
+    }
+    match driver {
+        Driver::Cargo(cargo) if cargo.nextest.is_some() => {
+            words.extend(for_nextest(cargo, origin)?)
+        }
+        Driver::Cargo(cargo) => words.extend(for_cargo_test(cargo, origin, doctests)?),
+        Driver::Command(program, args) => {
+            crate_name(program.as_ref())?;
+            words.extend(["exec".to_owned(), "--".to_owned(), text(program)]);
+            words.extend(only(&libtest::Args::parse(args), origin.test.as_ref()?));
+        }
+    }
+    Some(words.into_iter().map(quoted).collect::<Vec<_>>().join(" "))
+}
+
+fn for_cargo_test(cargo: &Cargo, origin: &Origin, doctests: &[String]) -> Option<Vec<String>> {
+    let binary = cargo.workspace.binaries.with_id(origin.binary.as_ref()?)?;
+    let mut words: Vec<_> =
+        cargo.args.without_selection().map(text).chain(binary.selector()).collect();
+    let harness_args = cargo.args.harness_args();
+    let tail = match &origin.test {
+        Some(test) if origin.kind == TestKind::Doctest => {
+            [harness_args.options(), &doctest_filters(test, doctests)].concat()
+        }
+        Some(test) => only(&harness_args, test),
+        // Another harness may need any of its arguments, such as a `--dry-run`.
+        None => cargo.args.filters().chain(cargo.args.raw_harness_args()).map(text).collect(),
+    };
+    if !tail.is_empty() {
+        words.push("--".to_owned());
+        words.extend(tail);
+    }
+    Some(words)
+}
+
+/// A filterset, since an archive takes no option that chooses a binary.
+fn for_nextest(cargo: &Cargo, origin: &Origin) -> Option<Vec<String>> {
+    let escaped =
+        |name: &String| name.replace('\\', "\\\\").replace(')', "\\)").replace(',', "\\,");
+    let mut filter = format!("binary_id(={})", escaped(origin.binary.as_ref()?));
+    if let Some(test) = &origin.test {
+        filter += &format!(" & test(={})", escaped(test));
+    }
+    let mut words = vec!["nextest".to_owned(), "run".to_owned()];
+    words.extend(
+        cargo
+            .args
+            .without_selection()
+            .chain(cargo.args.target_selection())
+            .map(text)
+            .chain(["-E".to_owned(), filter]),
+    );
+    let harness_args = cargo.args.harness_args();
+    if !harness_args.options().is_empty() {
+        words.push("--".to_owned());
+        words.extend_from_slice(harness_args.options());
+    }
+    Some(words)
+}
+
+fn only(args: &libtest::Args, test: &str) -> Vec<String> {
+    [args.options(), &["--exact".to_owned(), test.to_owned()]].concat()
+}
+
+/// The shortest arguments that run the doctest `test`, and no other of `all` if they can.
+///
+/// rustdoc splits its arguments at spaces, so each filter is one word of a name.
+fn doctest_filters(test: &str, all: &[String]) -> Vec<String> {
+    let starting_with = |filter: &str| {
+        let mut args = vec![filter.to_owned()];
+        for other in all.iter().filter(|other| *other != test) {
+            if libtest::Args::parse(&args).selects(other) {
+                args.extend([
+                    "--skip".to_owned(),
+                    words(other).find(|word| !test.contains(word))?.to_owned(),
+                ]);
+            }
+        }
+        Some(args)
+    };
+    let exact = words(test).filter_map(starting_with).min_by_key(Vec::len);
+    exact.unwrap_or_else(|| words(test).last().map(str::to_owned).into_iter().collect())
+}
+
+/// Of `src/lib.rs - Ini::write (line 591)`: the file, the item and `591)`.
+fn words(name: &str) -> impl Iterator<Item = &str> {
+    name.split_whitespace().filter(|word| !word.starts_with('-') && *word != "(line")
+}
+
+fn text(word: impl AsRef<OsStr>) -> String {
+    word.as_ref().to_string_lossy().into_owned()
+}
+
+/// No shell minds the colons of a test's name, which the library would quote.
+fn quoted(word: String) -> String {
+    let without_colons = word.replace(':', "");
+    let is_plain = !without_colons.is_empty()
+        && shell_escape::escape(without_colons.as_str().into()) == without_colons;
+    if is_plain { word } else { shell_escape::escape(word.into()).into_owned() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_doctest_is_run_alone_though_names_contain_each_other() {
+        let all = [
+            "src/lib.rs - (line 3)",
+            "src/lib.rs - (line 13)",
+            "src/lib.rs - Ini (line 113)",
+            "src/lib.rs - Ini::write (line 23)",
+            "src/lib.rs - Ini::write (line 40)",
+            "src/a b.rs - Map<K, V>::get (line 13)",
+        ]
+        .map(String::from);
+        for test in &all {
+            let args = doctest_filters(test, &all);
+            let selected: Vec<_> =
+                all.iter().filter(|name| libtest::Args::parse(&args).selects(name)).collect();
+            assert_eq!(selected, [test], "{args:?}");
+            assert!(args.iter().all(|arg| !arg.contains(' ')));
+        }
+    }
+}

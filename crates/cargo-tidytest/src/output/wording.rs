@@ -1,0 +1,59 @@
+//! The headline and the remedy for each kind of fault.
+
+use treeguard::{Change, Finding, Place, Row};
+
+use crate::evidence::{Origin, TestKind};
+use crate::levels::Lint;
+
+pub(super) fn headline(lint: Lint) -> &'static str {
+    match lint {
+        Lint::SharedPath => "tests share a path, and will fail when they run at the same time",
+        Lint::SharedPort => {
+            "tests bind the same address, and will fail when they run at the same time"
+        }
+        Lint::Network => "tests use the network, and will fail where there is none",
+        Lint::HomeWrite => "tests write or delete in the home directory",
+        Lint::TreeWrite => "tests write in the source tree, and will fail where it is read-only",
+    }
+}
+
+pub(super) fn remedy(lint: Lint, deletes: bool) -> &'static str {
+    match lint {
+        Lint::SharedPath => "give each test a `tempfile::tempdir()` of its own",
+        Lint::SharedPort => {
+            "bind port 0 and ask for `local_addr()`; put a socket file in a `tempfile::tempdir()`"
+        }
+        Lint::Network => "serve it from a listener on 127.0.0.1, or mark the test `#[ignore]`",
+        Lint::HomeWrite if deletes => {
+            "plain `cargo test` deletes the real one, in your own home; pass the directory in"
+        }
+        Lint::HomeWrite => "plain `cargo test` does this to your real home; pass the directory in",
+        Lint::TreeWrite => "write to a `tempfile::tempdir()`",
+    }
+}
+
+/// The remedy for the findings of one place, given the kinds of test that left them.
+pub(super) fn remedy_for_findings(findings: &[Finding], kinds: &[TestKind]) -> &'static str {
+    let are_added = findings.iter().all(|finding| finding.change == Change::Added);
+    match findings[0].place {
+        // Cargo sets that variable for no other kind of test.
+        Place::Tree
+            if are_added
+                && !kinds.is_empty()
+                && kinds.iter().all(|&kind| kind == TestKind::Integration) =>
+        {
+            "write to a `tempfile::tempdir()`, or under `env!(\"CARGO_TARGET_TMPDIR\")`"
+        }
+        Place::Home if kinds.contains(&TestKind::Doctest) => {
+            "plain `cargo test` does this to your real home; pass the directory in, or mark the example `no_run`"
+        }
+        _ => Row::remedy(findings),
+    }
+}
+
+/// The line for `origin`, if anything is known of it, and on request a line for each frame.
+pub(super) fn origin_lines(origin: &Origin, with_stack: bool) -> Vec<String> {
+    let frames = if with_stack { &origin.stack[..] } else { &[] };
+    let own = Some(origin.to_string()).filter(|line| !line.is_empty());
+    own.into_iter().chain(frames.iter().map(|frame| format!("  {frame}"))).collect()
+}

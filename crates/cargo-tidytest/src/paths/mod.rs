@@ -1,0 +1,11 @@
+//! What a path is to a run, and whether it is free, watched or refused.
+
+mod areas;
+mod stored;
+mod tree;
+mod zones;
+
+pub(crate) use areas::{Area, Areas, RunDirs};
+pub(crate) use stored::{StoredPath, cargo_home, resolved};
+pub(crate) use tree::Tree;
+pub(crate) use zones::{CACHE_SIGNATURE, CACHE_TAG, Zones};

@@ -1,0 +1,47 @@
+//! Paths, as this program stores and compares them.
+
+use std::ffi::OsString;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+/// A path that can be encoded even if it is not UTF-8, unlike a `PathBuf`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct StoredPath(OsString);
+
+impl Deref for StoredPath {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        Path::new(&self.0)
+    }
+}
+
+impl<P: AsRef<Path>> From<P> for StoredPath {
+    fn from(path: P) -> Self {
+        Self(path.as_ref().into())
+    }
+}
+
+/// The canonical form of a path whose end need not exist yet.
+pub(crate) fn resolved(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let resolve = |known: &Path| {
+        Some(
+            dunce::canonicalize(known).ok()?.iter().chain(path.strip_prefix(known).ok()?).collect(),
+        )
+    };
+    path.ancestors().find_map(resolve).unwrap_or_else(|| path.clone())
+}
+
+pub(crate) fn cargo_home() -> Option<PathBuf> {
+    tool_home("CARGO_HOME", ".cargo")
+}
+
+/// The directory that `variable` names, or else `default` in the user's home.
+pub(super) fn tool_home(variable: &str, default: &str) -> Option<PathBuf> {
+    std::env::var_os(variable)
+        .map(PathBuf::from)
+        .or_else(|| Some(std::env::home_dir()?.join(default)))
+}

@@ -1,0 +1,126 @@
+//! This program as the tracer: what it records and refuses.
+
+use std::io;
+use std::path::Path;
+use std::process::Command;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use anyhow::Result;
+use testmain::Status;
+use tidytest_trace::{Policy, Refusal, Tracer, Zone};
+
+use super::config::RunConfig;
+use crate::encoding::{decode, encode};
+use crate::paths::{Area, Zones};
+use crate::undo::{Recorder, Saved};
+
+/// Followed by the directory that holds the run's configuration.
+pub(crate) const SUBCOMMAND: &str = "__tracer";
+/// The file in which the tracer says what it saved.
+const SAVED: &str = "saved";
+/// Git subcommands that only read, though they try to refresh the index.
+const GIT_READERS: [&str; 3] = ["status", "diff", "describe"];
+/// The options of git itself that take a value.
+const GIT_OPTIONS: [&str; 5] = ["-C", "-c", "--git-dir", "--work-tree", "--namespace"];
+
+struct RunPolicy {
+    config: RunConfig,
+    zones: Zones,
+    recorder: Mutex<Recorder>,
+}
+
+/// Starts the tracer for `config`, which has been saved.
+pub(crate) fn start(config: &RunConfig) -> io::Result<Tracer> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg(SUBCOMMAND).arg(&*config.ipc_dir);
+    Tracer::start(command, &config.socket().unwrap_or_default())
+}
+
+/// What the tracer saved for `--undo`, once it has finished.
+pub(crate) fn saved(config: &RunConfig) -> Result<Saved> {
+    Ok(config.ipc().read(SAVED)?.map(|bytes| decode(&bytes)).transpose()?.unwrap_or_default())
+}
+
+/// The tracer's own `main`.
+pub(crate) fn main(ipc_dir: &Path) -> Result<Status> {
+    let config = RunConfig::read(ipc_dir)?;
+    let zones = Zones::new(config.areas.clone(), config.allowlist()?);
+    let recorder = Mutex::new(Recorder::new(config.workspace.clone(), &config.state_dir));
+    tidytest_trace::serve(RunPolicy { config, zones, recorder })?;
+    Ok(Status::PASSED)
+}
+
+impl Policy for RunPolicy {
+    fn zone(&self, path: &Path) -> Zone {
+        self.zones.of(path)
+    }
+
+    fn private_dir(&self) -> Option<&Path> {
+        let RunConfig { untraced, cargo, temp, .. } = &self.config;
+        let traces_all =
+            untraced.is_empty() && cargo.targets.iter().all(|target| target.runner.is_empty());
+        traces_all.then_some(temp)
+    }
+
+    fn on_refusal(&self, path: &Path, argv: &[String]) -> Refusal {
+        match git_subcommand(argv).filter(|_| self.config.areas.of(path) == Area::Repository) {
+            Some(subcommand) if GIT_READERS.contains(&subcommand) => Refusal::Silent,
+            // It fails if it cannot write, and it changes nothing that git shows.
+            Some("update-index")
+                if argv.last().is_some_and(|last| last.starts_with('-'))
+                    && argv.iter().any(|arg| arg.ends_with("-refresh")) =>
+            {
+                Refusal::Waive
+            }
+            _ => Refusal::Record,
+        }
+    }
+
+    fn records_lookup(&self, path: &Path) -> bool {
+        self.config.areas.of(path) == Area::Home || self.config.strays.contains(&path.into())
+    }
+
+    fn allows_network(&self) -> bool {
+        !self.config.denies_network
+    }
+
+    fn before_change(&self, path: &Path) {
+        self.recorder.lock().unwrap().save_original(path);
+    }
+
+    fn on_finish(&self) {
+        let saved = self.recorder.lock().unwrap().commit();
+        if saved != Saved::default() {
+            let _ = self.config.ipc().write(SAVED, &encode(&saved));
+        }
+    }
+
+    /// Removes the run's directories, which were kept while allowed processes lived.
+    fn after_survivors(&self) {
+        // The last one is reported a moment before it is gone.
+        for pause in [5, 50, 500] {
+            if !self.config.ipc_dir.exists() {
+                return;
+            }
+            std::thread::sleep(Duration::from_millis(pause));
+            testmain::scratch::sweep();
+        }
+    }
+}
+
+fn git_subcommand(argv: &[String]) -> Option<&str> {
+    let (program, args) = argv.split_first()?;
+    if !Path::new(program).ends_with("git") {
+        return None;
+    }
+    let mut args = args.iter().map(String::as_str);
+    while let Some(arg) = args.next() {
+        if GIT_OPTIONS.contains(&arg) {
+            args.next();
+        } else if !arg.starts_with('-') {
+            return Some(arg);
+        }
+    }
+    None
+}

@@ -1,0 +1,117 @@
+//! What a Rust source file says that debug information does not.
+
+use std::ops::RangeInclusive;
+
+use proc_macro2::{Delimiter, TokenStream, TokenTree};
+
+type Lines = RangeInclusive<u32>;
+
+/// The parts of one file that bear on tests. A file that does not parse has none.
+#[derive(Debug, Default)]
+pub(crate) struct Outline {
+    /// Each function with an attribute such as `#[test]` or `#[tokio::test]`.
+    tests: Vec<(String, Lines)>,
+    /// The body of each `macro_rules!`.
+    macros: Vec<Lines>,
+    /// Each name that is given straight to a macro, with its line.
+    arguments: Vec<(String, u32)>,
+}
+
+impl Outline {
+    pub(crate) fn of(text: &str) -> Self {
+        let mut outline = Self::default();
+        if let Ok(tokens) = text.parse() {
+            outline.read(tokens, false);
+        }
+        // The lexer keeps each text, to give lines for its tokens.
+        proc_macro2::extra::invalidate_current_thread_spans();
+        outline
+    }
+
+    /// Whether `line` is in a test function called `name`.
+    pub(crate) fn is_in_test(&self, name: &str, line: u32) -> bool {
+        self.tests.iter().any(|(own, lines)| own == name && lines.contains(&line))
+    }
+
+    pub(crate) fn is_in_macro(&self, line: u32) -> bool {
+        self.macros.iter().any(|lines| lines.contains(&line))
+    }
+
+    /// The lines at which `name` is given to a macro.
+    pub(crate) fn lines_that_pass(&self, name: &str) -> impl Iterator<Item = u32> {
+        self.arguments.iter().filter(move |(own, _)| own == name).map(|(_, line)| *line)
+    }
+
+    fn read(&mut self, tokens: TokenStream, is_macro_input: bool) {
+        let tokens: Vec<_> = tokens.into_iter().collect();
+        for (index, token) in tokens.iter().enumerate() {
+            let before = |distance| index.checked_sub(distance).map(|index: usize| &tokens[index]);
+            match token {
+                TokenTree::Ident(name) if is_macro_input => {
+                    self.arguments.push((name.to_string(), *lines(token).start()))
+                }
+                TokenTree::Group(_) if is(before(3), "macro_rules") => {
+                    self.macros.push(lines(token))
+                }
+                TokenTree::Group(attribute) if is(before(1), "#") => {
+                    let path = attribute
+                        .stream()
+                        .into_iter()
+                        .take_while(|token| !matches!(token, TokenTree::Group(_)));
+                    if path.last().is_some_and(|name| is(Some(&name), "test")) {
+                        self.tests.extend(function(&tokens[index..]));
+                    }
+                }
+                TokenTree::Group(group) => self.read(
+                    group.stream(),
+                    is(before(1), "!") && matches!(before(2), Some(TokenTree::Ident(_))),
+                ),
+                _ => {}
+            }
+        }
+    }
+}
+
+/// The name and the lines of the function that `tokens` go on to declare.
+fn function(tokens: &[TokenTree]) -> Option<(String, Lines)> {
+    let is_body = |token: &&TokenTree| matches!(token, TokenTree::Group(group) if group.delimiter() == Delimiter::Brace);
+    let name = tokens.iter().skip_while(|token| !is(Some(token), "fn")).nth(1)?;
+    Some((name.to_string(), *lines(name).start()..=*lines(tokens.iter().find(is_body)?).end()))
+}
+
+fn is(token: Option<&TokenTree>, text: &str) -> bool {
+    match token {
+        Some(TokenTree::Ident(name)) => name == text,
+        Some(TokenTree::Punct(mark)) => text.chars().eq([mark.as_char()]),
+        _ => false,
+    }
+}
+
+fn lines(token: &TokenTree) -> Lines {
+    token.span().start().line as u32..=token.span().end().line as u32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tests_macros_and_their_arguments_are_found() {
+        let outline = Outline::of(
+            "macro_rules! case {
+                ($name:ident) => { #[test] fn $name() {} } }
+            case!(
+                first);
+            mod inner { #[tokio::test(flavor = \"x\")] #[ignore] async fn second() {
+                helper() } }
+            fn helper() { let first = \"}\"; }",
+        );
+        assert_eq!([1, 2, 3].map(|line| outline.is_in_macro(line)), [true, true, false]);
+        assert_eq!(outline.lines_that_pass("first").collect::<Vec<_>>(), [4]);
+        assert!(
+            outline.is_in_test("second", 6)
+                && !outline.is_in_test("second", 7)
+                && !outline.is_in_test("helper", 7)
+        );
+    }
+}

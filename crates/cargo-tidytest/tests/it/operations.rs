@@ -1,0 +1,36 @@
+//! Random sequences of file operations, for the property tests.
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use tidytest_tests::Project;
+
+/// A few names that collide often.
+pub(crate) const PATHS: &[&str] =
+    &["a", "b", "b/a", "b/c", "b/c/a", "d", "e", "e/a", "e/c", "$TMPDIR/t"];
+const WITH_ONE_PATH: &[&str] = &[
+    "echo junk >",
+    "echo more >>",
+    "rm -rf ",
+    "rmdir ",
+    "mkdir -p ",
+    "chmod 700 ",
+    "touch ",
+    "truncate -s2 ",
+];
+const WITH_TWO_PATHS: &[&str] = &["mv -T", "cp -aT", "ln -sfT", "ln -fT"];
+
+/// The tree that they start from. Two of its files have one size and one time.
+pub(crate) fn project() -> Project {
+    let project = Project::empty().file("a", "first").file("b/a", "second").file("b/c/a", "third");
+    project.shell("touch -r a b/c/a; chmod 751 a; chmod 700 b/c; ln -s a d");
+    project
+}
+
+/// Shell commands, one on each line. Any may fail.
+pub(crate) fn script() -> impl Strategy<Value = String> {
+    let one =
+        (select(WITH_ONE_PATH), select(PATHS)).prop_map(|(verb, path)| format!("{verb}{path}"));
+    let two = (select(WITH_TWO_PATHS), select(PATHS), select(PATHS))
+        .prop_map(|(verb, from, to)| format!("{verb} {from} {to}"));
+    prop::collection::vec(prop_oneof![one, two], 1..10).prop_map(|lines| lines.join("\n"))
+}
