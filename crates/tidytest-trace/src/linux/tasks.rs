@@ -236,14 +236,11 @@ impl Task {
     /// Whether other tests can reach this process: through a socket, or a pipe that the harness holds.
     fn takes_requests(&self) -> bool {
         let Some(harness) = &self.owner.harness else { return false };
-        let (standard, others): (Vec<_>, Vec<_>) =
-            proc::descriptors(harness.pid).partition(|(number, _)| *number <= 2);
-        let is_among = |target: &FDTarget, list: &[(i32, FDTarget)]| {
-            list.iter().any(|(_, other)| other == target)
-        };
-        proc::descriptors(self.pid).any(|(number, target)| match target {
-            FDTarget::Socket(_) => !is_among(&target, &standard),
-            FDTarget::Pipe(_) => !matches!(number, 1 | 2) && is_among(&target, &others),
+        let held: Vec<_> = proc::descriptors(harness.pid).collect();
+        // One that both have under the same number was inherited, as Cargo's job server is.
+        proc::descriptors(self.pid).filter(|own| !held.contains(own)).any(|(number, target)| match target {
+            FDTarget::Socket(_) => true,
+            FDTarget::Pipe(_) => !matches!(number, 1 | 2) && held.iter().any(|(_, other)| *other == target),
             _ => false,
         })
     }
