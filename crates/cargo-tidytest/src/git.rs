@@ -20,6 +20,12 @@ pub(crate) fn paths(dir: &Path, args: &[&str]) -> HashSet<PathBuf> {
         .collect()
 }
 
+/// The commit that is checked out in `dir`, if git knows of one.
+pub(crate) fn head(dir: &Path) -> Option<String> {
+    dir.ancestors().find(|dir| dir.join(".git").exists())?;
+    Some(output(dir, &["rev-parse", "--verify", "--quiet", "HEAD"])?.trim().to_owned())
+}
+
 /// The files under `dir` that are in git's index.
 pub(crate) fn tracked_files(dir: &Path) -> HashSet<PathBuf> {
     paths(dir, &["ls-files", "-z"])

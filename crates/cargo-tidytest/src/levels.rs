@@ -13,6 +13,7 @@ pub(crate) enum Lint {
     Network,
     HomeWrite,
     TreeWrite,
+    TempDelete,
 }
 
 /// What a level can be given to: a lint, or with `None` all that warn.
@@ -48,8 +49,14 @@ pub(crate) enum LintSetting {
 pub(crate) struct Levels(BTreeMap<LintName, Level>);
 
 impl Lint {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::SharedPath, Self::SharedPort, Self::Network, Self::HomeWrite, Self::TreeWrite];
+    pub(crate) const ALL: [Self; 6] = [
+        Self::SharedPath,
+        Self::SharedPort,
+        Self::Network,
+        Self::HomeWrite,
+        Self::TreeWrite,
+        Self::TempDelete,
+    ];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -58,6 +65,7 @@ impl Lint {
             Self::Network => "network",
             Self::HomeWrite => "home-write",
             Self::TreeWrite => "tree-write",
+            Self::TempDelete => "temp-delete",
         }
     }
 

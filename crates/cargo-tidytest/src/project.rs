@@ -1,11 +1,12 @@
 //! What runs the tests, and the project that it runs them in.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use crate::cargo::{Args, Cargo, Workspace};
+use crate::cargo::{self, Args, Cargo, Workspace};
 use crate::cli::Mode;
 use crate::paths::{Tree, cargo_home, resolved};
 use crate::settings::Settings;
@@ -103,25 +104,35 @@ impl Project {
 }
 
 /// The directories in which earlier runs of this project may have kept their state, and its roots.
+///
+/// A test may have broken or deleted the manifest, so none of this depends on reading it.
 pub(crate) fn state_dirs_and_roots(mode: Mode) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
-    let by_cargo = match mode {
-        Mode::Cargo(_, args) => {
-            let args = Args::parse(args);
-            ensure!(
-                !args.filters_tests() && args.target_selection().next().is_none(),
-                "`--undo` undoes whole runs, and takes no selection of tests"
-            );
-            Workspace::find(&args)
-                .ok()
-                .map(|project| (project.target_dir.join(STATE_DIR), project.root))
+    let args = Args::parse(if let Mode::Cargo(_, args) = mode { args } else { Vec::new() });
+    ensure!(
+        !args.filters_tests() && args.target_selection().next().is_none(),
+        "`--undo` undoes whole runs, and takes no selection of tests"
+    );
+    let manifest_dir = args
+        .values("--manifest-path")
+        .last()
+        .map(|manifest| resolved(manifest.as_ref()).with_file_name(""));
+    let start = resolved(&manifest_dir.map_or_else(std::env::current_dir, Ok)?);
+    let (mut targets, mut roots) =
+        (Vec::from_iter(cargo::configured_target_dir(&args)), Vec::new());
+    match Workspace::find(&args) {
+        Ok(workspace) => {
+            targets.push(workspace.target_dir);
+            roots.push(workspace.root);
         }
-        Mode::Exec(..) => None,
-    };
-    let by_exec = Project::new(Mode::Exec(OsString::new(), Vec::new()))?;
-    let (mut dirs, roots): (Vec<_>, _) =
-        by_cargo.into_iter().chain([(by_exec.state_dir(), by_exec.workspace)]).unzip();
-    dirs.dedup();
-    Ok((dirs, roots))
+        Err(_) => roots.extend(
+            start.ancestors().filter(|dir| dir.join("Cargo.toml").exists()).map(Path::to_owned),
+        ),
+    }
+    roots.extend(Settings::around(&start).ok().and_then(|(_, root)| root).map(Path::to_owned));
+    roots.push(start);
+    targets.extend(roots.iter().map(|root| default_target_dir(root)));
+    let dirs: BTreeSet<_> = targets.iter().map(|target| resolved(target).join(STATE_DIR)).collect();
+    Ok((dirs.into_iter().collect(), roots))
 }
 
 /// `exec` does not ask cargo, which may not be there.

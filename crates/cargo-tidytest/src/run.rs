@@ -2,11 +2,13 @@
 
 use anyhow::Result;
 use testmain::Status;
-use treeguard::Change;
+use treeguard::{Change, Place};
 
 use crate::baseline::Baseline;
 use crate::cli::{Mode, Options};
 use crate::collect::{self, Request};
+use crate::evidence::Content;
+use crate::evidence::Observed;
 use crate::levels::Level;
 use crate::project::Project;
 use crate::verdict::{self, Disposition, Rules, Verdict};
@@ -37,7 +39,7 @@ pub(crate) fn run(options: &Options, mode: Mode) -> Result<Status> {
     if let Some(blessed) = &verdict.blessed {
         blessed.save(&project.workspace)?;
     }
-    keep_wanted_changes(&project, &verdict);
+    close_journal(&project, &verdict);
     output::emit(&verdict, options, &project)?;
     Ok(verdict.status())
 }
@@ -58,24 +60,35 @@ fn project_with(options: &Options, mode: Mode) -> Result<Project> {
     Ok(project)
 }
 
-/// Tells `--undo` to leave what the user allowed or asked for.
-fn keep_wanted_changes(project: &Project, verdict: &Verdict<'_>) {
-    let is_wanted = |disposition: &Disposition| {
-        matches!(
-            disposition,
-            Disposition::Allowed(_) | Disposition::Artifact | Disposition::Snapshot
-        )
+/// Tells `--undo` what is to stay, and of the findings that it may not know.
+fn close_journal(project: &Project, verdict: &Verdict<'_>) {
+    let is_lasting = |change: &Observed| {
+        matches!(change.finding.place, Place::Tree | Place::Outside)
+            && change.finding.change != Change::Blocked
     };
-    let wanted = verdict
-        .changes
-        .iter()
-        .filter(|(_, disposition)| is_wanted(disposition))
-        .map(|(change, _)| &change.finding);
-    let paths: Vec<_> = wanted
-        .filter(|finding| finding.change != Change::Deleted && finding.pid.is_none())
-        .map(|finding| finding.absolute.clone())
-        .collect();
-    if let Err(error) = undo::forget(&project.state_dir(), &paths) {
-        messages::note(&format!("`--undo` may take back what you allowed: {error:#}"));
+    let mut closing =
+        undo::Closing { run: verdict.run.id, wanted: Vec::new(), findings: Vec::new() };
+    for (change, disposition) in verdict.changes.iter().filter(|(change, _)| is_lasting(change)) {
+        let (path, kind) = (change.finding.absolute.as_path(), change.finding.change);
+        match disposition {
+            Disposition::Allowed(_)
+            | Disposition::Artifact
+            | Disposition::Snapshot { is_certain: true }
+                if kind != Change::Deleted =>
+            {
+                closing.wanted.push(path)
+            }
+            Disposition::Finding
+                if verdict.run.is_traced()
+                    && !change.is_from_earlier_run
+                    && change.content != Content::Same =>
+            {
+                closing.findings.push((path, kind == Change::Added && !change.authors.is_empty()))
+            }
+            _ => {}
+        }
+    }
+    if let Err(error) = undo::close_run(&project.workspace, &project.state_dir(), closing) {
+        messages::note(&format!("cannot update the undo journal: {error:#}"));
     }
 }

@@ -1,20 +1,25 @@
 //! The directory in which this tool remembers things between runs.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use testmain::scratch::SharedDir;
 
 use crate::paths::{CACHE_SIGNATURE, CACHE_TAG};
 
+/// A file that says that the directory above was made only to hold this one.
+const MADE_PARENT: &str = "made-parent";
+
 /// Opens the directory at `path`, and makes it if need be so that git and backups pass it over.
 pub(crate) fn create(path: &Path) -> io::Result<SharedDir> {
     if !path.is_dir() {
-        // Cargo tags its target directory only if it makes that itself.
-        let new_target = path
-            .parent()
-            .filter(|target| !target.exists() && target.with_file_name("Cargo.toml").exists());
+        let new_parent = path.parent().filter(|target| !target.exists());
         fs_err::create_dir_all(path)?;
+        if new_parent.is_some() {
+            fs_err::write(path.join(MADE_PARENT), "")?;
+        }
+        // Cargo tags its target directory only if it makes that itself.
+        let new_target = new_parent.filter(|target| target.with_file_name("Cargo.toml").exists());
         for dir in new_target.into_iter().chain([path]) {
             fs_err::write(
                 dir.join(CACHE_TAG),
@@ -28,20 +33,19 @@ pub(crate) fn create(path: &Path) -> io::Result<SharedDir> {
 
 /// Removes the directory at `path` and the one above it, as far as they hold only what [`create`] made.
 pub(crate) fn remove_if_unused(path: &Path) {
-    for dir in path.ancestors().take(2) {
-        let entries: Vec<_> =
-            dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-        let is_ours = |entry: &PathBuf| {
-            entry.ends_with(CACHE_TAG) || dir == path && entry.ends_with(".gitignore")
-        };
-        if !entries.iter().all(is_ours)
-            || entries
-                .iter()
-                .try_for_each(std::fs::remove_file)
-                .and_then(|()| std::fs::remove_dir(dir))
-                .is_err()
-        {
-            return;
+    let has_only = |dir: &Path, names: &[&str]| {
+        dir.read_dir().is_ok_and(|entries| {
+            entries.flatten().all(|entry| names.iter().any(|name| entry.file_name() == *name))
+        })
+    };
+    let made_parent = path.join(MADE_PARENT).exists();
+    for (dir, names) in [(path, &[CACHE_TAG, ".gitignore", MADE_PARENT][..])]
+        .into_iter()
+        .chain(path.parent().filter(|_| made_parent).zip(Some(&[CACHE_TAG][..])))
+    {
+        if has_only(dir, names) {
+            names.iter().for_each(|name| drop(std::fs::remove_file(dir.join(name))));
+            let _ = std::fs::remove_dir(dir);
         }
     }
 }

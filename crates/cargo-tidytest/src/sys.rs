@@ -11,6 +11,12 @@ pub(crate) fn inode_and_mode(metadata: &Metadata) -> (u64, u32) {
     (metadata.ino(), metadata.mode() & 0o7777)
 }
 
+/// Whether a file has more than one hard link.
+#[cfg(unix)]
+pub(crate) fn has_other_names(metadata: &Metadata) -> bool {
+    std::os::unix::fs::MetadataExt::nlink(metadata) > 1
+}
+
 #[cfg(unix)]
 pub(crate) fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs_err::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode))
@@ -31,6 +37,11 @@ pub(crate) fn open_files() -> Vec<std::path::PathBuf> {
 #[cfg(windows)]
 pub(crate) fn inode_and_mode(_metadata: &Metadata) -> (u64, u32) {
     (0, 0)
+}
+
+#[cfg(windows)]
+pub(crate) fn has_other_names(_metadata: &Metadata) -> bool {
+    false
 }
 
 #[cfg(windows)]

@@ -36,6 +36,15 @@ pub trait Policy: Send + Sync + 'static {
     /// the old name and the new. It is not called for a free or a private path.
     fn before_change(&self, _path: &Path) {}
 
+    /// Called when the tests have finished with a `path` that they changed: no call on it is under
+    /// way, and no traced process has it open to write. What changes it afterwards is someone else.
+    fn after_change(&self, _path: &Path) {}
+
+    /// Called for each watched file under a directory that a test is about to watch, as with inotify.
+    ///
+    /// The test would see the policy read the file later.
+    fn before_watch(&self, _path: &Path) {}
+
     /// Called once when recording ends, even if the owner was killed.
     fn on_finish(&self) {}
 
@@ -56,6 +65,8 @@ pub enum Zone {
     Protected,
     /// They are all refused.
     ReadOnly,
+    /// They are refused if they would remove or rename it. Others are not recorded.
+    Pinned,
 }
 
 /// What happens to a call that its [`Zone`] refuses.
@@ -65,6 +76,8 @@ pub enum Refusal {
     Record,
     /// It fails with `EACCES`, unrecorded.
     Silent,
+    /// A removal seems to work, and does nothing. Any other call fails as with `Silent`.
+    Pretend,
     /// It goes ahead, unrecorded.
     Waive,
 }

@@ -165,6 +165,8 @@ pub enum BlindSpot {
     ForeignProgram,
     /// A file was opened by its handle.
     FileHandle,
+    /// A process handed its calls to a seccomp supervisor of its own.
+    OwnSupervisor,
     /// A path was too long to follow.
     LongPath,
     /// A path led into a mount that a test made.
@@ -189,6 +191,7 @@ impl fmt::Display for BlindSpot {
             Self::IoUring => "a test used io_uring",
             Self::ForeignProgram => "a test ran a 32-bit program",
             Self::FileHandle => "a test opened a file by its handle",
+            Self::OwnSupervisor => "a test handed its calls to a seccomp listener",
             Self::LongPath => "a path was too long to follow",
             Self::OwnMount => "a test changed files under a mount of its own",
             Self::CoreDump => "a process dumped core",

@@ -83,8 +83,10 @@ pub struct ToolOutput {
 pub enum Purpose {
     /// The tool keeps the file for itself, as with a coverage profile.
     Artifact,
-    /// It is a snapshot that was rewritten on request.
+    /// Its name is a snapshot's, and those were rewritten on request.
     Snapshot,
+    /// It was modified while a library that takes any file rewrote its snapshots on request.
+    PossibleSnapshot,
 }
 
 impl ToolOutput {
@@ -139,9 +141,16 @@ impl ToolOutput {
         }
         let insta_updates =
             || self.dirs.iter().flat_map(|dir| dir.ancestors()).any(insta_config_updates);
-        let is_requested = self.requests.iter().any(|&index| REQUESTS[index].explains(finding))
-            || INSTA.explains(finding) && *self.insta_updates.get_or_init(insta_updates);
-        (finding.place == Place::Tree && is_requested).then_some(Purpose::Snapshot)
+        let insta =
+            INSTA.explains(finding).filter(|_| *self.insta_updates.get_or_init(insta_updates));
+        let purposes = self
+            .requests
+            .iter()
+            .filter_map(|&index| REQUESTS[index].explains(finding))
+            .chain(insta);
+        purposes
+            .min_by_key(|purpose| *purpose != Purpose::Snapshot)
+            .filter(|_| finding.place == Place::Tree)
     }
 
     /// Drops those changes from `report`, and returns them.
@@ -149,7 +158,7 @@ impl ToolOutput {
         let removed: Vec<_> =
             report.findings.extract_if(.., |finding| self.purpose(finding).is_some()).collect();
         report.notes.extend(Self::note(
-            removed.iter().filter(|finding| self.purpose(finding) == Some(Purpose::Snapshot)),
+            removed.iter().filter(|finding| self.purpose(finding) != Some(Purpose::Artifact)),
         ));
         removed
     }
@@ -184,7 +193,7 @@ impl ToolOutput {
 }
 
 impl Request {
-    fn explains(&self, finding: &Finding) -> bool {
+    fn explains(&self, finding: &Finding) -> Option<Purpose> {
         let name = file_name(&finding.path);
         // insta keeps a binary snapshot beside its `.snap`, as `.snap.<extension>`.
         let has_ending = self
@@ -194,7 +203,8 @@ impl Request {
         // An inline snapshot lives in a source file that is already there.
         let may_hold_one =
             self.takes_any_file || self.endings == INSTA.endings && name.ends_with(".rs");
-        has_ending || finding.change == Change::Modified && may_hold_one
+        let is_possible = finding.change == Change::Modified && may_hold_one;
+        has_ending.then_some(Purpose::Snapshot).or(is_possible.then_some(Purpose::PossibleSnapshot))
     }
 }
 

@@ -180,6 +180,11 @@ impl Setting<'_> {
         }
     }
 
+    /// The value as a path.
+    pub(super) fn path(&self) -> PathBuf {
+        self.base.join(self.value.as_str().unwrap_or_default())
+    }
+
     /// The value as a program.
     pub(super) fn program(&self) -> OsString {
         self.locate(self.value.as_str().unwrap_or_default())

@@ -39,6 +39,13 @@ pub(crate) struct Cargo {
     pub(crate) env: BTreeMap<String, OsString>,
 }
 
+/// The target directory that `args` or Cargo's configuration name. It needs no manifest.
+pub(crate) fn configured_target_dir(args: &Args) -> Option<PathBuf> {
+    let by_config =
+        || Some(Config::load(args.values("--config")).get(&["build", "target-dir"])?.path());
+    args.values("--target-dir").last().map(PathBuf::from).or_else(by_config)
+}
+
 impl Cargo {
     pub(crate) fn new(harness: Harness, args: Vec<OsString>) -> Result<Self> {
         let args = Args::parse(args);

@@ -10,8 +10,9 @@ use tidytest_trace::{Action, Effect, Site, Trace, inside};
 use treeguard::{Change, CtimeOnly, Finding, Place, Report, ToolOutput};
 
 use crate::evidence::{Content, LaunchRecord, Observed, Origin, Run};
-use crate::paths::{Area, StoredPath};
+use crate::paths::Area;
 use crate::sys;
+use crate::undo::Saved;
 
 /// A lock file holds at most a process id.
 const LONGEST_LOCK_FILE: u64 = 32;
@@ -52,16 +53,14 @@ pub(super) fn find(run: &Run, compared: Vec<Finding>) -> Vec<Found> {
 }
 
 /// Adds the names and the facts. `saved` tells which files hold the same bytes as before.
-pub(super) fn describe(
-    run: &Run,
-    mut found: Vec<Found>,
-    saved: &[(StoredPath, bool)],
-) -> Vec<Observed> {
+pub(super) fn describe(run: &Run, mut found: Vec<Found>, saved: &Saved) -> Vec<Observed> {
     fn key(Found { finding, .. }: &Found) -> impl Ord {
         (finding.place, &finding.path, finding.pid)
     }
     found.sort_by(|a, b| key(a).cmp(&key(b)));
-    let saved: HashMap<_, _> = saved.iter().map(|(path, is_same)| (&**path, *is_same)).collect();
+    let lost: HashMap<_, _> = saved.lost.iter().map(|(path, reason)| (&**path, reason)).collect();
+    let saved: HashMap<_, _> =
+        saved.files.iter().map(|(path, is_same)| (&**path, *is_same)).collect();
     let (tool_output, as_in_git) = (tool_output(run), as_in_git(&found));
     let untraced: Vec<_> = run.untraced().map(|launch| (launch, suspect(launch))).collect();
     let origins =
@@ -83,6 +82,7 @@ pub(super) fn describe(
                 Some(false) => Content::Different,
                 None => Content::Unknown,
             },
+            unsaved: lost.get(finding.absolute.as_path()).map(|&reason| reason.clone()),
             is_as_in_git: as_in_git.contains(&finding.absolute),
             purpose: tool_output.purpose(&finding),
             is_lock_file: is_lock_file(&run.trace, &finding.absolute),

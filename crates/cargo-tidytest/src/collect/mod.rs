@@ -11,7 +11,7 @@ mod strays;
 
 use std::time::SystemTime;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use testmain::Status;
 use testmain::process::interrupted;
 use tidytest_trace::Tracer;
@@ -48,21 +48,29 @@ pub(crate) fn run(project: &Project, request: Request) -> Result<Run> {
         bail!("the tests could not be built or started; cargo gives the cause above");
     }
     sandbox.keep_if_needed(request.keeps_temp, &config, &tests.launches)?;
-    let trace = tracer.as_mut().map(Tracer::finish).transpose()?;
+    let trace = tracer.as_mut().map(Tracer::finish).transpose();
+    let trace = trace.map_err(|error| {
+        anyhow!(
+            "{error}\nhelp: `cargo tidytest --undo` puts back what the tests had changed by then"
+        )
+    })?;
     let compared = sandbox.compare(&project.tree, &tests)?;
     let saved = tracer::saved(&config)?;
 
     let mut run = Run::new(project.tree.root.to_path_buf(), config.areas.clone());
     (run.status, run.was_interrupted) = (tests.status, interrupted().is_some());
     (run.has_tracer, run.trace) = (trace.is_some(), trace.unwrap_or_default());
-    run.gaps = [compared.warnings, saved.warnings].concat();
+    (run.id, run.gaps) = (config.id, compared.warnings);
+    run.gaps.extend(
+        saved.error.iter().map(|error| format!("`--undo` will not know all of this run: {error}")),
+    );
     facts::add_launches(&mut run, tests.launches)?;
     facts::add_scope(&mut run, project, &config, started);
 
     let mut changes = changes::find(&run, compared.findings);
     changes.extend(strays.found_again(&run, &changes));
     origins::add(&mut run, project, tracer.as_mut(), &changes, request.has_baseline)?;
-    run.changes = changes::describe(&run, changes, &saved.files);
+    run.changes = changes::describe(&run, changes, &saved);
     facts::add_side_channels(&mut run, &config);
     if request.blesses {
         run.words = facts::words(project, &run.areas);

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
 use testmain::scratch::Scratch;
@@ -32,8 +33,10 @@ impl Sandbox {
             temp: temp.dir(),
             home,
             runtime: env.get("XDG_RUNTIME_DIR").map(Into::into),
+            store: project.state_dir(),
         };
         let config = RunConfig {
+            id: UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
             ipc_dir: scratch.subdir("ipc")?.into(),
             temp: temp.dir().into(),
             home: home.into(),

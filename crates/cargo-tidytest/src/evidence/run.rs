@@ -13,6 +13,8 @@ use super::origin::Origin;
 use crate::paths::Areas;
 
 pub(crate) struct Run {
+    /// The number by which the undo journal knows it.
+    pub(crate) id: u64,
     pub(crate) status: Status,
     pub(crate) was_interrupted: bool,
     pub(crate) scope: Scope,
@@ -77,6 +79,8 @@ pub(crate) struct Observed {
     /// The untraced launches that were running when it changed, each as its binary and its test.
     pub(crate) suspects: Vec<Rc<Origin>>,
     pub(crate) content: Content,
+    /// Why `--undo` cannot put it back, if its original could not be saved.
+    pub(crate) unsaved: Option<String>,
     /// Whether git has the same bytes for it. That is asked only where its change time alone moved.
     pub(crate) is_as_in_git: bool,
     /// Why a tool made it, as far as its name and the tests' variables tell.
@@ -99,6 +103,7 @@ impl Run {
     /// A run that passed and did nothing.
     pub(crate) fn new(root: PathBuf, areas: Areas) -> Self {
         Self {
+            id: 0,
             status: Status::PASSED,
             was_interrupted: false,
             scope: Scope::default(),
@@ -165,6 +170,7 @@ impl Observed {
             fillers: Vec::new(),
             suspects: Vec::new(),
             content: Content::Unknown,
+            unsaved: None,
             is_as_in_git: false,
             purpose: None,
             is_lock_file: false,

@@ -129,6 +129,8 @@ mod tests {
             ("a mkdir /p/d; a write /p/d/f; a remove /p/d/f; a rmdir /p/d", "tree-write d a"),
             ("a write /p/f left", ""),
             ("a remove /p/f missing; a mkdir /p/src old taken", ""),
+            ("a remove /tmp/d/f old; a rmdir /tmp/d old", "temp-delete /tmp/d a"),
+            ("a write /tmp/f; a remove /tmp/f", ""),
             ("a write /h/f; a remove /h/f", "home-write ~/f a"),
             ("a remove /h/f missing", "home-write ~/f a"),
             ("a look /h/d missing via=std::fs::remove_dir_all", "home-write ~/d a"),

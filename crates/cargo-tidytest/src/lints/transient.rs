@@ -1,4 +1,4 @@
-//! `home-write` and `tree-write`: the writes of which nothing is left.
+//! `home-write`, `tree-write` and `temp-delete`: the writes of which nothing is left.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
@@ -27,6 +27,7 @@ pub(super) fn find(run: &Run, subject: &mut dyn FnMut(&Path) -> Option<String>) 
         let lint = match area {
             Area::Tree => Lint::TreeWrite,
             Area::Home | Area::RealHome => Lint::HomeWrite,
+            Area::SharedTemp if history.existed && !is_scratch_name(path) => Lint::TempDelete,
             _ => continue,
         };
         let is_draft = history
@@ -53,6 +54,9 @@ pub(super) fn find(run: &Run, subject: &mut dyn FnMut(&Path) -> Option<String>) 
 
 fn counts(run: &Run, touch: &Touch, lint: Lint) -> bool {
     match (touch.action, touch.effect) {
+        (action, effect) if lint == Lint::TempDelete => {
+            effect == Effect::Done && !action.leaves_entry()
+        }
         (action, Effect::Done) => action.changes_entry(),
         // What is missing in the run's home may be there in the user's.
         (Action::Remove, Effect::Missing) => lint == Lint::HomeWrite,
@@ -63,4 +67,9 @@ fn counts(run: &Run, touch: &Touch, lint: Lint) -> bool {
         }
         _ => false,
     }
+}
+
+/// Whether `path` is in a directory that a killed run of the guards left. The next run sweeps those.
+fn is_scratch_name(path: &Path) -> bool {
+    path.iter().any(|part| part.as_encoded_bytes().starts_with(b"tidy-"))
 }

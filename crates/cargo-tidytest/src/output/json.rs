@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use super::diagnostic::{About, Diagnostic};
-use crate::verdict::{Disposition, Severity, Verdict};
+use crate::verdict::{Severity, Verdict};
 
 const VERSION: u32 = 1;
 
@@ -78,9 +78,10 @@ pub(super) fn render(
 ) -> serde_json::Result<String> {
     let (baselined, new): (Vec<_>, Vec<_>) =
         diagnostics.iter().partition(|diagnostic| diagnostic.severity == Severity::Baselined);
-    let snapshots = verdict
-        .with(Disposition::Snapshot)
-        .map(|change| Diagnostic::new(About::Change(change), Severity::Warned, names_tests));
+    let snapshots =
+        verdict.changes.iter().filter(|(_, disposition)| disposition.is_snapshot()).map(
+            |(change, _)| Diagnostic::new(About::Change(change), Severity::Warned, names_tests),
+        );
     let snapshots: Vec<_> = snapshots.collect();
     let report = JsonReport {
         version: VERSION,

@@ -14,6 +14,9 @@ pub(super) fn headline(lint: Lint) -> &'static str {
         Lint::Network => "tests use the network, and will fail where there is none",
         Lint::HomeWrite => "tests write or delete in the home directory",
         Lint::TreeWrite => "tests write in the source tree, and will fail where it is read-only",
+        Lint::TempDelete => {
+            "tests delete files in a shared temp directory that are older than the run"
+        }
     }
 }
 
@@ -29,6 +32,9 @@ pub(super) fn remedy(lint: Lint, deletes: bool) -> &'static str {
         }
         Lint::HomeWrite => "plain `cargo test` does this to your real home; pass the directory in",
         Lint::TreeWrite => "write to a `tempfile::tempdir()`",
+        Lint::TempDelete => {
+            "work in a `tempfile::tempdir()`; `cargo tidytest --undo` brings these back"
+        }
     }
 }
 

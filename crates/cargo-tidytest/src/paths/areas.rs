@@ -11,6 +11,7 @@ use super::tree::Tree;
 /// What Cargo and rustup write whenever they run, unlike their programs, settings and credentials.
 const CARGO_CACHES: &str = "registry git .package-cache .package-cache-mutate .global-cache .global-cache-journal .global-cache-wal .global-cache-shm";
 const RUSTUP_CACHES: &str = "tmp downloads update-hashes";
+const REPOSITORY_CACHES: &str = "lfs/tmp lfs/cache lfs/logs cache wcache";
 const SHARED_TEMP: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 const KERNEL: [&str; 3] = ["/proc", "/dev/pts", "/dev/mqueue"];
 
@@ -30,8 +31,12 @@ pub(crate) enum Area {
     TargetTemp,
     /// A temp directory that other programs use too.
     SharedTemp,
-    /// The project's git repository.
+    /// The project's git, Jujutsu or Mercurial repository.
     Repository,
+    /// Git LFS's objects, to which anyone may add.
+    ObjectStore,
+    /// This tool's own files, and the originals that `--undo` puts back.
+    Store,
     /// The user's own home.
     RealHome,
     /// Everything else.
@@ -57,11 +62,13 @@ pub(crate) struct RunDirs<'d> {
     pub(crate) temp: &'d Path,
     pub(crate) home: &'d Path,
     pub(crate) runtime: Option<PathBuf>,
+    /// It outlasts the run.
+    pub(crate) store: PathBuf,
 }
 
 impl Areas {
     pub(crate) fn new(tree: &Tree, target_temps: Vec<PathBuf>, run: RunDirs<'_>) -> Self {
-        let RunDirs { scratch, temp, home, runtime } = run;
+        let RunDirs { scratch, temp, home, runtime, store } = run;
         let mut areas = Self::default();
         areas.add(Area::Elsewhere, tree.work_trees.iter().map(|dir| dir.to_path_buf()));
         areas.add(Area::RealHome, std::env::home_dir().filter(|home| home.parent().is_some()));
@@ -82,8 +89,13 @@ impl Areas {
         areas.add(Area::Tree, tree.dirs().map(Path::to_owned));
         areas.add(Area::TargetTemp, target_temps);
         areas.add(Area::Repository, tree.repository.iter().map(|dir| dir.to_path_buf()));
-        // git-lfs writes there whenever git looks at a changed file.
-        areas.add(Area::Free, tree.repository.iter().map(|dir| dir.join("lfs")));
+        // Reading a repository writes to these. git-lfs also adds an object for each changed file.
+        let in_repository = |names: &'static str| {
+            tree.repository.iter().flat_map(move |dir| names.split(' ').map(|name| dir.join(name)))
+        };
+        areas.add(Area::Free, in_repository(REPOSITORY_CACHES));
+        areas.add(Area::ObjectStore, in_repository("lfs/objects"));
+        areas.add(Area::Store, [store]);
         areas.add(
             Area::Free,
             ["/proc/self/fd/1", "/proc/self/fd/2"]

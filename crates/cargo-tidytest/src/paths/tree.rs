@@ -10,8 +10,11 @@ use treeguard::{Checks, Place, Snapshot, SnapshotOptions, TreeCheck};
 use super::stored::{StoredPath, resolved};
 use crate::encoding::{decode, encode};
 
-/// The parts of a repository that only a commit, a `git config` or the like changes.
-const REPOSITORY_PARTS: [&str; 5] = ["HEAD", "config", "hooks", "packed-refs", "refs"];
+const VERSION_CONTROL: [&str; 3] = [".git", ".jj", ".hg"];
+/// The parts of a repository that only a commit, a `git config` or the like changes. The last three are
+/// Mercurial's and Jujutsu's.
+const REPOSITORY_PARTS: [&str; 8] =
+    ["HEAD", "config", "hooks", "packed-refs", "refs", "store", "hgrc", "repo"];
 /// An editor's background fetch writes to these.
 const FETCHED_REFS: [&str; 2] = ["refs/remotes", "refs/prefetch"];
 
@@ -23,7 +26,7 @@ pub(crate) struct Tree {
     pub(crate) outer_members: Vec<StoredPath>,
     /// What is written by the build, or on purpose.
     pub(crate) skip: Vec<StoredPath>,
-    /// The git directories of the project, and the `.git` files that lead to them.
+    /// The repositories of the project, and the `.git` files that lead to them.
     pub(crate) repository: Vec<StoredPath>,
     /// The top of each work tree that holds the project.
     pub(crate) work_trees: Vec<StoredPath>,
@@ -42,8 +45,10 @@ impl Tree {
             .collect();
         let dirs =
             outer_members.iter().map(|member| &**member).chain([root]).flat_map(Path::ancestors);
-        let mut work_trees: Vec<_> =
-            dirs.filter(|dir| dir.join(".git").exists()).map(StoredPath::from).collect();
+        let mut work_trees: Vec<_> = dirs
+            .filter(|dir| VERSION_CONTROL.iter().any(|name| dir.join(name).exists()))
+            .map(StoredPath::from)
+            .collect();
         work_trees.sort();
         work_trees.dedup();
         Self {
@@ -52,7 +57,7 @@ impl Tree {
             skip: skip.iter().map(|path| resolved(path).into()).collect(),
             repository: work_trees
                 .iter()
-                .flat_map(|top| git_paths(top))
+                .flat_map(|top| repository_paths(top))
                 .map(StoredPath::from)
                 .collect(),
             work_trees,
@@ -95,13 +100,15 @@ impl Tree {
     }
 }
 
-/// `.git` itself and, for a linked work tree or a submodule, the directories that it leads to.
-fn git_paths(work_tree: &Path) -> Vec<PathBuf> {
+/// `.git`, `.jj` and `.hg` themselves and, for a linked work tree or a submodule, the directories that it leads to.
+fn repository_paths(work_tree: &Path) -> Vec<PathBuf> {
     let follow = |base: &Path, file: &str, prefix: &str| {
         let text = std::fs::read_to_string(base.join(file)).ok()?;
         Some(resolved(&base.join(text.strip_prefix(prefix)?.trim())))
     };
     let own = follow(work_tree, ".git", "gitdir:");
     let common = own.as_deref().and_then(|own| follow(own, "commondir", ""));
-    [Some(resolved(&work_tree.join(".git"))), own, common].into_iter().flatten().collect()
+    let present =
+        VERSION_CONTROL.iter().map(|name| work_tree.join(name)).filter(|path| path.exists());
+    present.map(|path| resolved(&path)).chain(own).chain(common).collect()
 }

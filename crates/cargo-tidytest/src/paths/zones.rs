@@ -18,14 +18,21 @@ pub(crate) const CACHE_SIGNATURE: &str = "Signature: 8a477f597d28d172789f0688680
 pub(crate) struct Zones {
     areas: Areas,
     allowlist: Allowlist,
+    store: PathBuf,
     started: SystemTime,
     /// Whether each directory lies in a cache that was tagged before the run.
     caches: Mutex<HashMap<PathBuf, bool>>,
 }
 
 impl Zones {
-    pub(crate) fn new(areas: Areas, allowlist: Allowlist) -> Self {
-        Self { areas, allowlist, started: SystemTime::now(), caches: Mutex::default() }
+    pub(crate) fn new(areas: Areas, allowlist: Allowlist, store: &Path) -> Self {
+        Self {
+            areas,
+            allowlist,
+            store: store.to_owned(),
+            started: SystemTime::now(),
+            caches: Mutex::default(),
+        }
     }
 
     pub(crate) fn of(&self, path: &Path) -> Zone {
@@ -33,14 +40,22 @@ impl Zones {
         let is_allowed =
             || self.allowlist.allows(&Finding::new(Place::Outside, Change::Blocked, top, path));
         match area {
+            _ if self.holds_store(path) => Zone::Pinned,
+            Area::Store => Zone::ReadOnly,
             Area::Free => Zone::Free,
             Area::Temp | Area::Home | Area::Runtime | Area::TargetTemp => Zone::Private,
             _ if path.parent().is_some_and(|dir| self.is_in_cache(dir, top)) => Zone::Free,
             Area::Tree | Area::SharedTemp => Zone::Watched,
             _ if is_allowed() => Zone::Watched,
             Area::Repository => Zone::ReadOnly,
-            Area::RealHome | Area::Elsewhere => Zone::Protected,
+            Area::RealHome | Area::Elsewhere | Area::ObjectStore => Zone::Protected,
         }
+    }
+
+    /// Whether `path` is the target directory, and the undo store is in it.
+    pub(crate) fn holds_store(&self, path: &Path) -> bool {
+        self.store.parent().is_some_and(|target| target.as_os_str() == path.as_os_str())
+            && self.store.exists()
     }
 
     /// Whether the directory is in a tagged cache. Only a tag below `top` counts: a project or a
@@ -89,7 +104,7 @@ mod tests {
             areas.into_iter().map(|(name, area)| (dir.path().join(name).into(), area)).collect();
         let mut allowlist = Allowlist::new();
         allowlist.add("outside:*.log", dir.path()).unwrap();
-        let zones = Zones::new(areas, allowlist);
+        let zones = Zones::new(areas, allowlist, &dir.path().join("p/target/tidytest"));
         for (path, zone) in [
             ("p/a", Zone::Watched),
             ("p/target/a", Zone::Free),

@@ -30,6 +30,8 @@ const SNAPSHOTS: &str = "snapshots";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct RunConfig {
+    /// The number by which the undo journal knows the run.
+    pub(crate) id: u64,
     pub(crate) ipc_dir: StoredPath,
     pub(crate) temp: StoredPath,
     pub(crate) home: StoredPath,

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 use std::process::Command;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -27,7 +27,7 @@ const GIT_OPTIONS: [&str; 5] = ["-C", "-c", "--git-dir", "--work-tree", "--names
 struct RunPolicy {
     config: RunConfig,
     zones: Zones,
-    recorder: Mutex<Recorder>,
+    recorder: Arc<Mutex<Recorder>>,
 }
 
 /// Starts the tracer for `config`, which has been saved.
@@ -45,8 +45,16 @@ pub(crate) fn saved(config: &RunConfig) -> Result<Saved> {
 /// The tracer's own `main`.
 pub(crate) fn main(ipc_dir: &Path) -> Result<Status> {
     let config = RunConfig::read(ipc_dir)?;
-    let zones = Zones::new(config.areas.clone(), config.allowlist()?);
-    let recorder = Mutex::new(Recorder::new(config.workspace.clone(), &config.state_dir));
+    let zones = Zones::new(config.areas.clone(), config.allowlist()?, &config.state_dir);
+    let recorder =
+        Arc::new(Mutex::new(Recorder::new(config.id, &config.workspace, &config.state_dir)));
+    std::thread::spawn({
+        let recorder = recorder.clone();
+        move || loop {
+            std::thread::sleep(Recorder::HEARTBEAT);
+            recorder.lock().unwrap().heartbeat();
+        }
+    });
     tidytest_trace::serve(RunPolicy { config, zones, recorder })?;
     Ok(Status::PASSED)
 }
@@ -64,7 +72,10 @@ impl Policy for RunPolicy {
     }
 
     fn on_refusal(&self, path: &Path, argv: &[String]) -> Refusal {
-        match git_subcommand(argv).filter(|_| self.config.areas.of(path) == Area::Repository) {
+        let area = self.config.areas.of(path);
+        match git_subcommand(argv).filter(|_| area == Area::Repository) {
+            // Emptying the target directory is a test's own affair, and must go on working.
+            _ if self.zones.holds_store(path) || area == Area::Store => Refusal::Pretend,
             Some(subcommand) if GIT_READERS.contains(&subcommand) => Refusal::Silent,
             // It fails if it cannot write, and it changes nothing that git shows.
             Some("update-index")
@@ -86,11 +97,21 @@ impl Policy for RunPolicy {
     }
 
     fn before_change(&self, path: &Path) {
-        self.recorder.lock().unwrap().save_original(path);
+        if self.config.areas.of(path) != Area::ObjectStore {
+            self.recorder.lock().unwrap().before_change(path);
+        }
+    }
+
+    fn after_change(&self, path: &Path) {
+        self.recorder.lock().unwrap().after_change(path);
+    }
+
+    fn before_watch(&self, path: &Path) {
+        self.recorder.lock().unwrap().before_watch(path);
     }
 
     fn on_finish(&self) {
-        let saved = self.recorder.lock().unwrap().commit();
+        let saved = self.recorder.lock().unwrap().finish();
         if saved != Saved::default() {
             let _ = self.config.ipc().write(SAVED, &encode(&saved));
         }

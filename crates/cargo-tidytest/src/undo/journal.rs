@@ -1,173 +1,155 @@
-//! The record of what runs changed: for each path, its original and how the last run left it.
+//! The journal's file: a header, and then records that are only ever appended.
+//!
+//! Each record is COBS-encoded between two zero bytes. So one that a crash or a full disk tore is
+//! skipped, and the next is found.
 
-use std::collections::{BTreeMap, HashSet};
-use std::fs::{File, Metadata};
-use std::io::{self, BufRead, BufReader};
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
-use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
+use anyhow::{Context, Result, bail};
 use testmain::scratch::SharedDir;
 
-use crate::encoding::{decode, encode};
-use crate::paths::StoredPath;
-use crate::sys;
+use super::record::Record;
+use super::version_1;
+use crate::state;
 
 const FILE: &str = "undo-journal";
-const HEADER: &[u8] = b"tidytest undo journal 1\n";
+const LOCK: &str = "undo.lock";
+const FAMILY: &[u8] = b"tidytest undo journal ";
+const HEADER: &[u8] = b"tidytest undo journal 2\n";
 
-/// The journal, locked against other runs.
+/// The journal, open to append. Runs share it, and an undo has it alone.
 pub(super) struct Journal {
-    dir: SharedDir,
-    _lock: File,
-    /// In byte order, so a directory comes before all that it holds.
-    pub(super) entries: BTreeMap<StoredPath, Entry>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Entry {
-    pub(super) original: Original,
-    /// `None` if the run left nothing there.
-    pub(super) after: Option<Fingerprint>,
-    /// The run before which the path was as `original` says.
-    pub(super) run: Run,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Run {
-    /// Several projects may share a target directory, and so a journal.
-    pub(super) workspace: StoredPath,
-    /// The commit that was checked out.
-    pub(super) head: Option<String>,
-}
-
-/// What was at a path before the first run changed it.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) enum Original {
-    Absent,
-    File {
-        copy: StoredPath,
-        mode: u32,
-        modified: SystemTime,
-    },
-    Dir {
-        mode: u32,
-    },
-    Link {
-        target: StoredPath,
-    },
-    /// It could not be saved, for this reason.
-    Unsaved {
-        inode: u64,
-        len: u64,
-        reason: String,
-    },
-}
-
-/// What tells whether a path has changed since a run.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) enum Fingerprint {
-    Dir { mode: u32 },
-    Other { inode: u64, mode: u32, len: u64, modified: Option<SystemTime> },
+    store: PathBuf,
+    lock: File,
+    file: fs_err::File,
 }
 
 impl Journal {
-    pub(super) fn exists(state_dir: &Path) -> bool {
-        state_dir.join(FILE).exists()
+    pub(super) fn exists(store: &Path) -> bool {
+        store.join(FILE).exists()
     }
 
-    pub(super) fn open(state_dir: &Path) -> Result<Self> {
-        let lock = fs_err::File::create(state_dir.join("undo.lock"))?.into_file();
-        lock.lock()?;
-        let dir = SharedDir::at(state_dir);
-        let read = |bytes: Vec<u8>| {
-            decode(bytes.strip_prefix(HEADER).context("it is of another version")?)
-        };
-        let entries = dir
-            .read(FILE)?
-            .map(read)
-            .transpose()
-            .with_context(|| format!("cannot read {:?}", state_dir.join(FILE)))?;
-        Ok(Self { dir, _lock: lock, entries: entries.unwrap_or_default() })
+    /// Opens it beside other runs, and makes the store if need be.
+    pub(super) fn share(store: &Path) -> Result<Self> {
+        Self::open(store, File::lock_shared)
     }
 
-    /// Writes it, and only then removes the saved copies of the `dropped` entries.
-    pub(super) fn save(&self, dropped: impl IntoIterator<Item = Entry>) -> io::Result<()> {
-        self.dir.write(FILE, &[HEADER, &encode(&self.entries)].concat())?;
-        for entry in dropped {
-            entry.original.discard();
-        }
-        Ok(())
+    /// Waits until no run is recording.
+    pub(super) fn take(store: &Path, on_wait: impl Fn()) -> Result<Self> {
+        Self::open(store, |lock| {
+            lock.try_lock().or_else(|_| {
+                on_wait();
+                lock.lock()
+            })
+        })
     }
-}
 
-impl Original {
-    /// Whether `path` is now as this says, but for its times.
-    pub(super) fn is_at(&self, path: &Path) -> bool {
-        let Ok(now) = path.symlink_metadata() else { return matches!(self, Self::Absent) };
-        let has_mode = |mode: &u32| sys::inode_and_mode(&now).1 == *mode;
-        match self {
-            Self::File { copy, mode, .. } => {
-                now.is_file() && has_mode(mode) && have_same_bytes(copy, path).unwrap_or(false)
+    fn open(store: &Path, take_lock: impl Fn(&File) -> io::Result<()>) -> Result<Self> {
+        let lock = loop {
+            state::create(store)?;
+            let lock = fs_err::File::create(store.join(LOCK))?.into_file();
+            take_lock(&lock)?;
+            // The last holder removes a store that it has emptied.
+            if super::record::inode(&store.join(LOCK))
+                == crate::sys::inode_and_mode(&lock.metadata()?).0
+            {
+                break lock;
             }
-            Self::Dir { mode } => now.is_dir() && has_mode(mode),
-            Self::Link { target } => path.read_link().is_ok_and(|now| now == **target),
-            Self::Absent | Self::Unsaved { .. } => false,
+        };
+        let open =
+            || fs_err::File::options().read(true).append(true).create(true).open(store.join(FILE));
+        let (mut file, mut start) = (open()?, Vec::new());
+        io::Read::read_to_end(&mut io::Read::take(&mut file, HEADER.len() as u64), &mut start)?;
+        if start == version_1::HEADER {
+            migrate(store)?;
+            file = open()?;
+        } else if start.is_empty() {
+            file.write_all(HEADER)?;
+        } else if start != HEADER
+            && start
+                .strip_prefix(FAMILY)
+                .is_some_and(|rest| rest.first().is_some_and(|digit| (b'3'..=b'9').contains(digit)))
+        {
+            bail!("{:?} is of a later version; update cargo tidytest", store.join(FILE));
         }
+        Ok(Self { store: store.to_owned(), lock, file })
     }
 
-    /// Removes its saved copy, and that run's directory once it is empty.
-    pub(super) fn discard(&self) {
-        if let Self::File { copy, .. } = self {
-            let _ = std::fs::remove_file(&**copy)
-                .and_then(|()| std::fs::remove_dir(copy.with_file_name("")));
+    pub(super) fn append(&mut self, records: &[Record]) -> io::Result<()> {
+        self.file.write_all(&encode(records))
+    }
+
+    pub(super) fn read(&self) -> Result<Vec<Record>> {
+        Ok(decode(fs_err::read(self.store.join(FILE))?))
+    }
+
+    /// Makes it this holder's alone, unless a run is recording. After a failure it is not locked at all.
+    pub(super) fn try_take(&self) -> bool {
+        self.lock.try_lock().is_ok()
+    }
+
+    /// Starts it afresh with the `records` that still count, in one step. No run may be recording.
+    pub(super) fn replace(self, records: &[Record]) -> Result<()> {
+        if records.is_empty() {
+            fs_err::remove_file(self.store.join(FILE))?;
+            let _ = std::fs::remove_dir(self.store.join(super::recorder::ORIGINALS));
+            fs_err::remove_file(self.store.join(LOCK))?;
+            state::remove_if_unused(&self.store);
+            return Ok(());
         }
+        write(&self.store, records)
     }
 }
 
-impl Fingerprint {
-    pub(super) fn at(path: &Path) -> Option<Self> {
-        path.symlink_metadata().ok().as_ref().map(Self::of)
-    }
-
-    pub(super) fn of(metadata: &Metadata) -> Self {
-        let (inode, mode) = sys::inode_and_mode(metadata);
-        if metadata.is_dir() {
-            Self::Dir { mode }
-        } else {
-            Self::Other { inode, mode, len: metadata.len(), modified: metadata.modified().ok() }
-        }
-    }
+/// Rewrites a journal of version 1. Its bytes stay beside the new one if they cannot be read.
+fn migrate(store: &Path) -> Result<()> {
+    let dir = SharedDir::at(store);
+    let _turn = fs_err::File::create(store.join("migration.lock"))
+        .and_then(|turn| turn.file().lock().map(|()| turn))?;
+    let bytes = dir.read(FILE)?.unwrap_or_default();
+    let Some(body) = bytes.strip_prefix(version_1::HEADER) else { return Ok(()) };
+    let records = version_1::records(body)
+        .or_else(|_| dir.write(&format!("{FILE}.damaged"), &bytes).map(|()| Vec::new()))?;
+    write(store, &records)
 }
 
-/// Takes these paths, and all that they hold, out of the journal. The user wants them as they are.
-pub(crate) fn forget(state_dir: &Path, paths: &[PathBuf]) -> Result<()> {
-    if paths.is_empty() || !Journal::exists(state_dir) {
-        return Ok(());
-    }
-    let wanted: HashSet<_> = paths.iter().map(PathBuf::as_path).collect();
-    let mut journal = Journal::open(state_dir)?;
-    let (dropped, kept): (BTreeMap<_, _>, _) = std::mem::take(&mut journal.entries)
-        .into_iter()
-        .partition(|(path, _)| path.ancestors().any(|path| wanted.contains(path)));
-    journal.entries = kept;
-    Ok(journal.save(dropped.into_values())?)
+fn write(store: &Path, records: &[Record]) -> Result<()> {
+    SharedDir::at(store)
+        .write(FILE, &[HEADER, &encode(records)].concat())
+        .context("cannot write the undo journal")
 }
 
-fn have_same_bytes(a: &Path, b: &Path) -> io::Result<bool> {
-    let [mut a, mut b] =
-        [File::open(a)?, File::open(b)?].map(|file| BufReader::with_capacity(1 << 16, file));
-    if a.get_ref().metadata()?.len() != b.get_ref().metadata()?.len() {
-        return Ok(false);
-    }
-    loop {
-        let (left, right) = (a.fill_buf()?, b.fill_buf()?);
-        let length = left.len().min(right.len());
-        if length == 0 || left[..length] != right[..length] {
-            return Ok(left.is_empty() && right.is_empty());
+fn encode(records: &[Record]) -> Vec<u8> {
+    let encoded = records
+        .iter()
+        .flat_map(|record| postcard::to_stdvec_cobs(record).expect("a record has a known length"));
+    [0].into_iter().chain(encoded).collect()
+}
+
+fn decode(mut bytes: Vec<u8>) -> Vec<Record> {
+    // The first part is the header, or what is left of it.
+    let parts = bytes.split_mut(|&byte| byte == 0).skip(1).filter(|part| !part.is_empty());
+    parts.filter_map(|part| postcard::from_bytes_cobs(part).ok()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::undo::original::Original;
+    use crate::undo::record::Event;
+
+    #[test]
+    fn a_record_that_is_torn_at_any_point_costs_only_itself() {
+        let record = |run| {
+            let original = Original::Symlink { target: "target".into() };
+            Record::Path { run, path: "/a".into(), event: Event::Before { original, found: None } }
+        };
+        let [first, torn, last] = [1, 2, 3].map(|run| encode(&[record(run)]));
+        for end in 0..torn.len() - 1 {
+            let bytes = [HEADER, &first, &torn[..end], &last].concat();
+            assert_eq!(decode(bytes), [record(1), record(3)], "{end}");
         }
-        a.consume(length);
-        b.consume(length);
     }
 }

@@ -1,13 +1,25 @@
-//! `--undo`: puts back what traced runs changed.
+//! `--undo`: puts back what traced runs changed, and deletes nothing.
 //!
-//! The tracer saves each original before its first change, and adds the run to a journal in the
-//! target directory. Nothing else in this tool changes a file of the user's.
+//! | module | job |
+//! | --- | --- |
+//! | `original`, `record` | what a path was, and what the journal says of it |
+//! | `journal`, `version_1` | the file |
+//! | `steps` | what the records add up to, for each path |
+//! | `recorder` | saves originals while the tests run, in the tracer |
+//! | `closing` | the command's last word on a run |
+//! | `plan`, `restore`, `command` | what to put back, doing it, and saying so |
 
-mod commits;
+mod closing;
+mod command;
 mod journal;
+mod original;
+mod plan;
+mod record;
 mod recorder;
 mod restore;
+mod steps;
+mod version_1;
 
-pub(crate) use journal::forget;
+pub(crate) use closing::{Closing, close_run};
+pub(crate) use command::main;
 pub(crate) use recorder::{Recorder, Saved};
-pub(crate) use restore::main;

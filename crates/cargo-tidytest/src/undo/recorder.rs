@@ -1,144 +1,257 @@
-//! Saves originals while the tests run, and adds the run to the journal. It runs in the tracer.
+//! Saves originals while the tests run, and writes each to the journal before its change goes
+//! through. It runs in the tracer.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::commits;
-use super::journal::{Entry, Fingerprint, Journal, Original, Run};
+use super::journal::Journal;
+use super::original::{Fingerprint, Original, look};
+use super::record::{Event, Record, RunInfo};
+use super::steps::Steps;
 use crate::paths::StoredPath;
-use crate::{state, sys};
+use crate::{git, sys};
 
+/// The directory in the store that has one for each run's copies.
+pub(super) const ORIGINALS: &str = "originals";
 const MIB: u64 = 1 << 20;
 const LARGEST_FILE: u64 = 64 * MIB;
 const LARGEST_RUN: u64 = 1024 * MIB;
+/// How much is read ahead, into memory, from the directories that tests watch.
+const MOST_READ_AHEAD: u64 = 64 * MIB;
+/// A copy's name is a number and no more than this many characters of its file's name.
+const LONGEST_NAME: usize = 50;
 
 /// What one run saved.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Saved {
     /// Each file whose original is known, and whether it holds the same bytes again.
     pub(crate) files: Vec<(StoredPath, bool)>,
-    /// What `--undo` will not be able to do.
-    pub(crate) warnings: Vec<String>,
+    /// Each file that cannot be put back, with the reason.
+    pub(crate) lost: Vec<(StoredPath, String)>,
+    /// Why the journal could not be written.
+    pub(crate) error: Option<String>,
 }
 
 pub(crate) struct Recorder {
-    workspace: StoredPath,
-    state_dir: PathBuf,
-    /// This run's directory of saved copies.
-    copies: PathBuf,
-    /// Each path's original, and how to tell whether an earlier run left it so.
-    originals: BTreeMap<StoredPath, (Original, Option<Fingerprint>)>,
+    run: RunInfo,
+    store: PathBuf,
+    /// It is opened at the first change, which most runs never make.
+    journal: Option<Journal>,
+    /// How earlier runs left each path that they changed against the user's will.
+    leftovers: HashMap<StoredPath, Fingerprint>,
+    tracked: HashMap<PathBuf, Tracked>,
+    /// The first original of each inode with several names. A later name may have changed with it.
+    linked: HashMap<u64, Original>,
+    read_ahead: HashMap<PathBuf, (Fingerprint, Vec<u8>)>,
+    bytes_read_ahead: u64,
     bytes_saved: u64,
-    /// Whether the target directory was made only to hold this run's copies.
-    made_target_dir: bool,
+    files_saved: u64,
+    error: Option<String>,
+}
+
+/// The last step of one path.
+struct Tracked {
+    original: Original,
+    found: Option<Fingerprint>,
+    /// A hash of a leftover's bytes.
+    digest: Option<u128>,
+    /// How the tests left it, if they have finished with it.
+    left: Option<Option<Fingerprint>>,
+    is_first_step: bool,
 }
 
 impl Recorder {
-    pub(crate) fn new(workspace: StoredPath, state_dir: &Path) -> Self {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-        let copies = state_dir.join("originals").join(format!("{now}-{}", std::process::id()));
+    pub(crate) const HEARTBEAT: std::time::Duration = super::steps::HEARTBEAT;
+
+    pub(crate) fn new(id: u64, workspace: &Path, store: &Path) -> Self {
         Self {
-            workspace,
-            state_dir: state_dir.to_owned(),
-            copies,
-            originals: BTreeMap::new(),
+            run: RunInfo::new(id, workspace, store),
+            store: store.to_owned(),
+            journal: None,
+            leftovers: HashMap::new(),
+            tracked: HashMap::new(),
+            linked: HashMap::new(),
+            read_ahead: HashMap::new(),
+            bytes_read_ahead: 0,
             bytes_saved: 0,
-            made_target_dir: false,
+            files_saved: 0,
+            error: None,
         }
     }
 
-    pub(crate) fn save_original(&mut self, path: &Path) {
-        if !self.originals.contains_key(&path.into()) {
-            let Ok(metadata) = &path.symlink_metadata() else {
-                return drop(self.originals.insert(path.into(), (Original::Absent, None)));
-            };
-            let unsaved = |error: io::Error| Original::Unsaved {
-                inode: sys::inode_and_mode(metadata).0,
-                len: metadata.len(),
-                reason: error.to_string(),
-            };
-            let original = self.copy(path, metadata).unwrap_or_else(unsaved);
-            self.originals.insert(path.into(), (original, Some(Fingerprint::of(metadata))));
+    pub(crate) fn before_change(&mut self, path: &Path) {
+        let known = self.tracked.get(path);
+        if known.is_some_and(|tracked| tracked.left.is_none()) {
+            return;
         }
-    }
-
-    /// Adds the run to the journal.
-    pub(crate) fn commit(&mut self) -> Saved {
-        let is_file =
-            |original: &Original| matches!(original, Original::File { .. } | Original::Link { .. });
-        let files = self.originals.iter().filter(|(_, (original, _))| is_file(original));
-        let files =
-            files.map(|(path, (original, _))| (path.clone(), original.is_at(path))).collect();
-        let error = self.add_to_journal().err();
-        Saved {
-            files,
-            warnings: error
-                .iter()
-                .map(|error| format!("`--undo` will not know of this run: {error:#}"))
-                .collect(),
+        // The call will fail too, for want of permission.
+        let Ok(metadata) = look(path) else { return };
+        let (found, is_first_step) = (metadata.as_ref().map(Fingerprint::of), known.is_none());
+        if let Some(tracked) =
+            self.tracked.get_mut(path).filter(|tracked| tracked.left == Some(found))
+        {
+            tracked.left = None;
+            return self.append(path, Event::Again);
         }
-    }
-
-    fn add_to_journal(&mut self) -> Result<Vec<StoredPath>> {
-        let changes = std::mem::take(&mut self.originals);
-        let (unchanged, changed): (Vec<_>, Vec<_>) =
-            changes.into_iter().partition(|(path, (original, _))| original.is_at(path));
-        if changed.is_empty() && (unchanged.is_empty() || !Journal::exists(&self.state_dir)) {
-            let files = same_bytes(unchanged);
-            if self.made_target_dir {
-                let _ = std::fs::remove_dir(self.copies.with_file_name(""));
-                state::remove_if_unused(&self.state_dir);
-            }
-            return Ok(files);
-        }
-        state::create(&self.state_dir)?;
-        let mut journal = Journal::open(&self.state_dir)?;
-        let mut dropped = Vec::new();
-        // A rewrite with the same bytes still gives a file that an earlier run left a new time.
-        for (path, (_, before)) in &unchanged {
-            if let Some(entry) =
-                journal.entries.get_mut(path).filter(|entry| entry.after == *before)
+        self.open_journal();
+        let mut digest = None;
+        let original = match &metadata {
+            None => Original::Absent,
+            Some(metadata)
+                if metadata.is_file()
+                    && self.leftovers.get(&path.into()) == found.as_ref()
+                    && !sys::has_other_names(metadata) =>
             {
-                entry.after = Fingerprint::at(path);
+                digest = self.digest(path, metadata);
+                Original::Leftover
             }
-        }
-        let run = Run { workspace: self.workspace.clone(), head: commits::head(&self.workspace) };
-        for (path, (original, before)) in changed {
-            let mut entry = Entry { original, after: Fingerprint::at(&path), run: run.clone() };
-            if let Some(mut earlier) = journal.entries.remove(&path) {
-                // The oldest original is kept, unless the user has changed the path since.
-                if earlier.after == before {
-                    std::mem::swap(&mut earlier.original, &mut entry.original);
-                    entry.run = earlier.run.clone();
-                }
-                dropped.push(earlier);
-            }
-            journal.entries.insert(path, entry);
-        }
-        journal.entries.retain(|path, entry| {
-            // A test may have closed a directory above it.
-            let is_gone = |error: io::Error| error.kind() != io::ErrorKind::PermissionDenied;
-            !matches!(entry.original, Original::Absent)
-                || !path.symlink_metadata().is_err_and(is_gone)
-        });
-        journal.save(dropped)?;
-        Ok(same_bytes(unchanged))
+            Some(metadata) => self.save(path, metadata),
+        };
+        self.append(path, Event::Before { original: original.clone(), found });
+        self.tracked.insert(
+            path.to_owned(),
+            Tracked { original, found, digest, left: None, is_first_step },
+        );
     }
 
-    fn copy(&mut self, path: &Path, metadata: &Metadata) -> io::Result<Original> {
-        let mode = sys::inode_and_mode(metadata).1;
+    pub(crate) fn after_change(&mut self, path: &Path) {
+        if let Some(tracked) = self.tracked.get_mut(path).filter(|tracked| tracked.left.is_none())
+            && let Ok(left) = Fingerprint::at(path)
+        {
+            tracked.left = Some(left);
+            self.append(path, Event::After(left));
+        }
+    }
+
+    /// Reads `path` now, since a test is about to watch it.
+    pub(crate) fn before_watch(&mut self, path: &Path) {
+        if let Ok(Some(metadata)) = look(path)
+            && metadata.is_file()
+            && self.bytes_read_ahead + metadata.len() <= MOST_READ_AHEAD
+            && !self.tracked.contains_key(path)
+            && !self.read_ahead.contains_key(path)
+            && let Ok(bytes) = std::fs::read(path)
+        {
+            self.bytes_read_ahead += metadata.len();
+            self.read_ahead.insert(path.to_owned(), (Fingerprint::of(&metadata), bytes));
+        }
+    }
+
+    /// Notes that the run is alive, if a test may be writing. After a kill, that dates its last write.
+    pub(crate) fn heartbeat(&mut self) {
+        if self.tracked.values().any(|tracked| tracked.left.is_none()) {
+            self.append_run();
+        }
+    }
+
+    /// Ends the run's steps, and drops those that changed nothing in the end.
+    pub(crate) fn finish(&mut self) -> Saved {
+        let (mut saved, mut records, mut needless) = (Saved::default(), Vec::new(), Vec::new());
+        self.read_ahead.clear();
+        for (path, mut tracked) in std::mem::take(&mut self.tracked) {
+            let now = Fingerprint::at(&path).ok();
+            let mut add = |event| {
+                records.push(Record::Path { run: self.run.id, path: (&path).into(), event })
+            };
+            if let (None, Some(now)) = (tracked.left, now) {
+                tracked.left = Some(now);
+                add(Event::After(now));
+            }
+            let is_same = self.is_as_found(&path, &tracked, now.flatten());
+            // What someone else did afterwards may have put it back by chance.
+            if is_same && tracked.left == now
+                || tracked.left == Some(None) && tracked.found.is_none()
+            {
+                add(Event::Same);
+                needless.push(tracked.original.clone());
+            } else if let Some(reason) = self.loss(&tracked) {
+                saved.lost.push(((&path).into(), reason));
+            }
+            let is_known = is_same || !matches!(tracked.original, Original::Unsaved { .. });
+            if tracked.is_first_step
+                && is_known
+                && tracked.found.is_some_and(|found| !found.is_dir())
+            {
+                saved.files.push((path.into(), is_same));
+            }
+        }
+        if !records.is_empty() || self.journal.is_some() {
+            self.run.head = git::head(&self.run.root);
+            self.append_run();
+        }
+        if self.write(&records) {
+            needless.iter().for_each(|original| original.discard(&self.store));
+        }
+        self.journal = None;
+        Saved { error: self.error.take(), ..saved }
+    }
+
+    fn is_as_found(&self, path: &Path, tracked: &Tracked, now: Option<Fingerprint>) -> bool {
+        let has_same_mode = tracked.found.map(Fingerprint::mode) == now.map(Fingerprint::mode);
+        match &tracked.original {
+            Original::Leftover => {
+                let metadata = look(path).ok().flatten().filter(Metadata::is_file);
+                has_same_mode
+                    && tracked.digest.is_some()
+                    && tracked.digest == metadata.and_then(|metadata| self.digest(path, &metadata))
+            }
+            Original::Unsaved { .. } => tracked.found == now,
+            // Its other names may still hold what a test wrote.
+            Original::File { link: Some(link), .. }
+                if !tracked.original.is_at(&self.store.join(&**link), &self.store) =>
+            {
+                false
+            }
+            original => original.is_at(path, &self.store),
+        }
+    }
+
+    /// Why the original of `tracked` is gone, if it is.
+    fn loss(&self, tracked: &Tracked) -> Option<String> {
+        let Original::Unsaved { link, reason } = &tracked.original else { return None };
+        let kept =
+            link.as_ref().and_then(|link| Fingerprint::at(&self.store.join(&**link)).ok()?);
+        let is_whole = |now: Option<Fingerprint>| {
+            now.zip(tracked.found).is_some_and(|(now, found)| now.has_same_content(found))
+        };
+        (!is_whole(kept) && !is_whole(tracked.left.flatten())).then(|| reason.clone())
+    }
+
+    fn save(&mut self, path: &Path, metadata: &Metadata) -> Original {
+        let (inode, mode) = sys::inode_and_mode(metadata);
         if metadata.is_dir() {
-            return Ok(Original::Dir { mode });
-        } else if metadata.is_symlink() {
-            return Ok(Original::Link { target: path.read_link()?.into() });
-        } else if !metadata.is_file() {
-            return Err(io::Error::other("it was no regular file"));
+            return Original::Dir { mode };
+        } else if let Ok(target) = path.read_link() {
+            return Original::Symlink { target: target.into() };
+        }
+        let has_other_names = sys::has_other_names(metadata);
+        let first = self.linked.get(&inode).filter(|_| has_other_names).cloned();
+        let saved = match first {
+            Some(Original::File { copy, mode, modified, link: Some(_) }) => {
+                self.link(&self.store.join(&*copy), path).map(|copy| (copy, mode, modified))
+            }
+            _ => self.copy(path, metadata).and_then(|copy| Ok((copy, mode, metadata.modified()?))),
+        };
+        let link =
+            (has_other_names || saved.is_err()).then(|| self.link(path, path).ok()).flatten();
+        let original = match saved {
+            Ok((copy, mode, modified)) => Original::File { copy, mode, modified, link },
+            Err(error) => Original::Unsaved { link, reason: error.to_string() },
+        };
+        if has_other_names {
+            self.linked.entry(inode).or_insert_with(|| original.clone());
+        }
+        original
+    }
+
+    fn copy(&mut self, path: &Path, metadata: &Metadata) -> io::Result<StoredPath> {
+        if !metadata.is_file() {
+            return Err(io::Error::other("it is no regular file"));
         } else if metadata.len() > LARGEST_FILE {
             return Err(io::Error::other(format!("it was over {} MiB", LARGEST_FILE / MIB)));
         } else if self.bytes_saved + metadata.len() > LARGEST_RUN {
@@ -147,26 +260,100 @@ impl Recorder {
                 LARGEST_RUN / MIB
             )));
         }
-        self.made_target_dir |= !self.state_dir.with_file_name("").exists();
-        state::create(&self.state_dir)?;
-        fs_err::create_dir_all(&self.copies)?;
-        // The original may lie in a directory that is closed to other users.
-        sys::set_mode(&self.copies, 0o700)?;
-        let copy = self.copies.join(self.originals.len().to_string());
-        self.bytes_saved +=
-            fs_err::copy(path, &copy).inspect_err(|_| drop(std::fs::remove_file(&copy)))?;
-        Ok(Original::File { copy: copy.into(), mode, modified: metadata.modified()? })
+        let name = self.new_name(path)?;
+        let copy = self.store.join(&*name);
+        let written = match self.bytes_read_ahead(path, metadata) {
+            Some(bytes) => std::fs::write(&copy, bytes),
+            None => std::fs::copy(path, &copy).map(drop),
+        };
+        written
+            .and_then(|()| sys::set_mode(&copy, 0o600))
+            .inspect_err(|_| drop(std::fs::remove_file(&copy)))?;
+        self.bytes_saved += metadata.len();
+        Ok(name)
     }
-}
 
-/// The files among the paths that are as they were. Their copies are removed.
-fn same_bytes(unchanged: Vec<(StoredPath, (Original, Option<Fingerprint>))>) -> Vec<StoredPath> {
-    let mut files = Vec::new();
-    for (path, (original, _)) in unchanged {
-        original.discard();
-        if let Original::File { .. } | Original::Link { .. } = original {
-            files.push(path);
+    /// Gives `file` another name, in the store, that is modelled on `path`.
+    fn link(&mut self, file: &Path, path: &Path) -> io::Result<StoredPath> {
+        let name = self.new_name(path)?;
+        std::fs::hard_link(file, self.store.join(&*name)).map(|()| name)
+    }
+
+    fn new_name(&mut self, path: &Path) -> io::Result<StoredPath> {
+        let dir = Path::new(ORIGINALS).join(self.run.id.to_string());
+        if self.files_saved == 0 {
+            std::fs::create_dir_all(self.store.join(&dir))?;
+            // The original may lie in a directory that is closed to other users.
+            sys::set_mode(&self.store.join(&dir), 0o700)?;
+        }
+        self.files_saved += 1;
+        let name: String = path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .chars()
+            .take(LONGEST_NAME)
+            .collect();
+        Ok(dir.join(format!("{}-{name}", self.files_saved)).into())
+    }
+
+    fn bytes_read_ahead(&self, path: &Path, metadata: &Metadata) -> Option<&[u8]> {
+        self.read_ahead
+            .get(path)
+            .filter(|(then, _)| *then == Fingerprint::of(metadata))
+            .map(|(_, bytes)| bytes.as_slice())
+    }
+
+    fn digest(&self, path: &Path, metadata: &Metadata) -> Option<u128> {
+        let hash = twox_hash::XxHash3_128::oneshot;
+        let read = || {
+            (metadata.len() <= LARGEST_FILE)
+                .then(|| std::fs::read(path).ok().map(|bytes| hash(&bytes)))?
+        };
+        self.bytes_read_ahead(path, metadata).map(hash).or_else(read)
+    }
+
+    fn open_journal(&mut self) {
+        if self.journal.is_some() || self.error.is_some() {
+            return;
+        }
+        match Journal::share(&self.store)
+            .and_then(|journal| Ok((Steps::of(journal.read()?), journal)))
+        {
+            Ok((earlier, journal)) => {
+                let left = |steps: &[super::steps::Step]| {
+                    steps.last().filter(|last| !last.is_wanted && !last.is_undoing)?.left?
+                };
+                self.leftovers = earlier
+                    .paths
+                    .into_iter()
+                    .filter_map(|(path, steps)| Some((path, left(&steps)?)))
+                    .collect();
+                self.journal = Some(journal);
+                self.append_run();
+            }
+            Err(error) => self.error = Some(format!("{error:#}")),
         }
     }
-    files
+
+    fn append(&mut self, path: &Path, event: Event) {
+        if self.run.alive.elapsed().is_ok_and(|age| age > Self::HEARTBEAT) {
+            self.append_run();
+        }
+        self.write(&[Record::Path { run: self.run.id, path: path.into(), event }]);
+    }
+
+    fn append_run(&mut self) {
+        self.run.alive = SystemTime::now();
+        self.write(&[Record::Run(self.run.clone())]);
+    }
+
+    /// Tells whether it worked.
+    fn write(&mut self, records: &[Record]) -> bool {
+        let written = self.journal.as_mut().map(|journal| journal.append(records));
+        if let Some(Err(error)) = &written {
+            self.error.get_or_insert_with(|| error.to_string());
+        }
+        matches!(written, Some(Ok(())))
+    }
 }

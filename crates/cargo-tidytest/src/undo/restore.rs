@@ -1,297 +1,319 @@
-//! Carries out the journal.
+//! Carries out an undo. What stands in an original's way is moved into the store.
 //!
-//! Each step is whole or not taken, and one that was taken is found done the next time. So it can
-//! be interrupted at any point, and run again.
+//! Each step is whole or not taken, and the journal says first which paths are in hand. So an undo
+//! can be killed at any point, and run again.
 
 use std::collections::{BTreeMap, HashSet};
-use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Result;
-use testmain::Status;
 use testmain::process::interrupted;
-use treeguard::text;
 
-use super::commits::Commits;
-use super::journal::{Entry, Fingerprint, Journal, Original};
-use crate::paths::StoredPath;
-use crate::{messages, sys};
+use super::journal::Journal;
+use super::original::{Fingerprint, Original, link_above, look};
+use super::plan::{Choice, Item, Planner};
+use super::record::{Event, Record, inode};
+use super::steps::Steps;
+use crate::sys;
 
 const OWNER_ALL: u32 = 0o700;
-/// Ends the name of a file that is being put back.
-const DRAFT: &str = "tidytest-undo";
+const OWNER_WRITE: u32 = 0o200;
+/// The name of a file that is being put back.
+const DRAFT: &str = ".tidytest-undo";
 
-/// Where the content that an undo replaces is kept, in the state directory.
-const REPLACED: &str = "replaced";
-
-/// Undoes the runs of `workspaces` that are recorded in `state_dirs`.
-pub(crate) fn main(
-    state_dirs: &[PathBuf],
-    workspaces: &[PathBuf],
-    dry_run: bool,
-) -> Result<Status> {
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-    let mut undo = Undo { dry_run, ..Undo::default() };
-    for state_dir in state_dirs.iter().filter(|dir| Journal::exists(dir)) {
-        let mut journal = Journal::open(state_dir)?;
-        let is_own = |entry: &Entry| workspaces.iter().any(|dir| **dir == *entry.run.workspace);
-        let (own, others) =
-            std::mem::take(&mut journal.entries).into_iter().partition(|(_, entry)| is_own(entry));
-        journal.entries = others;
-        undo.replaced_dir = state_dir.join(REPLACED).join(now.to_string());
-        let left_alone = undo.run(&own);
-        if undo.replaced_dir.exists() {
-            messages::note(&format!("what it replaced is in {}", shown(&undo.replaced_dir)));
-        }
-        if !dry_run && interrupted().is_none() && !undo.failed {
-            // The copy of a path that was left alone stays, and the user was told where.
-            let done = own.into_iter().filter(|(path, _)| !left_alone.contains(&**path));
-            journal.save(done.map(|(_, entry)| entry))?;
-        }
-    }
-    if undo.steps == 0 {
-        messages::note(
-            "there is nothing to undo; only traced runs are recorded, since an untraced one cannot tell the tests' files from yours",
-        );
-    }
-    Ok(if undo.failed { Status::FAILED } else { Status::PASSED })
+/// What became of one path.
+#[derive(Debug, PartialEq)]
+pub(super) enum Outcome {
+    /// It needed nothing.
+    Unchanged,
+    Removed,
+    Restored,
+    Left(String),
+    Impossible(String),
+    Failed(String),
+    /// An interrupt came first.
+    NotReached,
 }
 
-#[derive(Default)]
-struct Undo {
-    dry_run: bool,
-    replaced_dir: PathBuf,
-    /// What is gone or, in a dry run, would be.
-    removed: HashSet<PathBuf>,
-    steps: usize,
-    failed: bool,
+pub(super) struct Undo<'u> {
+    pub(super) journal: &'u mut Journal,
+    pub(super) steps: &'u Steps,
+    pub(super) store: &'u Path,
+    /// Where what is taken away goes.
+    pub(super) replaced: &'u Path,
+    pub(super) dry_run: bool,
+    /// The directories that had to be opened, with their modes.
+    pub(super) opened: BTreeMap<PathBuf, u32>,
 }
 
-impl Undo {
-    /// Returns the paths that it left alone.
-    fn run(&mut self, entries: &BTreeMap<StoredPath, Entry>) -> HashSet<PathBuf> {
-        let mut left_alone = HashSet::new();
-        let plan = self.plan(entries, &mut left_alone);
-        self.carry_out(plan, &mut left_alone);
-        left_alone
-    }
-
-    /// The paths to put back, each directory before what it holds.
-    fn plan<'e>(
-        &mut self,
-        entries: &'e BTreeMap<StoredPath, Entry>,
-        left_alone: &mut HashSet<PathBuf>,
-    ) -> Vec<(&'e Path, &'e Entry)> {
-        let (mut unsaved, mut commits, mut plan) =
-            (Unsaved::default(), Commits::default(), Vec::new());
-        for entry in entries.values() {
-            if let Original::Unsaved { inode, len, .. } = entry.original {
-                unsaved.inodes.insert(inode);
-                unsaved.lengths.extend((len > 0).then_some(len));
+impl Undo<'_> {
+    /// The outcome for each of `items`.
+    pub(super) fn run(mut self, items: &[Item<'_>]) -> Result<Vec<Outcome>> {
+        let mut planner = Planner::new(self.steps, self.store);
+        let mut outcomes = Vec::new();
+        for item in items {
+            let choice = planner.choose(item);
+            // What lies inside a closed directory can be judged only once that is open.
+            if choice == Choice::Restore && !self.dry_run {
+                self.note(item, Event::Undoing)?;
+                self.open_way_to(item)?;
             }
+            outcomes.push(match choice {
+                Choice::Done => Outcome::Unchanged,
+                Choice::Restore => Outcome::NotReached,
+                Choice::Leave(reason) => Outcome::Left(reason),
+                Choice::Impossible(reason) => Outcome::Impossible(reason),
+            });
         }
-        for (path, entry) in entries.iter().map(|(path, entry)| (&**path, entry)) {
-            let is_replaced =
-                |dir: &Path| plan.iter().rev().any(|&(planned, _): &(&Path, _)| planned == dir);
-            let behind_link = link_above(path);
-            // A link or a file that the tests put in the place of a directory goes first.
-            let now = if behind_link.is_some() { None } else { Fingerprint::at(path) };
-            let reason = match behind_link {
-                Some(link) if !is_replaced(link) => {
-                    Some(format!("{} is a link now", text::path(link)))
-                }
-                Some(_) if matches!(entry.original, Original::Absent) => continue,
-                None if entry.original.is_at(path) => continue,
-                Some(_) => obstacle(entry, entry.after, &unsaved),
-                None => obstacle(entry, now, &unsaved),
-            };
-            let is_committed = commits.have_changed(path, &entry.run);
-            let reason =
-                reason.or(is_committed.then(|| "it was committed since the run".to_owned()));
-            if let Some(reason) = reason {
-                self.leave_alone(path, entry, &reason);
-                left_alone.insert(path.to_owned());
-                continue;
-            }
-            // A test may have left a directory closed.
-            if let (Some(Fingerprint::Dir { mode }), false) = (now, self.dry_run) {
-                let _ = sys::set_mode(path, mode | OWNER_ALL);
-            }
-            plan.push((path, entry));
-        }
-        plan
-    }
-
-    fn carry_out(&mut self, mut plan: Vec<(&Path, &Entry)>, left_alone: &mut HashSet<PathBuf>) {
-        for &(path, entry) in plan.iter().rev().take_while(|_| interrupted().is_none()) {
-            if !self.remove(path, entry) {
-                left_alone.insert(path.to_owned());
-            }
-        }
-        plan.retain(|(path, _)| !left_alone.contains(*path));
-        for &(path, entry) in plan.iter().take_while(|_| interrupted().is_none()) {
-            if !matches!(entry.original, Original::Absent) {
-                let outcome = if self.dry_run {
-                    Ok(())
-                } else {
-                    self.keep_replaced(path).and_then(|()| restore(path, &entry.original))
-                };
-                self.report(["restored", "would restore"], path, outcome);
-            }
-        }
-        // Modes come last, since one may close a directory.
-        for &(path, entry) in plan
+        let mut cleared = HashSet::new();
+        for (item, outcome) in items
             .iter()
+            .zip(&mut outcomes)
             .rev()
-            .filter(|(path, _)| !self.dry_run && link_above(path).is_none() && !path.is_symlink())
+            .filter(|(_, outcome)| **outcome == Outcome::NotReached)
         {
-            if let Original::Dir { mode } = entry.original {
-                let _ = sys::set_mode(path, mode);
+            if interrupted().is_none() {
+                *outcome = self
+                    .clear(item, &mut cleared)
+                    .unwrap_or_else(|error| Outcome::Failed(error.to_string()));
             }
+        }
+        for (item, outcome) in
+            items.iter().zip(&mut outcomes).filter(|(_, outcome)| **outcome == Outcome::NotReached)
+        {
+            if interrupted().is_none() {
+                let put_back = if self.dry_run { Ok(()) } else { self.put_back(item) };
+                *outcome = put_back.map_or_else(
+                    |error| Outcome::Failed(error.to_string()),
+                    |()| Outcome::Restored,
+                );
+            }
+        }
+        if !self.dry_run {
+            self.set_modes(items, &outcomes);
+        }
+        Ok(outcomes)
+    }
+
+    fn note(&mut self, item: &Item<'_>, event: Event) -> io::Result<()> {
+        self.journal.append(&[Record::Path { run: item.last().run, path: item.key.clone(), event }])
+    }
+
+    /// Gives the owner all rights to each directory above `item` that hides it, to the one that holds
+    /// it, and to the item itself. The journal gets each mode first.
+    fn open_way_to(&mut self, item: &Item<'_>) -> io::Result<()> {
+        let way: Vec<_> = item.path.ancestors().zip(item.key.ancestors()).enumerate().collect();
+        let is_open = item.path.parent().is_some_and(|dir| {
+            dir.metadata().is_ok_and(|dir| sys::inode_and_mode(&dir).1 & OWNER_ALL == OWNER_ALL)
+        });
+        for (distance, (dir, key)) in
+            way.into_iter().take(if is_open { 1 } else { usize::MAX }).rev()
+        {
+            let needed = if distance > 1 { 0o100 } else { OWNER_ALL };
+            let Ok(Some(found @ Fingerprint::Dir { mode })) = Fingerprint::at(dir) else {
+                continue;
+            };
+            if mode & needed != needed {
+                if self
+                    .steps
+                    .paths
+                    .get(&key.into())
+                    .is_none_or(|steps| self.steps.chain(steps).is_empty())
+                {
+                    let events = [
+                        Event::Before { original: Original::Dir { mode }, found: Some(found) },
+                        Event::Undoing,
+                    ];
+                    self.journal.append(&events.map(|event| Record::Path {
+                        run: item.last().run,
+                        path: key.into(),
+                        event,
+                    }))?;
+                }
+                if sys::set_mode(dir, mode | OWNER_ALL).is_ok() {
+                    self.opened.insert(dir.to_owned(), mode);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes away what was added, or is a directory where a file was or the reverse.
+    ///
+    /// It gives `NotReached` if there is an original to put back next.
+    fn clear(&self, item: &Item<'_>, cleared: &mut HashSet<PathBuf>) -> io::Result<Outcome> {
+        let is_added = *item.original() == Original::Absent;
+        let now = match look(&item.path) {
+            Ok(Some(now))
+                if is_added || now.is_dir() != matches!(item.original(), Original::Dir { .. }) =>
+            {
+                now
+            }
+            Err(error) if !self.dry_run => return Err(error),
+            _ => return Ok(if is_added { Outcome::Removed } else { Outcome::NotReached }),
+        };
+        let mut inside = now
+            .is_dir()
+            .then(|| item.path.read_dir().ok())
+            .flatten()
+            .into_iter()
+            .flatten()
+            .flatten();
+        if inside.any(|inner| !cleared.contains(&inner.path())) {
+            return Ok(Outcome::Left("it holds something that is to stay".to_owned()));
+        }
+        if !self.dry_run {
+            self.take_away(item, now.is_dir())?;
+        }
+        cleared.insert(item.path.clone());
+        Ok(if is_added { Outcome::Removed } else { Outcome::NotReached })
+    }
+
+    /// Moves what is at the item's path into the store. A directory is empty by now.
+    fn take_away(&self, item: &Item<'_>, is_dir: bool) -> io::Result<()> {
+        let (path, kept) = (&item.path, self.place_for(item)?);
+        if is_dir {
+            fs_err::create_dir_all(kept)?;
+            return std::fs::remove_dir(path);
+        }
+        match std::fs::rename(path, &kept) {
+            Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
+                keep_copy(path, &kept).and_then(|()| std::fs::remove_file(path))
+            }
+            moved => moved,
         }
     }
 
-    /// Keeps a copy of the file at `path`. The user may have edited it while the tests ran.
-    fn keep_replaced(&self, path: &Path) -> io::Result<()> {
-        if link_above(path).is_some() || !path.symlink_metadata().is_ok_and(|now| now.is_file()) {
+    /// The path in the store for what is taken from `item`. Its directory is made.
+    fn place_for(&self, item: &Item<'_>) -> io::Result<PathBuf> {
+        let kept = match item.path.strip_prefix(&item.root) {
+            Ok(inside) => self.replaced.join("tree").join(inside),
+            Err(_) => self
+                .replaced
+                .join("outside")
+                .join(item.path.strip_prefix("/").unwrap_or(&item.path)),
+        };
+        if !kept.with_file_name("").is_dir() {
+            fs_err::create_dir_all(kept.with_file_name(""))?;
+            sys::set_mode(self.replaced, OWNER_ALL)?;
+        }
+        Ok(kept)
+    }
+
+    fn put_back(&self, item: &Item<'_>) -> io::Result<()> {
+        let (path, draft) =
+            (&item.path, item.path.with_file_name(format!("{DRAFT}-{}", item.last().run)));
+        if link_above(path).is_some() {
+            return Err(io::Error::other("a directory above it is a link now"));
+        }
+        // The user may have saved it in a directory that the tests made and removed.
+        fs_err::create_dir_all(path.with_file_name(""))?;
+        // One may be left from an undo that was killed.
+        let _ = std::fs::remove_file(&draft);
+        let is_same_file = |other: &Path| !path.is_symlink() && inode(path) == inode(other);
+        match item.original() {
+            Original::Dir { .. } if path.is_dir() => return Ok(()),
+            Original::Dir { .. } => {
+                return fs_err::create_dir(path).and_then(|()| sys::set_mode(path, OWNER_ALL));
+            }
+            Original::Symlink { target } => sys::symlink(target, &draft)?,
+            Original::File { copy, mode, modified, link } => {
+                let copy = self.store.join(&**copy);
+                match link
+                    .as_ref()
+                    .map(|link| self.store.join(&**link))
+                    .filter(|link| self.may_mend(item, link))
+                {
+                    Some(link) => {
+                        self.mend(item, &link, &copy, *mode, *modified)?;
+                        if is_same_file(&link) {
+                            return Ok(());
+                        }
+                        fs_err::hard_link(link, &draft)?
+                    }
+                    None => write_file(&draft, &copy, *mode, *modified)?,
+                }
+            }
+            Original::Unsaved { link, .. } => {
+                let found = item.chain[0].found.ok_or(io::ErrorKind::NotFound)?;
+                if Fingerprint::at(path)?.is_some_and(|now| now.has_same_content(found)) {
+                    return sys::set_mode(path, found.mode());
+                }
+                fs_err::hard_link(
+                    self.store.join(link.as_deref().ok_or(io::ErrorKind::NotFound)?),
+                    &draft,
+                )?;
+                sys::set_mode(&draft, found.mode())?
+            }
+            Original::Absent | Original::Leftover => return Ok(()),
+        }
+        let in_the_way = if look(path)?.is_some() { self.take_away(item, false) } else { Ok(()) };
+        in_the_way
+            .and_then(|()| fs_err::rename(&draft, path))
+            .inspect_err(|_| drop(std::fs::remove_file(&draft)))
+    }
+
+    /// Whether the file that `link` names is as it was, or was last written by the tests.
+    fn may_mend(&self, item: &Item<'_>, link: &Path) -> bool {
+        let Ok(now @ Some(_)) = Fingerprint::at(link) else { return false };
+        let unsettled = super::steps::Step { left: None, ..item.last().clone() };
+        item.last().left == Some(now)
+            || item.last().is_undoing
+            || self.steps.is_as_left(&unsettled, now)
+    }
+
+    /// Writes the original into a file that has several names, so that all of them get it back.
+    fn mend(
+        &self,
+        item: &Item<'_>,
+        link: &Path,
+        copy: &Path,
+        mode: u32,
+        modified: SystemTime,
+    ) -> io::Result<()> {
+        if item.original().is_at(link, self.store) {
             return Ok(());
         }
-        fs_err::create_dir_all(&self.replaced_dir)?;
-        sys::set_mode(&self.replaced_dir, OWNER_ALL)?;
-        let mut name = OsString::from(format!("{}-", self.steps));
-        name.push(path.file_name().unwrap_or_default());
-        let copy = self.replaced_dir.join(name);
-        // A link also keeps a file that a test made unreadable.
-        std::fs::hard_link(path, &copy).or_else(|_| fs_err::copy(path, &copy).map(drop))
+        sys::set_mode(link, mode | 0o400 | OWNER_WRITE)?;
+        let mut kept = self.place_for(item)?.into_os_string();
+        kept.push(".overwritten");
+        keep_copy(link, kept.as_ref())?;
+        write_file(link, copy, mode, modified)
     }
 
-    /// Removes what stands in the original's way, and tells whether the way is clear.
-    fn remove(&mut self, path: &Path, entry: &Entry) -> bool {
-        let Some(now) = path.symlink_metadata().ok().filter(|_| link_above(path).is_none()) else {
-            return true;
-        };
-        let is_added = matches!(entry.original, Original::Absent);
-        if !is_added && now.is_dir() == matches!(entry.original, Original::Dir { .. }) {
-            return true;
-        }
-        let mut inside =
-            now.is_dir().then(|| path.read_dir().ok()).flatten().into_iter().flatten().flatten();
-        if inside.any(|inner| !self.removed.contains(&inner.path())) {
-            self.leave_alone(path, entry, "it holds something that is to stay");
-            return false;
-        }
-        let outcome = match (self.dry_run, now.is_dir()) {
-            (true, _) => Ok(()),
-            (false, true) => std::fs::remove_dir(path),
-            (false, false) => std::fs::remove_file(path),
-        };
-        let is_removed = outcome.is_ok();
-        if is_removed {
-            self.removed.insert(path.to_owned());
-        }
-        if is_added || !is_removed {
-            self.report(["removed", "would remove"], path, outcome);
-        }
-        is_removed
-    }
-
-    fn report(&mut self, [done, planned]: [&str; 2], path: &Path, outcome: io::Result<()>) {
-        self.steps += 1;
-        match outcome {
-            Ok(()) => messages::step(if self.dry_run { planned } else { done }, &shown(path)),
-            Err(error) => {
-                self.failed = true;
-                messages::error(&format!("cannot undo the change to {}: {error}", shown(path)));
+    /// Modes come last and from the inside out, since one may close a directory.
+    fn set_modes(&mut self, items: &[Item<'_>], outcomes: &[Outcome]) {
+        for (item, outcome) in items.iter().zip(outcomes) {
+            if let (Original::Dir { mode }, Outcome::Restored) = (item.original(), outcome) {
+                self.opened.insert(item.path.clone(), *mode);
             }
         }
-    }
-
-    fn leave_alone(&mut self, path: &Path, entry: &Entry, reason: &str) {
-        self.steps += 1;
-        let copy = match &entry.original {
-            Original::File { copy, .. } => format!("; its original is in {}", shown(copy)),
-            _ => String::new(),
-        };
-        messages::step("left alone", &format!("{}: {reason}{copy}", shown(path)));
-    }
-}
-
-/// What a file that could not be saved may be known by, after a move.
-#[derive(Default)]
-struct Unsaved {
-    inodes: HashSet<u64>,
-    lengths: HashSet<u64>,
-}
-
-/// Why a path that is `now` as given must not be put back.
-fn obstacle(entry: &Entry, now: Option<Fingerprint>, unsaved: &Unsaved) -> Option<String> {
-    let is_as_left = match (entry.after, now) {
-        // An undo that was interrupted may have opened it up.
-        (Some(Fingerprint::Dir { mode }), Some(Fingerprint::Dir { mode: now })) => {
-            now == mode || now == mode | OWNER_ALL
-        }
-        (after, now) if after == now => true,
-        // Or it may have cleared the way, and made a directory without its mode.
-        (_, Some(Fingerprint::Dir { mode })) => {
-            mode == OWNER_ALL && matches!(entry.original, Original::Dir { .. })
-        }
-        (Some(after), None) => {
-            matches!(after, Fingerprint::Dir { .. })
-                != matches!(entry.original, Original::Dir { .. })
-        }
-        _ => false,
-    };
-    match (&entry.original, now) {
-        (Original::Unsaved { reason, .. }, _) => {
-            Some(format!("its original was not saved, since {reason}"))
-        }
-        _ if !is_as_left => Some("it has changed since the run".to_owned()),
-        (_, Some(Fingerprint::Other { inode, len, .. }))
-            if unsaved.inodes.contains(&inode) || unsaved.lengths.contains(&len) =>
+        for (dir, mode) in
+            self.opened.iter().rev().filter(|(dir, _)| {
+                matches!(Fingerprint::at(dir), Ok(Some(Fingerprint::Dir { .. })))
+            })
         {
-            Some("it may be the only copy of a file that was not saved".to_owned())
+            let _ = sys::set_mode(dir, *mode);
         }
-        _ => None,
     }
 }
 
-fn restore(path: &Path, original: &Original) -> io::Result<()> {
-    if link_above(path).is_some() {
-        return Err(io::Error::other("a directory above it is a link now"));
-    }
-    let draft = path.with_file_name(format!(".{DRAFT}"));
-    // One may be left from an undo that was killed.
-    let _ = std::fs::remove_file(&draft);
-    match original {
-        Original::Dir { .. } if path.is_dir() => return Ok(()),
-        Original::Dir { .. } => {
-            return fs_err::create_dir(path).and_then(|()| sys::set_mode(path, OWNER_ALL));
-        }
-        Original::Link { target } => sys::symlink(target, &draft)?,
-        Original::File { copy, mode, modified } => {
-            let mut file = fs_err::File::create_new(&draft)?;
-            sys::set_mode(&draft, *mode)?;
-            io::copy(&mut fs_err::File::open(&**copy)?, &mut file)?;
-            file.file().set_modified(*modified)?;
-        }
-        Original::Absent | Original::Unsaved { .. } => return Ok(()),
-    }
-    fs_err::rename(draft, path)
+fn write_file(path: &Path, copy: &Path, mode: u32, modified: SystemTime) -> io::Result<()> {
+    let mut source = fs_err::File::open(copy)?;
+    let mut file = fs_err::File::create(path)?;
+    sys::set_mode(path, mode & OWNER_ALL)?;
+    io::copy(&mut source, &mut file)?;
+    file.file().set_modified(modified)?;
+    sys::set_mode(path, mode)
 }
 
-/// The outermost link on the way to `path`, which had none when it was recorded.
-fn link_above(path: &Path) -> Option<&Path> {
-    path.ancestors().skip(1).filter(|dir| dir.is_symlink()).last()
-}
-
-fn shown(path: &Path) -> String {
-    let current = std::env::current_dir().unwrap_or_default();
-    text::path(
-        path.strip_prefix(current)
-            .ok()
-            .filter(|inside| !inside.as_os_str().is_empty())
-            .unwrap_or(path),
-    )
+/// Copies a file or a link. A socket or a pipe holds nothing to keep.
+fn keep_copy(path: &Path, kept: &Path) -> io::Result<()> {
+    match path.read_link() {
+        Ok(target) => sys::symlink(&target, kept),
+        Err(_) if path.is_file() => fs_err::copy(path, kept).map(drop),
+        Err(_) => Ok(()),
+    }
 }

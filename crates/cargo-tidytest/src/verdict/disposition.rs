@@ -33,8 +33,11 @@ pub(crate) enum Disposition {
     Allowed(String),
     /// A test tool keeps it for itself.
     Artifact,
-    /// It is a snapshot that was rewritten on request.
-    Snapshot,
+    /// It is a snapshot that was rewritten on request. That is certain if a snapshot library wrote
+    /// it or gave it its name. Otherwise it only changed while snapshots were being updated.
+    Snapshot {
+        is_certain: bool,
+    },
     /// It is a lock file outside the tree. Removing one would break the lock.
     LockFile,
     /// All that the tests did was seen, and they did not do this.
@@ -72,7 +75,9 @@ impl<'r> Judge<'r> {
                 && is_traced
                 && change.traced().all(|origin| is_by_snapshot_library(origin))
         {
-            Disposition::Snapshot
+            Disposition::Snapshot { is_certain: true }
+        } else if change.purpose == Some(Purpose::PossibleSnapshot) {
+            Disposition::Snapshot { is_certain: false }
         } else if change.is_lock_file
             && finding.place != Place::Tree
             && finding.change != Change::Blocked
@@ -131,6 +136,12 @@ fn is_by_snapshot_library(origin: &Origin) -> bool {
     }
 }
 
+impl Disposition {
+    pub(crate) fn is_snapshot(&self) -> bool {
+        matches!(self, Self::Snapshot { .. })
+    }
+}
+
 impl fmt::Display for Disposition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -139,7 +150,7 @@ impl fmt::Display for Disposition {
             Self::Unfinished => "the run was interrupted",
             Self::Allowed(glob) => return write!(f, "allowed by `{glob}`"),
             Self::Artifact => "a test tool's own output",
-            Self::Snapshot => "a snapshot that was rewritten on request",
+            Self::Snapshot { .. } => "a snapshot that was rewritten on request",
             Self::LockFile => "a lock file",
             Self::NotByTests => "not made by the tests",
             Self::Baselined => "in the baseline",
@@ -186,7 +197,7 @@ mod tests {
     fn each_change_gets_one_disposition() {
         const TREE: &str = "a write /p/f left";
         #[rustfmt::skip]
-        let table: [(&str, &str, fn(&mut Run), Disposition); 24] = [
+        let table: [(&str, &str, fn(&mut Run), Disposition); 25] = [
             ("a leak", TREE, |_| {}, Finding),
             ("a glob", "a write /p/a.log left", |_| {}, Allowed("*.log".into())),
             ("its binary's glob", TREE, |run| drop(run.own_allowlists.insert(0, Rc::new(allowlist("f")))), Allowed("f".into())),
@@ -205,8 +216,9 @@ mod tests {
             ("interrupted, in temp", "a write /t/f left", |run| run.was_interrupted = true, Unfinished),
             ("interrupted, in the tree", TREE, |run| run.was_interrupted = true, Finding),
             ("a tool's file", TREE, |run| change(run).purpose = Some(Purpose::Artifact), Artifact),
-            ("a requested snapshot", TREE, |run| change(run).purpose = Some(Purpose::Snapshot), Snapshot),
-            ("through a snapshot library", "a write /p/f left via=expect_test::update", |_| {}, Snapshot),
+            ("a requested snapshot", TREE, |run| change(run).purpose = Some(Purpose::Snapshot), Snapshot { is_certain: true }),
+            ("any file, during an update", TREE, |run| change(run).purpose = Some(Purpose::PossibleSnapshot), Snapshot { is_certain: false }),
+            ("through a snapshot library", "a write /p/f left via=expect_test::update", |_| {}, Snapshot { is_certain: true }),
             ("and by another test too", "a write /p/f left via=expect_test::update; b write /p/f left", |_| {}, Finding),
             ("through a crate with a longer name", "a write /p/f left via=expect_tests::update", |_| {}, Finding),
             ("a lock in temp", "a write /t/f left", |run| change(run).is_lock_file = true, LockFile),

@@ -26,12 +26,17 @@ pub(super) fn on_changes(
             .filter(move |(_, disposition)| *disposition == wanted)
             .map(|(change, _)| *change)
     };
+    let snapshots = || {
+        changes
+            .iter()
+            .filter(|(_, disposition)| disposition.is_snapshot())
+            .map(|(change, _)| *change)
+    };
     let names = |changes: &mut dyn Iterator<Item = &Observed>| {
         Some(listed(changes.map(|change| change.finding.path_text()), MOST_NAMES))
             .filter(|names| !names.is_empty())
     };
-    let mut notes =
-        Vec::from_iter(ToolOutput::note(with(Disposition::Snapshot).map(|change| &change.finding)));
+    let mut notes = Vec::from_iter(ToolOutput::note(snapshots().map(|change| &change.finding)));
     if let Some(names) = names(&mut with(Disposition::NotByTests)) {
         notes.push(format!("changed during the run, but not by the tests: {names}"));
     }
@@ -45,6 +50,20 @@ pub(super) fn on_changes(
         names(&mut with(Disposition::Finding).filter(|change| change.is_from_earlier_run))
     {
         notes.push(format!("an earlier run left {names}, which its test found in place; if that test is fixed, run `cargo tidytest --undo`"));
+    }
+    let mut unsaved: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    for change in with(Disposition::Finding).chain(with(Disposition::Baselined)).chain(snapshots())
+    {
+        change
+            .unsaved
+            .iter()
+            .for_each(|reason| unsaved.entry(reason).or_default().push(change.finding.path_text()));
+    }
+    for (reason, paths) in unsaved {
+        notes.push(format!(
+            "`--undo` cannot put back {}: the original was not saved, since {reason}",
+            listed(paths, MOST_NAMES)
+        ));
     }
     notes.extend(on_old_temp_paths(run));
     let is_unnamed =

@@ -44,6 +44,12 @@ pub(super) enum Call {
     /// A thread gives itself the name at this address.
     NameThread(u64),
     Lock(LockCall),
+    /// It starts to watch a path for changes.
+    Watch(PathArg),
+    /// A wait that does not block, for this process or else for any.
+    TryWait(Option<u32>),
+    /// It cannot work as it would untraced, and asks for this.
+    Denied(&'static str),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -112,7 +118,7 @@ type Entry = (i64, &'static [Condition], fn([u64; 6]) -> Call);
 
 #[rustfmt::skip]
 const CALLS: &[Entry] = {
-    use Call::{ChangeView, File, Heading, Lock, Ptrace, Socket, Unseen};
+    use Call::{ChangeView, Denied, File, Heading, Lock, Ptrace, Socket, TryWait, Unseen, Watch};
     use FileCall::*;
     use SocketCall::*;
     &[
@@ -171,6 +177,16 @@ const CALLS: &[Entry] = {
         (libc::SYS_setsockopt, &[Equals(1, libc::IPPROTO_IPV6), Equals(2, libc::IPV6_ADD_MEMBERSHIP)], join),
         (libc::SYS_getsockname, &[], |a| Socket(OwnAddress(a[1]))),
         (libc::SYS_ptrace, &[], |a| Ptrace { trace_me: a[0] == libc::PTRACE_TRACEME as u64 }),
+        // A sanitizer's leak check starts such a process, to trace the threads of its own.
+        (libc::SYS_clone, &[AnyBit(0, libc::CLONE_UNTRACED)], |_| Denied("ptrace")),
+        (libc::SYS_seccomp, &[Equals(0, libc::SECCOMP_SET_MODE_STRICT as i32)], |_| Denied("seccomp's strict mode")),
+        (libc::SYS_prctl, &[Equals(0, libc::PR_SET_SECCOMP), Equals(1, libc::SECCOMP_MODE_STRICT as i32)], |_| Denied("seccomp's strict mode")),
+        (libc::SYS_prctl, &[Equals(0, libc::PR_GET_SECCOMP)], |_| Denied("a process with no seccomp filter")),
+        (libc::SYS_seccomp, &[Equals(0, libc::SECCOMP_SET_MODE_FILTER as i32), AnyBit(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as i32)], |_| Unseen(BlindSpot::OwnSupervisor)),
+        (libc::SYS_wait4, &[AnyBit(2, libc::WNOHANG)], |a| TryWait((a[0] as i32 > 0).then_some(a[0] as u32))),
+        (libc::SYS_waitid, &[AnyBit(3, libc::WNOHANG)], |a| TryWait((a[0] == libc::P_PID.into()).then_some(a[1] as u32))),
+        (libc::SYS_inotify_add_watch, &[], |a| Watch(cwd(a[1]).following(true))),
+        (libc::SYS_fanotify_mark, &[], |a| Watch(at(a[3], a[4]).following(true))),
         (libc::SYS_setuid, &[], |_| ChangeView),
         (libc::SYS_setreuid, &[], |_| ChangeView),
         (libc::SYS_setresuid, &[], |_| ChangeView),

@@ -2,9 +2,10 @@
 
 use std::fs::Metadata;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::calls::{FileCall, PathArg, opens_to_change};
+use super::fuse;
 use super::log::Shared;
 use super::refusal::Need;
 use super::resolve::{Unresolved, View, unresolved};
@@ -44,6 +45,11 @@ impl Change {
         if self.need != Need::Absence {
             self.is_dir |= self.before.as_ref().is_some_and(Metadata::is_dir);
         }
+    }
+
+    /// Whether what happens to its path is recorded.
+    pub(super) fn is_recorded(&self) -> bool {
+        !matches!(self.zone, Zone::Free | Zone::Pinned)
     }
 
     /// The inode, if it is a file with several names.
@@ -122,17 +128,16 @@ pub(super) fn of(
                 return Ok(Vec::new());
             }
             // git renews the times of the objects that a local clone links to, which harms none.
-            let source = link_source(shared, view, &change)
-                .filter(|source| mode.is_some() || source.zone != Zone::ReadOnly);
-            return Ok(source.into_iter().chain([change]).collect());
+            let mut changes = other_names(shared, view, &change);
+            changes.retain(|other| mode.is_some() || other.zone != Zone::ReadOnly);
+            changes.push(change);
+            return Ok(changes);
         }
         FileCall::LookUp(path) => look_up(shared, view, path)?,
     };
-    let source = changes
-        .first()
-        .filter(|change| change.changes_inode())
-        .and_then(|change| link_source(shared, view, change));
-    Ok(source.into_iter().chain(changes).collect())
+    let written = changes.first().filter(|change| change.changes_inode());
+    let others = written.map(|change| other_names(shared, view, change)).unwrap_or_default();
+    Ok(others.into_iter().chain(changes).collect())
 }
 
 fn look_up(shared: &Shared, view: View<'_>, path: PathArg) -> Result<Vec<Change>, Unresolved> {
@@ -142,7 +147,7 @@ fn look_up(shared: &Shared, view: View<'_>, path: PathArg) -> Result<Vec<Change>
         return Ok(Vec::new());
     }
     let path = view.without_dots(path.dir, &text)?;
-    let is_wanted = shared.policy.records_lookup(&path);
+    let is_wanted = shared.policy.records_lookup(&path) && !view.is_served_by_tests(&path);
     Ok(is_wanted
         .then(|| Change::new(shared, view, path, Action::LookUp, Need::Presence))
         .into_iter()
@@ -177,6 +182,9 @@ fn open(
     {
         change = Change::new(shared, view, view.path(path.following(true))?, action, need);
     }
+    if change.path == Path::new(fuse::DEVICE) {
+        shared.fuse.expect_mounts(view.tid);
+    }
     let Some(before) = change.before.as_ref().filter(|_| need != Need::Absence) else {
         return Ok(vec![change]);
     };
@@ -191,11 +199,11 @@ fn open(
     Ok(if only_creates || !before.is_file() { Vec::new() } else { vec![change] })
 }
 
-/// A write through a hard link that a test made changes the file under its first name too.
-fn link_source(shared: &Shared, view: View<'_>, change: &Change) -> Option<Change> {
-    let inode = change.linked_inode()?;
-    let path =
-        shared.log().link_sources.get(&inode).cloned().filter(|source| *source != change.path)?;
-    Some(Change::new(shared, view, path, change.action, change.need))
-        .filter(|source| source.linked_inode() == Some(inode))
+/// A write to a file changes it under each of its other names too.
+fn other_names(shared: &Shared, view: View<'_>, change: &Change) -> Vec<Change> {
+    let Some(inode) = change.linked_inode() else { return Vec::new() };
+    let names = shared.log().link_names.get(&inode).cloned().unwrap_or_default();
+    let others = names.into_iter().filter(|name| *name != change.path);
+    let others = others.map(|name| Change::new(shared, view, name, change.action, change.need));
+    others.filter(|other| other.linked_inode() == Some(inode)).collect()
 }

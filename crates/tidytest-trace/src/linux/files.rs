@@ -1,5 +1,6 @@
 //! Decides what happens to a call that changes a path, and records its result.
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -14,6 +15,7 @@ use crate::{Action, Effect, Refusal, Site, Touch, Zone};
 /// What the tracer does with a stopped call.
 pub(super) enum Decision<P> {
     Proceed,
+    /// It does not run, and returns this error. With 0 it seems to work.
     Fail(i32),
     /// It proceeds, and `P` is recorded once its result is known.
     AwaitResult(P),
@@ -42,6 +44,8 @@ pub(super) struct PendingChanges {
     changes: Vec<Change>,
     /// For each directory that moves, what it holds, and whether that is a directory too.
     held: Vec<Vec<(PathBuf, bool)>>,
+    /// The paths that the policy was told of.
+    announced: Vec<PathBuf>,
     who: Who,
     began: u64,
 }
@@ -73,18 +77,19 @@ pub(super) fn decide(
     }
     let moved = changes.iter().take(moves(&changes).len());
     let held: Vec<_> = moved.map(|from| contents(shared, view, from)).collect();
-    announce(shared, &changes, &held);
+    let announced = announce(shared, &changes, &held);
     let mut log = shared.log();
     for change in changes.iter().filter(|change| change.action.changes_entry()) {
         if let Some(before) = &change.before {
             log.drop_idle_author(&change.path, before);
         }
     }
-    let pending = PendingChanges { changes, held, who, began: log.histories.tick() };
+    let pending = PendingChanges { changes, held, announced, who, began: log.histories.tick() };
     // A lookup has been answered by looking.
     if let [Change { action: Action::LookUp, before, .. }] = pending.changes.as_slice() {
         let errno = before.is_none().then_some(libc::ENOENT);
-        pending.record(&mut log, errno);
+        drop(log);
+        pending.record(shared, errno);
         return Decision::Proceed;
     }
     Decision::AwaitResult(pending)
@@ -131,6 +136,10 @@ fn refuse(
         _ if !change.action.changes_entry() => false,
         Zone::Free | Zone::Private | Zone::Watched => false,
         Zone::ReadOnly => true,
+        Zone::Pinned => {
+            change.before.is_some()
+                && matches!(change.action, Action::Remove | Action::MoveAway | Action::MoveHere)
+        }
         // A call that must make its path cannot harm what is there.
         Zone::Protected => {
             change.need != Need::Absence
@@ -139,14 +148,24 @@ fn refuse(
         }
     };
     let refused = changes.iter().find(is_refused)?;
+    let refusal = || shared.policy.on_refusal(&refused.path, &proc::argv(view.tid));
+    if refused.action == Action::Remove
+        && refused
+            .before
+            .as_ref()
+            .is_some_and(|before| before.is_dir() == (refused.need == Need::RemovableDir))
+        && refusal() == Refusal::Pretend
+    {
+        return Some(Decision::Fail(0));
+    }
     let own_error =
         |change: &Change| failure(view, &change.path, change.before.as_ref(), change.need);
     if let Some(errno) = changes.iter().find_map(own_error) {
         return Some(Decision::Fail(errno));
     }
-    match shared.policy.on_refusal(&refused.path, &proc::argv(view.tid)) {
+    match refusal() {
         Refusal::Waive => return Some(Decision::Proceed),
-        Refusal::Silent => {}
+        Refusal::Silent | Refusal::Pretend => {}
         Refusal::Record => {
             add_site(shared.log().trace.refused.entry((&refused.path).into()).or_default(), site)
         }
@@ -163,45 +182,94 @@ fn moves(changes: &[Change]) -> Vec<(&Change, &Change)> {
     }
 }
 
-/// What `dir` holds, by the paths from there. The tests' own directories are not listed, since a
-/// watcher would see that.
+/// What `dir` holds, by the paths from there. The tests' own directories and those that they
+/// watch are not listed, since a watcher would see that.
 fn contents(shared: &Shared, view: View<'_>, dir: &Change) -> Vec<(PathBuf, bool)> {
     if !dir.is_dir {
         return Vec::new();
     }
     let rest = |path: &Path| path.strip_prefix(&dir.path).unwrap_or(path).to_owned();
     let log = shared.log();
-    if view.is_plain(&dir.path) || log.histories.was_created(&dir.path) {
-        return log
+    let is_listed = log.listed.contains_key(dir.path.as_os_str());
+    if is_listed || view.is_plain(&dir.path) || log.histories.was_created(&dir.path) {
+        let listed = crate::inside(&log.listed, &dir.path)
+            .filter(|(path, _)| path.symlink_metadata().is_ok());
+        let made = log
             .histories
             .contents(&dir.path)
-            .map(|path| (rest(path), log.histories.is_dir(path) == Some(true)))
-            .collect();
+            .map(|path| (path, log.histories.is_dir(path) == Some(true)));
+        let all: BTreeMap<_, _> =
+            listed.map(|(path, is_dir)| (path, *is_dir)).chain(made).collect();
+        return all.into_iter().map(|(path, is_dir)| (rest(path), is_dir)).collect();
     }
     drop(log);
     let entries = walkdir::WalkDir::new(&dir.path).min_depth(1).into_iter().flatten();
     entries.map(|entry| (rest(entry.path()), entry.file_type().is_dir())).collect()
 }
 
-/// Tells the policy of each path that is about to change.
-fn announce(shared: &Shared, changes: &[Change], held: &[Vec<(PathBuf, bool)>]) {
+/// Tells the policy of each path that is about to change, and returns them.
+fn announce(shared: &Shared, changes: &[Change], held: &[Vec<(PathBuf, bool)>]) -> Vec<PathBuf> {
     let is_wanted = |change: &&Change| {
         let must_fail = change.need == Need::Absence && change.before.is_some();
-        !matches!(change.zone, Zone::Free | Zone::Private)
+        change.is_recorded()
+            && change.zone != Zone::Private
             && change.action.changes_entry()
             && !must_fail
     };
+    let mut paths = Vec::new();
     for change in changes.iter().filter(is_wanted) {
-        shared.policy.before_change(&change.path);
-        for (rest, _) in held.iter().flatten() {
-            shared.policy.before_change(&change.path.join(rest));
-        }
+        paths.push(change.path.clone());
+        paths.extend(held.iter().flatten().map(|(rest, _)| change.path.join(rest)));
+    }
+    for path in &paths {
+        shared.unsettled.begin(path);
+        shared.policy.before_change(path);
+    }
+    paths
+}
+
+/// Reads now what would otherwise be read from under `dir` while a test watches it.
+pub(super) fn before_watch(shared: &Shared, dir: &Path) {
+    const MOST_ENTRIES: usize = 10_000;
+    if shared.policy.zone(dir) != Zone::Watched || shared.log().listed.contains_key(dir.as_os_str())
+    {
+        return;
+    }
+    let entries = walkdir::WalkDir::new(dir).same_file_system(true).into_iter();
+    let entries =
+        entries.filter_entry(|entry| shared.policy.zone(entry.path()) == Zone::Watched).flatten();
+    let entries: Vec<_> = entries
+        .take(MOST_ENTRIES)
+        .map(|entry| (entry.path().into(), entry.file_type().is_dir()))
+        .collect();
+    for (file, _) in entries.iter().filter(|(_, is_dir)| !is_dir) {
+        shared.policy.before_watch(Path::new(file));
+    }
+    // A list that was cut short must not stand for the directory.
+    if entries.len() < MOST_ENTRIES {
+        shared.log().listed.extend(entries);
     }
 }
 
 impl PendingChanges {
     /// Records the call, which failed if there is an `errno`.
-    pub(super) fn record(self, log: &mut Log, errno: Option<i32>) {
+    pub(super) fn record(self, shared: &Shared, errno: Option<i32>) {
+        self.add_to(&mut shared.log(), errno);
+        shared.unsettled.end(&self.announced);
+    }
+
+    fn add_to(&self, log: &mut Log, errno: Option<i32>) {
+        // A new name of a file that has several, or will have.
+        if let ([from, to], None) = (self.changes.as_slice(), errno)
+            && let Some(before) = from
+                .before
+                .as_ref()
+                .filter(|_| from.action == Action::Link || from.linked_inode().is_some())
+        {
+            [from, to]
+                .iter()
+                .for_each(|name| log.add_link_name((before.dev(), before.ino()), &name.path));
+        }
         let moves = moves(&self.changes);
         if errno.is_none() && !moves.is_empty() {
             let steps = moves.iter().zip(&self.held).map(|((from, to), held)| {
@@ -215,20 +283,14 @@ impl PendingChanges {
             return log.histories.record_move(&steps);
         }
         for change in &self.changes {
-            if let (Some(before), None) = (&change.before, errno) {
-                if change.action == Action::Link {
-                    log.link_sources
-                        .entry((before.dev(), before.ino()))
-                        .or_insert_with(|| change.path.clone());
-                } else if change.changes_inode() && change.linked_inode().is_some() {
-                    add_site(
-                        log.trace.linked_inodes.entry(before.ino()).or_default(),
-                        self.who.site,
-                    );
-                }
+            if let Some(inode) =
+                change.linked_inode().filter(|_| errno.is_none() && change.changes_inode())
+            {
+                log.add_link_name(inode, &change.path);
+                add_site(log.trace.linked_inodes.entry(inode.1).or_default(), self.who.site);
             }
             let effect = match (errno, change.action) {
-                _ if change.zone == Zone::Free => continue,
+                _ if !change.is_recorded() => continue,
                 (None, _) => Effect::Done,
                 (Some(libc::ENOENT), Action::Remove | Action::LookUp) => Effect::Missing,
                 (Some(libc::EEXIST | libc::EADDRINUSE), Action::Create) => Effect::Taken,

@@ -1,5 +1,7 @@
 //! The record of the run, which all sessions write to.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -9,9 +11,12 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use foldhash::{HashMap, HashSet};
 
 use super::elf::ElfCache;
+use super::fuse::FuseMounts;
 use super::history::{Histories, Version, push_last};
 use super::owner::{Harness, Owner, RawCaller};
+use super::settle::Unsettled;
 use super::sys::Tid;
+use super::timeouts::Sleepers;
 use crate::{Address, BlindSpot, Outcome, Policy, Site, Trace};
 
 /// What the tracer's threads share.
@@ -22,6 +27,9 @@ pub(super) struct Shared {
     is_finished: AtomicBool,
     /// Whether the private directory may hold a link, or something that no traced call made.
     distrusts_private_dir: AtomicBool,
+    pub(super) unsettled: Unsettled,
+    pub(super) sleepers: Sleepers,
+    pub(super) fuse: FuseMounts,
     log: Mutex<Log>,
 }
 
@@ -37,8 +45,10 @@ pub(super) struct Log {
     pub(super) started_by_rustdoc: HashMap<Tid, Owner>,
     /// The traced processes that are alive, and who started them.
     pub(super) processes: HashMap<Tid, RawCaller>,
-    /// The first name of each inode that a test gave a second one.
-    pub(super) link_sources: HashMap<(u64, u64), PathBuf>,
+    /// The known names of each inode that has several.
+    pub(super) link_names: HashMap<(u64, u64), Vec<PathBuf>>,
+    /// What was in the directories that tests watch, and whether it was a directory too.
+    pub(super) listed: BTreeMap<OsString, bool>,
     pub(super) own_sockets: HashSet<Address>,
     /// The ports that tests asked for by number, and those that the kernel chose.
     pub(super) fixed_ports: HashSet<u16>,
@@ -52,6 +62,9 @@ impl Shared {
             files: ElfCache::default(),
             is_finished: false.into(),
             distrusts_private_dir: false.into(),
+            unsettled: Unsettled::default(),
+            sleepers: Sleepers::default(),
+            fuse: FuseMounts::default(),
             log: Mutex::default(),
         }
     }
@@ -76,6 +89,14 @@ impl Shared {
     pub(super) fn add_blind_spot(&self, spot: BlindSpot) {
         self.distrust_private_dir();
         self.log().trace.blind_spots.insert(spot);
+    }
+
+    /// Tells the policy of the changed paths that the tests have finished with, if there is time to look.
+    pub(super) fn settle(&self) {
+        self.unsettled.settle(
+            || self.log().processes.keys().copied().collect(),
+            |path| self.policy.after_change(path),
+        );
     }
 
     /// Ends the recording. It gives the trace, and the caller behind each of its sites.
@@ -108,6 +129,12 @@ impl Log {
     pub(super) fn add_caller(&mut self, caller: RawCaller) -> Site {
         self.callers.push(caller);
         Site(self.callers.len() as u32 - 1)
+    }
+
+    pub(super) fn add_link_name(&mut self, inode: (u64, u64), path: &Path) {
+        push_last(self.link_names.entry(inode).or_default(), path.to_owned(), |known| {
+            known == path
+        });
     }
 
     /// Records a process that outlived its launch's first program.

@@ -5,7 +5,8 @@
 //! | `sys`, `proc` | ptrace, seccomp, and what `/proc` tells |
 //! | `calls`, `resolve` | which calls stop, and what each asks for |
 //! | `elf`, `unwind`, `names`, `failures`, `owner` | a stack, and the test that a thread works for |
-//! | `history`, `log` | the record |
+//! | `fuse`, `timeouts` | what would hang, or end late, only because it is traced |
+//! | `history`, `settle`, `log` | the record, and when the tests are done with a path |
 //! | `changes`, `refusal`, `files`, `locks`, `sockets` | what is recorded or refused |
 //! | `tasks`, `session` | the processes of one launch, and the loop over their stops |
 //! | `symbols` | functions and lines, after the run |
@@ -17,6 +18,7 @@ mod client;
 mod elf;
 mod failures;
 mod files;
+mod fuse;
 mod history;
 mod locks;
 mod log;
@@ -28,10 +30,12 @@ mod refusal;
 mod resolve;
 mod server;
 mod session;
+mod settle;
 mod sockets;
 mod symbols;
 mod sys;
 mod tasks;
+mod timeouts;
 mod unwind;
 
 pub use client::{Tracer, attach, outcome};

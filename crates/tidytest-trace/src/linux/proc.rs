@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use procfs::process::{FDTarget, MemoryMap, MemoryMaps, Process, Status};
+use procfs::process::{FDTarget, MMPermissions, MemoryMap, MemoryMaps, Process, Status};
 use procfs::{FromBufRead, net};
 
 use super::sys::Tid;
@@ -46,6 +46,36 @@ pub(super) fn maps(tid: Tid) -> impl Iterator<Item = MemoryMap> {
     // A mapped file's name need not be UTF-8, which the parser asks for.
     let maps = fs::read(entry(tid, "maps")).unwrap_or_default();
     MemoryMaps::from_buf_read(String::from_utf8_lossy(&maps).as_bytes()).into_iter().flatten()
+}
+
+/// The mount points of FUSE file systems.
+pub(super) fn fuse_mounts(tid: Tid) -> Vec<PathBuf> {
+    let mounts = open(tid).and_then(|process| process.mountinfo().ok()).into_iter().flatten();
+    mounts
+        .filter(|mount| mount.fs_type.starts_with("fuse"))
+        .map(|mount| {
+            let escapes = [(r"\040", " "), (r"\011", "\t"), (r"\012", "\n"), (r"\134", "\\")];
+            let text = mount.mount_point.to_string_lossy().into_owned();
+            escapes.iter().fold(text, |text, (escape, plain)| text.replace(escape, plain)).into()
+        })
+        .collect()
+}
+
+/// The inode of each file that the process can write to: through a descriptor or a shared mapping.
+///
+/// It is `None` if the process hides them.
+pub(super) fn files_open_to_write(pid: Tid) -> Option<Vec<u64>> {
+    let entries = match fs::read_dir(entry(pid, "fd")) {
+        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => return None,
+        entries => entries.into_iter().flatten().flatten(),
+    };
+    // A descriptor's link has the permissions that the file was opened with.
+    let writable =
+        entries.filter(|link| link.metadata().is_ok_and(|link| link.mode() & libc::S_IWUSR != 0));
+    let open = writable.filter_map(|link| link.path().metadata().ok()).map(|file| file.ino());
+    let mapped =
+        maps(pid).filter(|map| map.perms.contains(MMPermissions::SHARED)).map(|map| map.inode);
+    Some(open.chain(mapped).collect())
 }
 
 /// Each open descriptor, and what it leads to.

@@ -35,6 +35,8 @@ pub(super) struct View<'s> {
     pub(super) may_differ: bool,
     /// A canonical directory that is known to hold no link of either kind.
     pub(super) plain_dir: Option<&'s Path>,
+    /// The FUSE mounts that a traced thread may have to answer for. Looking inside one could wait for ever.
+    pub(super) served_mounts: &'s [PathBuf],
 }
 
 impl View<'_> {
@@ -98,6 +100,10 @@ impl View<'_> {
         }
     }
 
+    pub(super) fn is_served_by_tests(self, path: &Path) -> bool {
+        self.served_mounts.iter().any(|mount| path.starts_with(mount))
+    }
+
     /// Whether `path` lies in the plain directory.
     pub(super) fn is_plain(self, path: &Path) -> bool {
         let rest = self
@@ -142,6 +148,7 @@ struct Walk<'s> {
 impl Walk<'_> {
     fn along(&mut self, text: &Path, follow_last: bool) -> Result<(), Unresolved> {
         let mut parts = text.components().peekable();
+        self.check_mount()?;
         while let Some(part) = parts.next() {
             match part {
                 Component::RootDir => self.path.clone_from(&self.root),
@@ -149,6 +156,7 @@ impl Walk<'_> {
                 Component::ParentDir if self.path != self.root => drop(self.path.pop()),
                 Component::Normal(name) => {
                     self.path.push(name);
+                    self.check_mount()?;
                     if follow_last || parts.peek().is_some() {
                         self.follow_link()?;
                     }
@@ -157,6 +165,14 @@ impl Walk<'_> {
             }
         }
         Ok(())
+    }
+
+    fn check_mount(&self) -> Result<(), Unresolved> {
+        if self.view.is_served_by_tests(&self.path) {
+            Err(Unresolved::Unseen(BlindSpot::OwnMount))
+        } else {
+            Ok(())
+        }
     }
 
     fn follow_link(&mut self) -> Result<(), Unresolved> {

@@ -39,6 +39,24 @@ pub fn serve(policy: impl Policy) -> io::Result<()> {
         }
     });
 
+    std::thread::spawn({
+        let shared = shared.clone();
+        move || {
+            while !shared.is_finished() {
+                shared.unsettled.wait_for_work();
+                shared.settle();
+            }
+        }
+    });
+    std::thread::spawn({
+        let shared = shared.clone();
+        move || {
+            while !shared.is_finished() {
+                shared.sleepers.sample_and_pause();
+            }
+        }
+    });
+
     let finished_in_order = answer_owner(&shared, &owner);
     if finished_in_order && !shared.log().processes.is_empty() {
         drop(sessions.write());

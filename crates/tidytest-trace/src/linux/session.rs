@@ -18,6 +18,7 @@ use super::resolve::{Unresolved, View};
 use super::sockets::{self, PendingSocket};
 use super::sys::{self, Event, Resume, Tid};
 use super::tasks::{Context, Task};
+use super::timeouts::Timeouts;
 use super::{failures, proc};
 use crate::{Action, BlindSpot, Effect, Launch, Outcome, Touch};
 
@@ -26,6 +27,8 @@ use crate::{Action, BlindSpot, Effect, Launch, Outcome, Touch};
 const SPIN: Duration = Duration::from_micros(100);
 /// How long a new task waits for its parent's report, which never comes if the parent is killed.
 const ADOPTION_DELAY: Duration = Duration::from_millis(200);
+const SHORT_POLL: Duration = Duration::from_micros(20);
+const LONG_POLL: Duration = Duration::from_micros(200);
 
 enum Pending {
     Files(PendingChanges),
@@ -48,6 +51,7 @@ struct Session<'s> {
     pending: HashMap<Tid, Pending>,
     /// The directory and the caller of each process that has had a signal which may dump its core.
     crashes: HashMap<Tid, (PathBuf, Who)>,
+    timeouts: Timeouts,
     view_may_differ: bool,
 }
 
@@ -70,6 +74,7 @@ pub(super) fn run(shared: &Shared, launch: Launch, root: Tid, owner: Owner) {
         unannounced: HashMap::default(),
         pending: HashMap::default(),
         crashes: HashMap::default(),
+        timeouts: Timeouts::default(),
         view_may_differ: false,
     };
     let mut spins = false;
@@ -106,10 +111,13 @@ impl<'s> Session<'s> {
                 std::thread::yield_now();
             }
         }
-        let next = sys::wait(self.unannounced.is_empty())?;
+        // Nothing wakes a wait at a given time, so it polls while anything is due.
+        let next = sys::wait(self.unannounced.is_empty() && self.timeouts.is_empty())?;
         if next.is_none() {
+            std::thread::sleep(if self.unannounced.is_empty() { LONG_POLL } else { SHORT_POLL });
             self.adopt_orphans();
         }
+        self.timeouts.interrupt_those_due();
         Ok(next)
     }
 
@@ -130,25 +138,21 @@ impl<'s> Session<'s> {
             Event::CallExit => self.call_exit(tid),
             Event::Spawned => self.spawned(tid),
             Event::Exec => self.exec(tid),
-            // A traced process's pidfd says that it has ended before its parent can wait for it,
-            // and some versions of tokio panic at that. So it ends untraced.
-            Event::Exiting if self.tasks[&tid].pid == tid => {
-                self.core_dump(
-                    tid,
-                    tid.other_of_event().is_some_and(|status| libc::WCOREDUMP(status.0 as i32)),
-                );
-                Resume::Detach
-            }
             Event::Exiting => {
                 self.tasks[&tid].exiting();
                 Resume::Continue
             }
             Event::Signal(signal) => {
                 self.signal(tid, signal);
-                tid.restart_interrupted_call();
-                Resume::WithSignal(signal)
+                self.timeouts.at_signal(
+                    tid,
+                    self.tasks[&tid].pid,
+                    signal,
+                    &self.context.shared.sleepers,
+                )
             }
             Event::GroupStop => Resume::Listen,
+            Event::Started if self.timeouts.has(tid) => Resume::UntilCallExit,
             Event::Started | Event::Dead { .. } => Resume::Continue,
         };
         if let Resume::Detach = resume {
@@ -157,27 +161,40 @@ impl<'s> Session<'s> {
         tid.resume(resume);
     }
 
-    fn view(&self, tid: Tid) -> Option<View<'s>> {
-        let plain_dir = self.context.shared.plain_dir().filter(|_| !self.view_may_differ);
+    fn view<'v>(&self, tid: Tid, served_mounts: &'v [PathBuf]) -> Option<View<'v>>
+    where
+        's: 'v,
+    {
+        let plain_dir = self
+            .context
+            .shared
+            .plain_dir()
+            .filter(|_| !self.view_may_differ && served_mounts.is_empty());
         Some(View {
             tid,
             pid: self.tasks.get(&tid)?.pid,
             may_differ: self.view_may_differ,
             plain_dir,
+            served_mounts,
         })
     }
 
     fn call_entry(&mut self, tid: Tid) -> Resume {
         let shared = self.context.shared;
+        let served_mounts = shared.fuse.served_mounts(tid);
         let (Some(view), Some(registers), Some(task)) =
-            (self.view(tid), tid.registers(), self.tasks.get_mut(&tid))
+            (self.view(tid, &served_mounts), tid.registers(), self.tasks.get_mut(&tid))
         else {
             return Resume::Continue;
         };
-        if shared.is_finished() {
+        let call = calls::decode(&self.context.launch, registers.call(), registers.args());
+        if shared.is_finished() && !matches!(call, Some(Call::TryWait(_))) {
             return Resume::Continue;
         }
-        let call = calls::decode(&self.context.launch, registers.call(), registers.args());
+        // The call may be how a test tells someone that it has finished with a file.
+        if served_mounts.is_empty() {
+            shared.settle();
+        }
         let who = || task.who(&mut self.context, &registers);
         let decision = match call {
             Some(Call::File(call)) => changes::of(shared, view, call)
@@ -216,7 +233,21 @@ impl<'s> Session<'s> {
                 Ok(Decision::Proceed)
             }
             Some(Call::Unseen(spot)) => Err(Unresolved::Unseen(spot)),
-            Some(Call::Heading(_)) | None => Ok(Decision::Proceed),
+            Some(Call::Watch(path)) => view
+                .path(path)
+                .map(|path| files::before_watch(shared, &path))
+                .map(|()| Decision::Proceed),
+            Some(Call::TryWait(pid)) => {
+                self.release_dead(pid.map(Tid), tid);
+                Ok(Decision::Proceed)
+            }
+            Some(Call::Denied(what)) => {
+                self.deny(what.to_owned());
+                Ok(Decision::Proceed)
+            }
+            Some(Call::Heading(_)) => Ok(Decision::Proceed),
+            // A filter of the test's own has asked for a tracer, and untraced it would find none.
+            None => Ok(Decision::Fail(libc::ENOSYS)),
         };
         match decision {
             Ok(Decision::Proceed) | Err(Unresolved::NoPath) => {}
@@ -224,7 +255,28 @@ impl<'s> Session<'s> {
             Ok(Decision::AwaitResult(pending)) => drop(self.pending.insert(tid, pending)),
             Err(Unresolved::Unseen(spot)) => shared.add_blind_spot(spot),
         }
-        if self.pending.contains_key(&tid) { Resume::UntilCallExit } else { Resume::Continue }
+        if self.pending.contains_key(&tid) || self.timeouts.has(tid) {
+            Resume::UntilCallExit
+        } else {
+            Resume::Continue
+        }
+    }
+
+    /// Hands each process that has ended over to its parent, before `waiter` asks for one.
+    ///
+    /// A traced process's pidfd says that it has ended before its tracer has let go of it. A wait
+    /// that does not block would then find nothing, and some versions of tokio panic at that.
+    fn release_dead(&mut self, wanted: Option<Tid>, waiter: Tid) {
+        let all = || {
+            self.tasks.values().filter(|task| task.tid == task.pid).map(|task| task.tid).collect()
+        };
+        for pid in wanted.map_or_else(all, |pid| vec![pid]) {
+            if pid != waiter
+                && let Some(event) = pid.poll()
+            {
+                self.handle(pid, event);
+            }
+        }
     }
 
     fn call_exit(&mut self, tid: Tid) -> Resume {
@@ -233,10 +285,12 @@ impl<'s> Session<'s> {
                 return Resume::UntilCallExit;
             }
             self.pending.remove(&tid);
-        } else if let Some(registers) = tid.registers() {
+        } else if self.pending.contains_key(&tid)
+            && let Some(registers) = tid.registers()
+        {
             self.record_pending(tid, (registers.result() < 0).then(|| -registers.result() as i32));
         }
-        Resume::Continue
+        self.timeouts.at_call(tid)
     }
 
     /// Reads what the thread is about to print, and tells whether its list of failures goes on.
@@ -251,12 +305,12 @@ impl<'s> Session<'s> {
     }
 
     fn record_pending(&mut self, tid: Tid, errno: Option<i32>) {
-        let (Some(pending), Some(view)) = (self.pending.remove(&tid), self.view(tid)) else {
+        let (Some(pending), Some(view)) = (self.pending.remove(&tid), self.view(tid, &[])) else {
             return;
         };
         let shared = self.context.shared;
         match pending {
-            Pending::Files(changes) => changes.record(&mut shared.log(), errno),
+            Pending::Files(changes) => changes.record(shared, errno),
             Pending::Socket(call) => call.record(shared, view, errno),
             Pending::Lock(held, who) if errno.is_none() => {
                 self.record_without_call(view, held.lock.path.clone().into(), Action::Lock, who);
@@ -269,7 +323,7 @@ impl<'s> Session<'s> {
     /// Records what happened to `path` through no call that names it.
     fn record_without_call(&self, view: View<'_>, path: PathBuf, action: Action, who: Who) {
         let change = Change::new(self.context.shared, view, path, action, Need::Presence);
-        if change.zone != crate::Zone::Free {
+        if change.is_recorded() {
             let touch = Touch { site: who.site, action, effect: Effect::Done };
             let histories = &mut self.context.shared.log().histories;
             let (began, existed) = (Some(histories.tick()), action == Action::Lock);
@@ -316,7 +370,7 @@ impl<'s> Session<'s> {
             return;
         }
         self.context.shared.add_blind_spot(BlindSpot::CoreDump);
-        if let (Some((dir, who)), Some(view)) = (crash, self.view(pid))
+        if let (Some((dir, who)), Some(view)) = (crash, self.view(pid, &[]))
             && let Some(name) = proc::core_file_name(pid)
         {
             self.record_without_call(view, dir.join(name), Action::Create, who);
@@ -340,6 +394,8 @@ impl<'s> Session<'s> {
         if task.pid == tid {
             self.context.shared.log().processes.insert(tid, task.starter(&self.context));
         }
+        self.context.shared.sleepers.add(tid);
+        self.context.shared.unsettled.note_new_task();
         self.tasks.insert(tid, task);
         if let Some((event, _)) = self.unannounced.remove(&tid) {
             self.handle(tid, event);
@@ -347,7 +403,6 @@ impl<'s> Session<'s> {
     }
 
     fn adopt_orphans(&mut self) {
-        std::thread::sleep(Duration::from_micros(20));
         let late =
             self.unannounced.iter().filter(|(_, (_, since))| since.elapsed() > ADOPTION_DELAY);
         for tid in late.map(|(tid, _)| *tid).collect::<Vec<_>>() {
@@ -361,16 +416,16 @@ impl<'s> Session<'s> {
         let mut task =
             self.tasks.remove(&former).unwrap_or_else(|| Task::root(pid, Owner::default()));
         task.tid = pid;
-        if former != pid {
-            pid.report_exit(true);
-        }
+        self.context.shared.sleepers.remove(former);
         let shared = self.context.shared;
         if *self.main.get_or_insert(pid) != pid && self.context.launch.only_names_doctests {
             shared.log().started_by_rustdoc.insert(pid, task.owner);
             return Resume::Detach;
         }
         task.exec(&self.context);
-        if let Some(privilege) = task.denied_privilege() {
+        if let Some(privilege) =
+            shared.fuse.served_mounts(pid).is_empty().then(|| task.denied_privilege()).flatten()
+        {
             self.deny(privilege);
         }
         if pid.registers().is_none() && proc::entry(pid, "exe").exists() {
@@ -383,6 +438,8 @@ impl<'s> Session<'s> {
     fn dead(&mut self, tid: Tid) {
         // A call that was cut short may have done its work.
         self.record_pending(tid, None);
+        self.timeouts.forget(tid);
+        self.context.shared.sleepers.remove(tid);
         self.unannounced.remove(&tid);
         self.unstarted.remove(&tid);
         if let Some(task) = self.tasks.remove(&tid) {

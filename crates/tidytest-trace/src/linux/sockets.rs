@@ -154,12 +154,12 @@ fn bind(
 impl PendingSocket {
     /// Records the call, which failed if there is an `errno`.
     pub(super) fn record(self, shared: &Shared, view: View<'_>, errno: Option<i32>) {
-        let log = &mut *shared.log();
         match (self, errno) {
             (Self::Bind { binding, site, file }, _) => {
                 if let Some(file) = file {
-                    file.record(log, errno);
+                    file.record(shared, errno);
                 }
+                let log = &mut *shared.log();
                 match errno {
                     None => record_binding(log, binding, site, Effect::Done),
                     Some(libc::EADDRINUSE) => record_binding(log, binding, site, Effect::Taken),
@@ -168,11 +168,12 @@ impl PendingSocket {
             }
             (Self::Reach(addresses), None | Some(libc::EINPROGRESS)) => {
                 shared.distrust_private_dir();
-                log.trace.foreign_sockets.extend(addresses);
+                shared.log().trace.foreign_sockets.extend(addresses);
             }
             (Self::OwnAddress(buffer), None) => {
                 let arg = AddressArg(buffer, size_of::<libc::sockaddr_in6>() as u64);
                 if let Ok(own @ Address::Ip(address)) = read_address(view, arg, false) {
+                    let log = &mut *shared.log();
                     log.own_sockets.insert(port_only(&own));
                     if !log.fixed_ports.contains(&address.port()) {
                         log.chosen_ports.insert(address.port());

@@ -88,9 +88,9 @@ impl Task {
         self.program.path.is_none()
     }
 
-    /// Whether it must stop before it ends: a worker to show how it ends, a process to be let go.
+    /// Whether it must stop before it ends, to show whether it ends with its test.
     pub(super) fn reports_exit(&self) -> bool {
-        self.role == Role::Worker || self.tid == self.pid
+        self.role == Role::Worker
     }
 
     /// Who makes its current call.
@@ -238,23 +238,28 @@ impl Task {
         let Some(harness) = &self.owner.harness else { return false };
         let held: Vec<_> = proc::descriptors(harness.pid).collect();
         // One that both have under the same number was inherited, as Cargo's job server is.
-        proc::descriptors(self.pid).filter(|own| !held.contains(own)).any(|(number, target)| match target {
-            FDTarget::Socket(_) => true,
-            FDTarget::Pipe(_) => !matches!(number, 1 | 2) && held.iter().any(|(_, other)| *other == target),
-            _ => false,
+        proc::descriptors(self.pid).filter(|own| !held.contains(own)).any(|(number, target)| {
+            match target {
+                FDTarget::Socket(_) => true,
+                FDTarget::Pipe(_) => {
+                    !matches!(number, 1 | 2) && held.iter().any(|(_, other)| *other == target)
+                }
+                _ => false,
+            }
         })
     }
 
     /// What the program that it has just started needs, and that tracing denies.
     pub(super) fn denied_privilege(&self) -> Option<String> {
-        let path = self.program.path.as_ref()?;
-        let (metadata, user) = (path.metadata().ok()?, rustix::process::geteuid());
+        // Root's tracees keep their privileges.
+        let user = rustix::process::geteuid();
+        let path = self.program.path.as_ref().filter(|_| !user.is_root())?;
+        let metadata = path.metadata().ok()?;
         let sets_user = metadata.mode() & libc::S_ISUID != 0 && metadata.uid() != user.as_raw();
         let sets_group = metadata.mode() & libc::S_ISGID != 0;
         let has_capabilities =
             || rustix::fs::getxattr(&**path, "security.capability", &mut [0; 64]).is_ok();
-        // Root's tracees keep their privileges.
-        (!user.is_root() && (sets_user || sets_group || has_capabilities()))
+        (sets_user || sets_group || has_capabilities())
             .then(|| format!("the privileged program {}", path.display()))
     }
 

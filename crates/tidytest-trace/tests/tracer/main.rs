@@ -5,10 +5,13 @@
 mod calls;
 #[cfg(target_os = "linux")]
 mod rig;
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+mod waits;
 
 #[cfg(target_os = "linux")]
 fn main() {
-    rig::main(calls::CASES);
+    rig::main(&[calls::CASES, waits::CASES].concat());
 }
 
 #[cfg(not(target_os = "linux"))]

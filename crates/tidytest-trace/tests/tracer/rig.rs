@@ -48,7 +48,7 @@ impl Policy for ByDirectory {
     }
 }
 
-pub(crate) fn main(cases: &'static [Case]) {
+pub(crate) fn main(cases: &[Case]) {
     let args: Vec<_> = env::args().skip(1).collect();
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [TRACER, root] => tidytest_trace::serve(ByDirectory {

@@ -42,7 +42,9 @@ impl Row<'_> {
 
     /// The advice below those rows.
     pub fn remedy(findings: &[Finding]) -> &'static str {
-        let is_in_repository = |finding: &Finding| finding.path.iter().any(|part| part == ".git");
+        let is_in_repository = |finding: &Finding| {
+            finding.path.iter().any(|part| [".git", ".jj", ".hg"].iter().any(|name| part == *name))
+        };
         match findings[0].place {
             Place::Tree if !all_added(findings) => {
                 "write to a `tempfile::tempdir()`, and copy there any file that must change"

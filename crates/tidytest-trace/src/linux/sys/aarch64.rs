@@ -1,5 +1,7 @@
 use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64};
 
+use super::{Interrupted, Tid};
+
 pub(crate) type Unwinder = UnwinderAarch64<std::sync::Arc<[u8]>>;
 pub(crate) type UnwindCache = CacheAarch64;
 
@@ -11,12 +13,15 @@ pub(super) const CALL_NUMBER_SET: Option<i32> = Some(0x404);
 pub(super) const THREAD_POINTER_SET: Option<i32> = Some(0x401);
 /// The direction in which a program's thread-local variables lie from the thread pointer.
 pub(crate) const THREAD_LOCALS: i64 = 1;
+/// The instruction `svc #0`.
+const SYSTEM_CALL: [u8; 4] = [0x01, 0x00, 0x00, 0xd4];
 /// The highest address of a user process; the bits above it may hold a signature.
 const HIGHEST_ADDRESS: u64 = (1 << 48) - 1;
 
 /// The numbers of the calls that newer processors lack. One below zero is left out of the filter.
 pub(crate) mod legacy {
     pub(crate) const OPEN: i64 = -2;
+    pub(crate) const EPOLL_WAIT: i64 = -20;
     pub(crate) const STAT: i64 = -17;
     pub(crate) const LSTAT: i64 = -18;
     pub(crate) const ACCESS: i64 = -19;
@@ -72,8 +77,35 @@ impl Registers {
         self.0.regs[0] = result as u64;
     }
 
-    /// Always false: the result has overwritten the call's first argument, so it cannot restart.
-    pub(super) fn restart_interrupted_call(&mut self) -> bool {
-        false
+    pub(super) fn set_result(&mut self, result: i64) {
+        self.0.regs[0] = result as u64;
+    }
+}
+
+impl Interrupted {
+    /// The call of `tid`, which is stopped at a signal.
+    ///
+    /// By then the result has overwritten the call's first argument. The kernel still has that, and
+    /// shows it in `/proc` while the thread seems to be in a call.
+    pub(crate) fn at(tid: Tid) -> Option<Self> {
+        let registers =
+            tid.registers().filter(|found| found.result() == -i64::from(libc::EINTR))?;
+        if tid.read_array(registers.0.pc - SYSTEM_CALL.len() as u64).ok()? != SYSTEM_CALL {
+            return None;
+        }
+        tid.set_register_set(CALL_NUMBER_SET?, &mut (registers.call() as i32));
+        let shown = std::fs::read_to_string(format!("/proc/{}/syscall", tid.0));
+        tid.set_register_set(CALL_NUMBER_SET?, &mut -1i32);
+        let mut args = registers.args();
+        args[0] =
+            u64::from_str_radix(shown.ok()?.split(' ').nth(1)?.strip_prefix("0x")?, 16).ok()?;
+        Some(Self { call: registers.call(), args, registers })
+    }
+
+    /// Makes the call start again.
+    pub(crate) fn restart(mut self, tid: Tid) {
+        self.registers.0.regs[0] = self.args[0];
+        self.registers.0.pc -= SYSTEM_CALL.len() as u64;
+        tid.set_registers(self.registers);
     }
 }

@@ -13,6 +13,13 @@ pub(crate) use arch::{Registers, THREAD_LOCALS, UnwindCache, Unwinder, legacy};
 pub(crate) use ptrace::{Event, Resume, Tid, wait};
 pub(crate) use seccomp::{Condition, Filter, TRACED, filter_error, handshake_before_exec};
 
+/// A call that a signal has just made fail with `EINTR`.
+pub(crate) struct Interrupted {
+    pub(crate) call: i64,
+    pub(crate) args: [u64; 6],
+    registers: Registers,
+}
+
 /// Keeps `descriptors`, but for the standard three, from the program that `command` starts.
 pub(crate) fn withhold_descriptors(command: &mut std::process::Command, descriptors: Vec<i32>) {
     let withhold = move || {

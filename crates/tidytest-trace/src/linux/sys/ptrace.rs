@@ -54,6 +54,8 @@ pub(crate) enum Resume {
     /// Until the current call returns, or else until it enters the next.
     UntilCallExit,
     WithSignal(i32),
+    /// With a signal, until it enters a call.
+    WithSignalUntilCall(i32),
     /// It stays stopped until SIGCONT, as it would untraced.
     Listen,
     Detach,
@@ -63,10 +65,14 @@ pub(crate) enum Resume {
 ///
 /// It fails when no tracee is left.
 pub(crate) fn wait(block: bool) -> io::Result<Option<(Tid, Event)>> {
+    wait_for(-1, block)
+}
+
+fn wait_for(wanted: i32, block: bool) -> io::Result<Option<(Tid, Event)>> {
     let flags = libc::__WALL | libc::__WNOTHREAD | if block { 0 } else { libc::WNOHANG };
     let mut status = 0;
     // SAFETY: `status` outlives the call.
-    let tid = match unsafe { libc::waitpid(-1, &mut status, flags) } {
+    let tid = match unsafe { libc::waitpid(wanted, &mut status, flags) } {
         0 => return Ok(None),
         -1 if io::Error::last_os_error().kind() == io::ErrorKind::Interrupted => return Ok(None),
         -1 => return Err(io::Error::last_os_error()),
@@ -89,9 +95,19 @@ pub(crate) fn wait(block: bool) -> io::Result<Option<(Tid, Event)>> {
 }
 
 impl Tid {
-    /// Starts to trace it. It reports its exit.
+    /// Starts to trace it.
     pub(crate) fn seize(self) -> io::Result<()> {
-        self.request(libc::PTRACE_SEIZE as _, (OPTIONS | libc::PTRACE_O_TRACEEXIT) as usize)
+        self.request(libc::PTRACE_SEIZE as _, OPTIONS as usize)
+    }
+
+    /// Its next event, if it has one now.
+    pub(crate) fn poll(self) -> Option<Event> {
+        Some(wait_for(self.0 as i32, false).ok()??.1)
+    }
+
+    /// Makes it stop soon, which cuts short a call that it sleeps in.
+    pub(crate) fn interrupt(self) {
+        let _ = self.request(libc::PTRACE_INTERRUPT as _, 0);
     }
 
     /// Chooses whether this thread, and those that it starts, report [`Event::Exiting`].
@@ -105,6 +121,9 @@ impl Tid {
             Resume::Continue => self.request(libc::PTRACE_CONT as _, 0),
             Resume::UntilCallExit => self.request(libc::PTRACE_SYSCALL as _, 0),
             Resume::WithSignal(signal) => self.request(libc::PTRACE_CONT as _, signal as usize),
+            Resume::WithSignalUntilCall(signal) => {
+                self.request(libc::PTRACE_SYSCALL as _, signal as usize)
+            }
             Resume::Listen => self.request(libc::PTRACE_LISTEN as _, 0),
             Resume::Detach => self.request(libc::PTRACE_DETACH as _, 0),
         };
@@ -147,25 +166,23 @@ impl Tid {
             .then(|| (info[3] as i64, std::array::from_fn(|index| info[4 + index])))
     }
 
-    /// At `CallEntry`, makes the call fail with `errno` without running.
+    /// At `CallEntry`, makes the call return `errno` without running. With 0 it seems to work.
     pub(crate) fn fail_call(self, mut registers: Registers, errno: i32) {
         registers.skip_call(-i64::from(errno));
-        self.set_register_set(libc::NT_PRSTATUS, &mut registers);
+        self.set_registers(registers);
         if let Some(set) = CALL_NUMBER_SET {
             self.set_register_set(set, &mut -1i32);
         }
     }
 
-    /// At `Signal`, hides the interruption unless a handler runs.
-    ///
-    /// The kernel drops an ignored signal at once, except for a traced thread. That one wakes, and
-    /// a call with a timeout would fail with `EINTR`.
-    pub(crate) fn restart_interrupted_call(self) {
-        if let Some(mut registers) = self.registers()
-            && registers.restart_interrupted_call()
-        {
-            self.set_register_set(libc::NT_PRSTATUS, &mut registers);
-        }
+    /// At `CallExit`, replaces the call's result.
+    pub(crate) fn set_result(self, mut registers: Registers, result: i64) {
+        registers.set_result(result);
+        self.set_registers(registers);
+    }
+
+    pub(super) fn set_registers(self, mut registers: Registers) {
+        self.set_register_set(libc::NT_PRSTATUS, &mut registers);
     }
 
     /// Reads memory up to the first page that is not mapped, and returns how much it read.
@@ -206,7 +223,7 @@ impl Tid {
         }
     }
 
-    fn set_register_set<T>(self, set: i32, value: &mut T) {
+    pub(super) fn set_register_set<T>(self, set: i32, value: &mut T) {
         let mut buffer =
             libc::iovec { iov_base: std::ptr::from_mut(value).cast(), iov_len: size_of::<T>() };
         // SAFETY: the kernel only reads the buffer, which has its own size.

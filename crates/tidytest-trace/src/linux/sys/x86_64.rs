@@ -1,5 +1,7 @@
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
 
+use super::{Interrupted, Tid};
+
 pub(crate) type Unwinder = UnwinderX86_64<std::sync::Arc<[u8]>>;
 pub(crate) type UnwindCache = CacheX86_64;
 
@@ -17,6 +19,7 @@ const ERESTARTNOHAND: i64 = 514;
 /// The numbers of the calls that newer processors lack.
 pub(crate) mod legacy {
     pub(crate) const OPEN: i64 = libc::SYS_open;
+    pub(crate) const EPOLL_WAIT: i64 = libc::SYS_epoll_wait;
     pub(crate) const STAT: i64 = libc::SYS_stat;
     pub(crate) const LSTAT: i64 = libc::SYS_lstat;
     pub(crate) const ACCESS: i64 = libc::SYS_access;
@@ -70,15 +73,22 @@ impl Registers {
         (self.0.orig_rax, self.0.rax) = (u64::MAX, result as u64);
     }
 
-    /// Makes an interrupted call start again if no handler runs, and tells whether there was one.
-    pub(super) fn restart_interrupted_call(&mut self) -> bool {
-        // `close` has let go of its descriptor by then.
-        let restarts = self.call() >= 0
-            && self.call() != libc::SYS_close
-            && self.result() == -i64::from(libc::EINTR);
-        if restarts {
-            self.0.rax = -ERESTARTNOHAND as u64;
-        }
-        restarts
+    pub(super) fn set_result(&mut self, result: i64) {
+        self.0.rax = result as u64;
+    }
+}
+
+impl Interrupted {
+    /// The call of `tid`, which is stopped at a signal.
+    pub(crate) fn at(tid: Tid) -> Option<Self> {
+        let registers = tid
+            .registers()
+            .filter(|found| found.call() >= 0 && found.result() == -i64::from(libc::EINTR))?;
+        Some(Self { call: registers.call(), args: registers.args(), registers })
+    }
+
+    /// Makes the call start again.
+    pub(crate) fn restart(self, tid: Tid) {
+        tid.set_result(self.registers, -ERESTARTNOHAND);
     }
 }

@@ -1,0 +1,98 @@
+//! The command's last word on a run, once it knows what became of each change.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::journal::Journal;
+use super::original::{Fingerprint, Original};
+use super::record::{Event, Record, RunInfo, inode};
+use super::steps::{Step, Steps};
+
+/// What the verdict says of a run's changes.
+pub(crate) struct Closing<'c> {
+    pub(crate) run: u64,
+    /// The paths that the user allowed or asked for. They stay, with all that they hold.
+    pub(crate) wanted: Vec<&'c Path>,
+    /// The findings in traced tests' files, each with whether a test is known to have added it.
+    pub(crate) findings: Vec<(&'c Path, bool)>,
+}
+
+/// Marks what is to stay, adds the findings that the tracer did not see coming, and drops the
+/// records that no longer count.
+pub(crate) fn close_run(workspace: &Path, store: &Path, closing: Closing<'_>) -> Result<()> {
+    let Closing { run, wanted, findings } = closing;
+    if findings.is_empty() && !Journal::exists(store) {
+        return Ok(());
+    }
+    let mut journal = Journal::share(store)?;
+    let is_alone = journal.try_take();
+    if !is_alone {
+        journal = Journal::share(store)?;
+    }
+    let mut records = journal.read()?;
+    let steps = Steps::of(records.clone());
+    let (mut new, mut needless) = (Vec::new(), Vec::new());
+    let mut add =
+        |run, path: &Path, event| new.push(Record::Path { run, path: path.into(), event });
+
+    let wanted: HashSet<_> = wanted.into_iter().collect();
+    for (path, own) in steps
+        .paths
+        .iter()
+        .filter(|(path, _)| !wanted.is_empty() && path.ancestors().any(|dir| wanted.contains(dir)))
+    {
+        match own.as_slice() {
+            // A log that is allowed would otherwise be saved again on each run.
+            [.., earlier, last]
+                if last.run == run
+                    && earlier.is_wanted
+                    && earlier.left == Some(last.found)
+                    && last.original.content().is_some() =>
+            {
+                add(run, path, Event::Same);
+                needless.push(&last.original);
+            }
+            [.., Step { is_wanted: false, run, .. }] => add(*run, path, Event::Wanted),
+            _ => {}
+        }
+    }
+    let is_seen = |path: &Path| {
+        steps.paths.get(&path.into()).is_some_and(|own| own.iter().any(|step| step.run == run))
+    };
+    let unseen: Vec<_> = findings.into_iter().filter(|(path, _)| !is_seen(path)).collect();
+    // A file changes under each of its names, and the tracer saw only the one that a test used.
+    let own_steps = steps.paths.values().flatten().filter(|step| step.run == run);
+    let linked: HashMap<_, _> = own_steps
+        .filter_map(|step| match &step.original {
+            Original::File { link: Some(link), .. } => Some((inode(&store.join(&**link)), step)),
+            _ => None,
+        })
+        .collect();
+    for &(path, was_added) in &unseen {
+        let reason = "the tracer did not see it change".to_owned();
+        let (original, found) = match linked.get(&inode(path)) {
+            _ if was_added => (Original::Absent, None),
+            Some(step) => (step.original.clone(), step.found),
+            None => (Original::Unsaved { link: None, reason }, None),
+        };
+        add(run, path, Event::Before { original, found });
+        add(run, path, Event::After(Fingerprint::at(path).ok().flatten()));
+    }
+    if !unseen.is_empty() && !steps.runs.contains_key(&run) {
+        new.push(Record::Run(RunInfo::new(run, workspace, store)));
+    }
+    if !new.is_empty() {
+        journal.append(&new)?;
+        needless.into_iter().for_each(|original| original.discard(store));
+    }
+    let before = records.len();
+    records.extend(new);
+    let fewest = Steps::of(records).to_records();
+    if is_alone && (fewest.len() < before || fewest.is_empty()) {
+        journal.replace(&fewest)
+    } else {
+        Ok(())
+    }
+}

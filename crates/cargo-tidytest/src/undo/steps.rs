@@ -1,0 +1,227 @@
+//! What the journal's records add up to, for each path. It does no I/O.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::Duration;
+
+use super::original::{Fingerprint, Original};
+use super::record::{Event, Record, RunInfo};
+use crate::paths::StoredPath;
+
+/// How often a run says that it is alive, while a test has a file open.
+pub(super) const HEARTBEAT: Duration = Duration::from_millis(200);
+
+/// All that is still to be undone.
+#[derive(Default)]
+pub(super) struct Steps {
+    pub(super) runs: HashMap<u64, RunInfo>,
+    /// In byte order, so a directory comes before all that it holds.
+    pub(super) paths: BTreeMap<StoredPath, Vec<Step>>,
+}
+
+/// What the tests did to one path, from when they found it until someone else changed it.
+#[derive(Clone, Debug)]
+pub(super) struct Step {
+    pub(super) run: u64,
+    pub(super) original: Original,
+    pub(super) found: Option<Fingerprint>,
+    /// How they left it; `None` if the run was killed first.
+    pub(super) left: Option<Option<Fingerprint>>,
+    pub(super) is_wanted: bool,
+    pub(super) is_undoing: bool,
+    pub(super) has_failed: bool,
+}
+
+impl Steps {
+    pub(super) fn of(records: Vec<Record>) -> Self {
+        let mut all = Self::default();
+        for record in records {
+            match record {
+                Record::Run(run) => drop(all.runs.insert(run.id, run)),
+                Record::Path { run, path, event } => {
+                    apply(all.paths.entry(path).or_default(), run, event)
+                }
+            }
+        }
+        all.paths.retain(|_, steps| {
+            steps.retain(|step| all.runs.contains_key(&step.run));
+            !steps.is_empty()
+        });
+        all
+    }
+
+    /// Whether a path that is `now` as given is as `step` left it.
+    pub(super) fn is_as_left(&self, step: &Step, now: Option<Fingerprint>) -> bool {
+        match (step.left, now) {
+            (Some(left), _) => left == now,
+            // What was written after the run died is someone else's.
+            (None, Some(Fingerprint::Other { modified, .. })) => {
+                modified <= Some(self.runs[&step.run].alive + 2 * HEARTBEAT)
+            }
+            (None, _) => true,
+        }
+    }
+
+    /// The last of one path's `steps` with no change by anyone else between them. The first of these
+    /// has the original to put back. There are none if the last change was wanted.
+    pub(super) fn chain<'s>(&self, steps: &'s [Step]) -> &'s [Step] {
+        let mut start = steps.len();
+        while start > 0
+            && !steps[start - 1].is_wanted
+            && steps.get(start).is_none_or(|next| self.is_as_left(&steps[start - 1], next.found))
+        {
+            start -= 1;
+        }
+        &steps[start..]
+    }
+
+    /// The fewest records that say the same. No run may be recording.
+    pub(super) fn to_records(&self) -> Vec<Record> {
+        let (mut records, mut runs) = (Vec::new(), HashSet::new());
+        for (path, steps) in &self.paths {
+            for step in shortened(steps) {
+                if runs.insert(step.run) {
+                    records.push(Record::Run(self.runs[&step.run].clone()));
+                }
+                let flags = [
+                    (step.is_wanted, Event::Wanted),
+                    (step.is_undoing, Event::Undoing),
+                    (step.has_failed, Event::Failed),
+                ];
+                let events = [Event::Before { original: step.original, found: step.found }]
+                    .into_iter()
+                    .chain(step.left.map(Event::After));
+                let events = events
+                    .chain(flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, event)| event));
+                records.extend(events.map(|event| Record::Path {
+                    run: step.run,
+                    path: path.clone(),
+                    event,
+                }));
+            }
+        }
+        records
+    }
+}
+
+fn apply(steps: &mut Vec<Step>, run: u64, event: Event) {
+    let own = steps.iter().rposition(|step| step.run == run);
+    match (event, own) {
+        (Event::Before { original, found }, _) => steps.push(Step {
+            run,
+            original,
+            found,
+            left: None,
+            is_wanted: false,
+            is_undoing: false,
+            has_failed: false,
+        }),
+        (Event::Closed, _) => steps.clear(),
+        (Event::After(left), Some(own)) => steps[own].left = Some(left),
+        (Event::Again, Some(own)) => steps[own].left = None,
+        (Event::Wanted, Some(own)) => steps[own].is_wanted = true,
+        (Event::Undoing, Some(own)) => steps[own].is_undoing = true,
+        (Event::Failed, Some(own)) => steps[own].has_failed = true,
+        // Writing the same bytes still gives a new time to what an earlier step left.
+        (Event::Same, Some(own)) => {
+            let same = steps.remove(own);
+            if let Some(earlier) =
+                steps[..own].last_mut().filter(|earlier| earlier.left == Some(same.found))
+            {
+                earlier.left = same.left;
+            }
+        }
+        (_, None) => {}
+    }
+}
+
+/// `steps`, with each one that saved nothing joined to the one before.
+fn shortened(steps: &[Step]) -> Vec<Step> {
+    let mut kept: Vec<Step> = Vec::new();
+    for step in steps {
+        let saved_nothing = matches!(
+            step.original,
+            Original::Leftover | Original::Absent | Original::Dir { .. } | Original::Symlink { .. }
+        );
+        match kept.last_mut() {
+            Some(last)
+                if saved_nothing
+                    && last.left == Some(step.found)
+                    && last.is_wanted == step.is_wanted
+                    && step.left.is_some() =>
+            {
+                *last = Step {
+                    run: last.run,
+                    original: last.original.clone(),
+                    found: last.found,
+                    ..step.clone()
+                }
+            }
+            _ => kept.push(step.clone()),
+        }
+    }
+    kept.pop_if(|last| last.original == Original::Absent && last.left == Some(None));
+    kept
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::UNIX_EPOCH;
+
+    use super::*;
+
+    /// The original to put back after `script`, in which `1>2` is a step from one state to another.
+    fn original(script: &str) -> [Option<Original>; 2] {
+        let state = |text: &str| {
+            text.parse().ok().map(|len| Fingerprint::Other {
+                inode: 1,
+                mode: 0,
+                len,
+                modified: Some(UNIX_EPOCH),
+            })
+        };
+        let mut records = Vec::new();
+        for (run, step) in (0..).zip(script.split(' ')) {
+            records.push(Record::Run(RunInfo::new(run, "/p".as_ref(), "/s".as_ref())));
+            let (found, left) = step.trim_end_matches(['!', '=', '.']).split_once('>').unwrap();
+            let mut events = vec![Event::Before {
+                original: Original::Symlink { target: found.into() },
+                found: state(found),
+            }];
+            events.extend((left != "?").then(|| Event::After(state(left))));
+            events.extend(
+                [('!', Event::Wanted), ('=', Event::Same), ('.', Event::Closed)]
+                    .into_iter()
+                    .filter(|(mark, _)| step.ends_with(*mark))
+                    .map(|(_, event)| event),
+            );
+            records.extend(events.into_iter().map(|event| Record::Path {
+                run,
+                path: "/p/a".into(),
+                event,
+            }));
+        }
+        let steps = Steps::of(records);
+        let first =
+            |all: &Steps| Some(all.chain(all.paths.values().next()?).first()?.original.clone());
+        [first(&steps), first(&Steps::of(steps.to_records()))]
+    }
+
+    #[test]
+    fn the_oldest_original_is_put_back_unless_someone_else_changed_the_path_between() {
+        for (script, expected) in [
+            ("1>2", Some("1")),
+            ("1>2 2>3 3>-", Some("1")),
+            ("1>2 7>8", Some("7")),
+            ("1>? 2>3", Some("1")),
+            ("1>2 2>3= 3>4", Some("1")),
+            ("1>2=", None),
+            ("1>2!", None),
+            ("1>2! 2>3", Some("2")),
+            ("1>2.", None),
+            ("1>2. 2>3", Some("2")),
+        ] {
+            let expected = expected.map(|target| Original::Symlink { target: target.into() });
+            assert_eq!(original(script), [expected.clone(), expected], "{script}");
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Finds the moment at which the tests have finished with a path that they changed.
+//!
+//! Writing and closing are not traced, since they are so many. So the changed files are held against
+//! those that traced processes have open, for a small share of the run's time.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Condvar, Mutex};
+use std::time::{Duration, Instant};
+
+use foldhash::{HashMap, HashSet};
+
+use super::proc;
+use super::sys::Tid;
+
+/// For each unit of time spent looking, this many pass before the next look.
+const REST: u32 = 30;
+/// That rest may be put off by this much, so that a quiet run is looked at after each call.
+const CREDIT: Duration = Duration::from_millis(100);
+const PAUSE: Duration = Duration::from_millis(5);
+
+#[derive(Default)]
+pub(super) struct Unsettled {
+    paths: Mutex<HashMap<PathBuf, State>>,
+    has_work: Condvar,
+    /// Whether `paths` may have any, so that a stop can ask with no lock.
+    is_pending: AtomicBool,
+    /// Counts calls and new tasks. Either can move a descriptor out of a look's sight.
+    events: AtomicU64,
+    last_new_task: AtomicU64,
+    /// When the rest that earlier looks have earned ends. It is locked during a look.
+    rests_until: Mutex<Option<Instant>>,
+}
+
+#[derive(Default)]
+struct State {
+    calls_under_way: u32,
+    last_call: u64,
+}
+
+impl Unsettled {
+    /// Called before a call on `path`.
+    pub(super) fn begin(&self, path: &Path) {
+        let mut paths = self.paths.lock().unwrap();
+        let state = paths.entry(path.to_owned()).or_default();
+        state.calls_under_way += 1;
+        state.last_call = self.events.fetch_add(1, Relaxed) + 1;
+    }
+
+    /// Called when that call has returned.
+    pub(super) fn end(&self, ended: &[PathBuf]) {
+        if ended.is_empty() {
+            return;
+        }
+        let mut paths = self.paths.lock().unwrap();
+        for path in ended {
+            paths.entry(path.clone()).and_modify(|state| state.calls_under_way -= 1);
+        }
+        if !self.is_pending.swap(true, Relaxed) {
+            self.has_work.notify_one();
+        }
+    }
+
+    pub(super) fn note_new_task(&self) {
+        self.last_new_task.store(self.events.fetch_add(1, Relaxed) + 1, Relaxed);
+    }
+
+    /// Waits until some path has been unsettled for a moment.
+    pub(super) fn wait_for_work(&self) {
+        drop(
+            self.has_work
+                .wait_while(self.paths.lock().unwrap(), |_| !self.is_pending.load(Relaxed)),
+        );
+        std::thread::sleep(PAUSE);
+    }
+
+    /// Calls `settled` for each path that none of the `processes` can write to any more.
+    pub(super) fn settle(&self, processes: impl Fn() -> Vec<Tid>, settled: impl Fn(&Path)) {
+        if !self.is_pending.load(Relaxed) {
+            return;
+        }
+        let (Ok(mut rests_until), started) = (self.rests_until.try_lock(), Instant::now()) else {
+            return;
+        };
+        if rests_until.is_none_or(|until| until < started + CREDIT) {
+            self.look(processes, settled);
+            *rests_until =
+                Some(rests_until.unwrap_or(started).max(started) + started.elapsed() * REST);
+        }
+    }
+
+    fn look(&self, processes: impl Fn() -> Vec<Tid>, settled: impl Fn(&Path)) {
+        let paths = self.paths.lock().unwrap();
+        let began = self.events.load(Relaxed);
+        let idle: Vec<_> = paths
+            .iter()
+            .filter(|(_, state)| state.calls_under_way == 0)
+            .map(|(path, _)| path.clone())
+            .collect();
+        drop(paths);
+        let inode = |path: &PathBuf| {
+            path.symlink_metadata().ok().filter(|found| found.is_file()).map(|file| file.ino())
+        };
+        let inodes: Vec<_> = idle.iter().map(inode).collect();
+        // Twice, since a descriptor that `dup2` is just moving can slip past one listing.
+        let scans = if inodes.iter().any(Option::is_some) { 2 } else { 0 };
+        let open = (0..scans).flat_map(|_| processes()).map(proc::files_open_to_write);
+        let open: Option<HashSet<_>> =
+            open.collect::<Option<Vec<_>>>().map(|lists| lists.into_iter().flatten().collect());
+        let open = open.filter(|_| self.last_new_task.load(Relaxed) <= began);
+
+        let mut paths = self.paths.lock().unwrap();
+        for (path, inode) in idle.into_iter().zip(inodes) {
+            let is_closed =
+                inode.is_none_or(|inode| open.as_ref().is_some_and(|open| !open.contains(&inode)));
+            if is_closed && paths.get(&path).is_some_and(|state| state.last_call <= began) {
+                paths.remove(&path);
+                settled(&path);
+            }
+        }
+        self.is_pending.store(!paths.is_empty(), Relaxed);
+    }
+}

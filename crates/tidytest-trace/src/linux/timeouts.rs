@@ -1,0 +1,192 @@
+//! Hides from a call with a timeout the signals that its thread ignores.
+//!
+//! The kernel drops an ignored signal at once, except for a traced thread. That one wakes, and some
+//! calls then fail with `EINTR`. Such a call is started again, which also starts its timeout again.
+//! So the tracer ends the call itself, at the time that the first one would have timed out.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use rustix::net::sockopt::{Timeout, socket_timeout};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+
+use super::proc;
+use super::sys::{Interrupted, Resume, Tid, legacy};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+/// For each unit of time spent sampling, this many pass before the next sample.
+const REST: u32 = 50;
+
+/// Since when each traced thread is known to have slept. The start of such a call is not traced.
+#[derive(Default)]
+pub(super) struct Sleepers(Mutex<HashMap<Tid, Option<Sample>>>);
+
+#[derive(Clone, Copy)]
+struct Sample {
+    /// How often the thread had gone to sleep by then.
+    sleeps: u64,
+    time: Instant,
+}
+
+/// The restarted calls of one launch.
+#[derive(Default)]
+pub(super) struct Timeouts(HashMap<Tid, Restarted>);
+
+struct Restarted {
+    call: i64,
+    deadline: Instant,
+    /// What the call returns when it times out.
+    result: i64,
+}
+
+impl Sleepers {
+    pub(super) fn add(&self, tid: Tid) {
+        self.0.lock().unwrap().insert(tid, None);
+    }
+
+    pub(super) fn remove(&self, tid: Tid) {
+        self.0.lock().unwrap().remove(&tid);
+    }
+
+    pub(super) fn sample_and_pause(&self) {
+        let started = Instant::now();
+        let tids: Vec<_> = self.0.lock().unwrap().keys().copied().collect();
+        for tid in tids {
+            let sleeps = proc::status(tid)
+                .filter(|status| status.state.starts_with('S'))
+                .and_then(|status| status.voluntary_ctxt_switches);
+            if let (Some(sleeps), Some(known)) = (sleeps, self.0.lock().unwrap().get_mut(&tid))
+                && known.is_none_or(|known| known.sleeps != sleeps)
+            {
+                *known = Some(Sample { sleeps, time: Instant::now() });
+            }
+        }
+        std::thread::sleep(SHORTEST_PAUSE.max(started.elapsed() * REST));
+    }
+
+    /// A time at which `tid` was already in the sleep that has just ended. Its stop counts as one more.
+    fn asleep_since(&self, tid: Tid, sleeps: Option<u64>) -> Instant {
+        let sample = self.0.lock().unwrap().get(&tid).copied().flatten();
+        sample
+            .filter(|sample| Some(sample.sleeps + 1) == sleeps)
+            .map_or_else(Instant::now, |sample| sample.time)
+    }
+}
+
+impl Timeouts {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn has(&self, tid: Tid) -> bool {
+        !self.0.is_empty() && self.0.contains_key(&tid)
+    }
+
+    pub(super) fn forget(&mut self, tid: Tid) {
+        self.0.remove(&tid);
+    }
+
+    /// Restarts the call that `signal` interrupted, unless a handler runs.
+    pub(super) fn at_signal(
+        &mut self,
+        tid: Tid,
+        pid: Tid,
+        signal: i32,
+        sleepers: &Sleepers,
+    ) -> Resume {
+        // `close` has let go of its descriptor by then.
+        let interrupted =
+            Interrupted::at(tid).filter(|interrupted| interrupted.call != libc::SYS_close);
+        let status = (interrupted.is_some() || self.has(tid)).then(|| proc::status(tid)).flatten();
+        let Some(status) = status.filter(|status| status.sigcgt >> (signal - 1) & 1 == 0) else {
+            self.forget(tid);
+            return Resume::WithSignal(signal);
+        };
+        if let Some(interrupted) = interrupted {
+            if !self.has(tid)
+                && let Some((timeout, result)) = timeout(tid, pid, &interrupted)
+            {
+                let deadline =
+                    sleepers.asleep_since(tid, status.voluntary_ctxt_switches).checked_add(timeout);
+                self.0.extend(
+                    deadline.map(|deadline| {
+                        (tid, Restarted { call: interrupted.call, deadline, result })
+                    }),
+                );
+            }
+            interrupted.restart(tid);
+        }
+        if self.has(tid) { Resume::WithSignalUntilCall(signal) } else { Resume::WithSignal(signal) }
+    }
+
+    /// Called as `tid` enters or leaves a call. One that is interrupted past its deadline times out.
+    pub(super) fn at_call(&mut self, tid: Tid) -> Resume {
+        let Some(restarted) = self.0.get(&tid) else { return Resume::Continue };
+        let goes_on = match (tid.entered_call(), tid.registers()) {
+            (Some((call, _)), _) => call == restarted.call,
+            (None, Some(registers)) if registers.result() == -i64::from(libc::EINTR) => {
+                let is_due = Instant::now() >= restarted.deadline;
+                if is_due {
+                    tid.set_result(registers, restarted.result);
+                }
+                !is_due
+            }
+            _ => false,
+        };
+        if goes_on {
+            return Resume::UntilCallExit;
+        }
+        self.forget(tid);
+        Resume::Continue
+    }
+
+    pub(super) fn interrupt_those_due(&self) {
+        for (tid, _) in self.0.iter().filter(|(_, restarted)| Instant::now() >= restarted.deadline)
+        {
+            tid.interrupt();
+        }
+    }
+}
+
+/// The call's timeout, if it has one, and what it returns when that passes.
+fn timeout(
+    tid: Tid,
+    pid: Tid,
+    Interrupted { call, args, .. }: &Interrupted,
+) -> Option<(Duration, i64)> {
+    let again = -i64::from(libc::EAGAIN);
+    let timespec = |address: u64| {
+        let [seconds, nanos] =
+            [0, 8].map(|offset| tid.read_array(address + offset).map(u64::from_ne_bytes));
+        Duration::from_secs(seconds.ok()?).checked_add(Duration::from_nanos(nanos.ok()?))
+    };
+    let of_socket = |direction| {
+        let process = pidfd_open(Pid::from_raw(pid.0 as i32)?, PidfdFlags::empty()).ok()?;
+        let socket = pidfd_getfd(process, args[0] as i32, PidfdGetfdFlags::empty()).ok()?;
+        socket_timeout(socket, direction).ok()?
+    };
+    Some(match *call {
+        legacy::EPOLL_WAIT | libc::SYS_epoll_pwait => {
+            (Duration::from_millis(u64::try_from(args[3] as i32).ok()?), 0)
+        }
+        libc::SYS_epoll_pwait2 => (timespec(args[3])?, 0),
+        libc::SYS_io_getevents => (timespec(args[4])?, 0),
+        libc::SYS_rt_sigtimedwait => (timespec(args[2])?, again),
+        libc::SYS_semtimedop => (timespec(args[3])?, again),
+        libc::SYS_read
+        | libc::SYS_readv
+        | libc::SYS_recvfrom
+        | libc::SYS_recvmsg
+        | libc::SYS_recvmmsg
+        | libc::SYS_accept
+        | libc::SYS_accept4 => (of_socket(Timeout::Recv)?, again),
+        libc::SYS_write
+        | libc::SYS_writev
+        | libc::SYS_sendto
+        | libc::SYS_sendmsg
+        | libc::SYS_sendmmsg => (of_socket(Timeout::Send)?, again),
+        libc::SYS_connect => (of_socket(Timeout::Send)?, -i64::from(libc::EINPROGRESS)),
+        _ => return None,
+    })
+}
