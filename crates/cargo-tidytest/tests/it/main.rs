@@ -14,9 +14,10 @@ mod operations;
 mod outside;
 mod reports;
 mod runners;
+mod same_results;
 mod settings;
-mod stepping_aside;
 mod undo;
+mod undo_properties;
 mod verdict;
 
 use std::process::Command;

@@ -1,5 +1,9 @@
 //! Random sequences of file operations, for the property tests.
 
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
 use proptest::prelude::*;
 use proptest::sample::select;
 use tidytest_tests::Project;
@@ -28,9 +32,29 @@ pub(crate) fn project() -> Project {
 
 /// Shell commands, one on each line. Any may fail.
 pub(crate) fn script() -> impl Strategy<Value = String> {
-    let one =
-        (select(WITH_ONE_PATH), select(PATHS)).prop_map(|(verb, path)| format!("{verb}{path}"));
+    script_with(&[])
+}
+
+/// Such a script, with `more` commands that take one path.
+pub(crate) fn script_with(more: &[&'static str]) -> impl Strategy<Value = String> + use<> {
+    let one = (select([WITH_ONE_PATH, more].concat()), select(PATHS))
+        .prop_map(|(verb, path)| format!("{verb}{path}"));
     let two = (select(WITH_TWO_PATHS), select(PATHS), select(PATHS))
         .prop_map(|(verb, from, to)| format!("{verb} {from} {to}"));
     prop::collection::vec(prop_oneof![one, two], 1..10).prop_map(|lines| lines.join("\n"))
+}
+
+/// The kind, mode and content of each entry, but for the target directory.
+pub(crate) fn state(project: &Project) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
+    let entries = walkdir::WalkDir::new(project.dir()).into_iter().map(Result::unwrap);
+    let describe = |entry: walkdir::DirEntry| {
+        let link =
+            entry.path().read_link().map(|target| target.into_os_string().into_encoded_bytes());
+        let content = link.or_else(|_| std::fs::read(entry.path())).unwrap_or_default();
+        (
+            entry.relative_path().to_owned(),
+            (entry.path().symlink_metadata().unwrap().mode(), content),
+        )
+    };
+    entries.filter(|entry| !entry.relative_path().starts_with("target")).map(describe).collect()
 }

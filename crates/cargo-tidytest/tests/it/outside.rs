@@ -11,8 +11,6 @@ fn project(source: &str) -> Project {
     let project = Project::new(source);
     fs::remove_file(project.outside("CACHEDIR.TAG")).unwrap();
     write(project.home().join(".app/profile"), "mine");
-    // The tracer takes a file that is born after its own start for the run's.
-    std::thread::sleep(std::time::Duration::from_millis(20));
     project
 }
 
@@ -101,7 +99,8 @@ fn the_outer_temp_directory_is_never_refused_but_must_be_left_as_it_was() {
     project
         .exec("", "cd ../t; rm gone; touch brief; rm brief; echo x >old; touch new")
         .run_to_end()
-        .exits(1);
+        .exits(1)
+        .says("temp-delete");
     assert_eq!(
         project.findings(),
         [format!("outside added {temp}/new"), format!("outside modified {temp}/old")]
@@ -160,4 +159,38 @@ fn untraced_a_commit_and_a_new_hook_are_found_by_comparison() {
         .exits(1)
         .says(".git/refs/heads/")
         .says(".git/hooks/pre-push");
+}
+
+#[test]
+fn other_stores_of_history_are_protected_too() {
+    let stores = [".git/lfs/objects/ab/cd", ".jj/repo/op", ".hg/store/log"];
+    let project = stores
+        .into_iter()
+        .fold(project("").committed(), |project, path| project.file(path, "history"));
+    for store in stores {
+        project.exec("", &format!("rm {store}; true")).run_to_end().exits(1).says("blocked");
+        assert_eq!(project.read(store), "history");
+    }
+}
+
+#[test]
+fn a_file_stays_protected_after_its_owner_saves_it_again() {
+    let project = project("");
+    let script = "touch ../home/started; until [ -e ../saved ]; do sleep 0.01; done; rm ../home/started link/profile; true";
+    project.shell("ln -s ../home/.app link");
+    std::thread::scope(|scope| {
+        scope.spawn(|| project.exec("", script).run_to_end().exits(1).says("blocked"));
+        tidytest_tests::wait_until(|| project.home().join("started").exists());
+        project.shell("sed -i s/mine/still/ link/profile; touch ../saved");
+    });
+    assert_eq!(project.read("link/profile"), "still");
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn a_file_stays_protected_after_overlayfs_copies_it_up() {
+    let script = "mkdir ../home/layers; mount -t tmpfs none ../home/layers; cd ../home/layers; mkdir lower upper work merged; echo mine >lower/data
+        mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work,userxattr none merged; cd - >/dev/null
+        ! cargo tidytest exec -- sh -c 'cd ../home/layers/merged; ln data second; rm second data; true'; cat ../home/layers/merged/data";
+    in_namespaces(&project(""), script).exits(0).says("blocked").prints("mine");
 }

@@ -1,29 +1,11 @@
 //! `--undo`.
 
-use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::fs;
 
-use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 use tidytest_tests::{Project, Ran, Run, write};
 
-use crate::operations::{project, script};
-
-/// The kind, mode and content of each entry, but for the target directory.
-fn state(project: &Project) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
-    let entries = walkdir::WalkDir::new(project.dir()).into_iter().map(Result::unwrap);
-    let describe = |entry: walkdir::DirEntry| {
-        let link =
-            entry.path().read_link().map(|target| target.into_os_string().into_encoded_bytes());
-        let content = link.or_else(|_| std::fs::read(entry.path())).unwrap_or_default();
-        (
-            entry.relative_path().to_owned(),
-            (entry.path().symlink_metadata().unwrap().mode(), content),
-        )
-    };
-    entries.filter(|entry| !entry.relative_path().starts_with("target")).map(describe).collect()
-}
+use crate::in_namespaces;
+use crate::operations::{project, state};
 
 fn undo(project: &Project, options: &str) -> Ran {
     project.tidytest(&format!("--undo {options}")).run_to_end().exits(0)
@@ -69,7 +51,7 @@ fn what_has_changed_since_the_run_is_left_alone_and_no_link_is_followed() {
         .exits(1);
     project.shell("echo mine >a; echo mine >new/edited; rm -r b/c; ln -s ../../elsewhere b/c");
     let ran = undo(&project, "")
-        .says("left alone a: it has changed since the run; its original is in target/");
+        .says("left alone a: it has changed since the tests left it; its original is in target/");
     ran.says("left alone new/edited")
         .says("removed new/stray")
         .says("left alone new: it holds")
@@ -86,27 +68,17 @@ fn what_is_allowed_or_was_asked_for_stays() {
     project
         .exec(
             "--allow logs/",
-            "mkdir logs; touch logs/a stray; UPDATE_EXPECT=1 sh -c 'printf new >a'",
+            "mkdir logs; touch logs/a stray; UPDATE_EXPECT=1 INSTA_UPDATE=always sh -c 'printf new >a.snap; printf junk >a'",
         )
         .run_to_end()
         .exits(1);
     undo(&project, "");
     assert!(
-        project.read("a") == "new"
+        project.read("a.snap") == "new"
+            && project.read("a") == "first"
             && project.dir().join("logs/a").exists()
             && !project.dir().join("stray").exists()
     );
-}
-
-#[test]
-fn a_file_too_large_to_save_is_named_and_its_only_copy_stays() {
-    let project = project();
-    project.shell("truncate -s 65M big");
-    project.exec("", "mv big moved").run_to_end().exits(1);
-    undo(&project, "")
-        .says("big: its original was not saved, since it was over 64 MiB")
-        .says("left alone moved");
-    assert!(project.dir().join("moved").exists());
 }
 
 #[test]
@@ -128,52 +100,8 @@ fn a_run_that_was_killed_can_be_undone() {
     );
     job.signal_group(SIGKILL);
     job.wait().dies_of(SIGKILL);
-    tidytest_tests::wait_until(|| project.dir().join("target/tidytest/undo-journal").exists());
     undo(&project, "");
     assert_eq!(state(&project), before);
-}
-
-#[test]
-fn an_undo_that_was_cut_short_finishes_the_next_time() {
-    let project = project();
-    let before = state(&project);
-    project.exec("", "touch one two; rm a; mkdir a; rm -r b").run_to_end().exits(1);
-    // The first steps, as an undo takes them.
-    project.shell("rm two; rmdir a; mkdir -m 700 b; echo half >b/.tidytest-undo");
-    undo(&project, "").omits("left alone");
-    assert_eq!(state(&project), before);
-}
-
-proptest! {
-    #![proptest_config(Config { cases: 150, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
-
-    #[test]
-    fn after_any_runs_of_file_operations_the_tree_comes_back(runs in prop::collection::vec(script(), 1..3)) {
-        let project = project();
-        let before = state(&project);
-        for script in runs {
-            project.exec("", &script).run_to_end();
-        }
-        let ran = undo(&project, "");
-        prop_assert_eq!(state(&project), before, "{}", ran);
-    }
-}
-
-#[test]
-fn an_unsaved_file_that_was_moved_and_grown_is_not_removed() {
-    let project = project();
-    project.shell("truncate -s 65M data");
-    project.exec("", "mv data data.1; echo more >>data.1").run_to_end().exits(1);
-    undo(&project, "").says("left alone data.1: it may be the only copy");
-    assert!(project.dir().join("data.1").exists());
-}
-
-#[test]
-fn what_it_replaces_is_kept() {
-    let project = project();
-    project.exec("", "echo maybe an edit >a").run_to_end().exits(1);
-    undo(&project, "").says("what it replaced is in target/tidytest/replaced/");
-    assert_eq!(project.shell("cat target/tidytest/replaced/*/*-a").trim(), "maybe an edit");
 }
 
 #[test]
@@ -197,4 +125,157 @@ fn it_undoes_only_its_own_project_in_a_shared_target_directory() {
         assert_eq!([&one, &other].map(|project| project.dir().join("stray").exists()), left);
     }
     one.tidytest("--undo --doc").run_to_end().exits(2).says("takes no selection");
+}
+
+#[test]
+fn what_it_takes_away_is_kept() {
+    let project = project();
+    project.exec("", "echo an edit >a; echo a stray >new").run_to_end().exits(1);
+    undo(&project, "").says("what it took away is in target/tidytest/replaced/");
+    assert_eq!(
+        project.shell("cd target/tidytest/replaced/*/tree; cat a new"),
+        "an edit\na stray\n"
+    );
+}
+
+#[test]
+fn a_file_too_large_to_copy_comes_back_unless_it_was_written_in_place() {
+    let project = project();
+    project.shell("truncate -s 65M removed moved grown");
+    let ran = project.exec("", "rm removed; mv moved other; echo more >>grown").run_to_end();
+    ran.exits(1).says("over 64 MiB");
+    let ran = project.tidytest("--undo").run_to_end().exits(1);
+    ran.says("cannot undo the change to grown: its original was not saved").says("removed other");
+    let len = |name| project.dir().join(name).metadata().unwrap().len();
+    assert_eq!(["removed", "moved", "grown"].map(len), [65 << 20, 65 << 20, (65 << 20) + 5]);
+    undo(&project, "").says("nothing to undo");
+}
+
+#[test]
+fn it_outlives_a_test_that_wrecks_the_project() {
+    for script in [
+        "git clean -xfdq",
+        "rm .env; rm -rf target",
+        "rm .env; mv target gone",
+        "rm .env; find target -type f -exec truncate -s0 {} +",
+        "echo '[package' >Cargo.toml",
+        "rm -rf Cargo.toml src .env",
+        "rm .env; kill -9 $(sed -n 's/^TracerPid:.//p' /proc/$$/status); sleep 1",
+    ] {
+        let project = Project::new("").file(".gitignore", "target\n.env");
+        project.cargo("generate-lockfile").run_to_end().exits(0);
+        let project = project.committed().file(".env", "only copy");
+        let before = state(&project);
+        let ran = project.exec("", script).run_to_end();
+        assert!(state(&project) != before && !ran.status.success(), "{script}: {ran}");
+        let ran = undo(&project, "");
+        assert!(state(&project) == before, "{script}: {ran}");
+    }
+}
+
+#[test]
+fn it_follows_a_project_that_has_moved_and_finds_a_configured_target_directory() {
+    for config in ["", "build.target-dir = 'out/built'", "build.target-dir = '../built'"] {
+        let project = Project::new("").file(".cargo/config.toml", config).file("notes", "mine");
+        project.exec("", "rm notes; echo '[package' >Cargo.toml").run_to_end().exits(1);
+        let moved = project.outside("moved");
+        fs::rename(project.dir(), &moved).unwrap();
+        project.tidytest("--undo").current_dir(moved.join("src")).run_to_end().exits(0);
+        assert_eq!(fs::read(moved.join("notes")).unwrap(), b"mine", "{config}");
+    }
+}
+
+#[test]
+fn a_damaged_journal_stops_no_later_run() {
+    for damage in ["truncate -s0", "truncate -s10", "truncate -s-3", "echo rubbish >"] {
+        let project = project();
+        project.exec("", "touch stray").run_to_end().exits(1);
+        project.shell(&format!("{damage} target/tidytest/undo-journal"));
+        project.exec("", "rm a").run_to_end().exits(1);
+        undo(&project, "");
+        assert_eq!(project.read("a"), "first", "{damage}");
+    }
+}
+
+#[test]
+fn an_original_stays_until_it_is_put_back() {
+    let project = project();
+    project.exec("", "echo 1 >a").run_to_end().exits(1);
+    project.shell("echo by a plain run >a");
+    project.exec("", "echo 2 >a").run_to_end().exits(1);
+    undo(&project, "").says("an older original is in target/tidytest/originals/");
+    assert_eq!(project.shell("cat a target/tidytest/originals/*/*"), "by a plain run\nfirst");
+}
+
+#[test]
+fn each_name_of_a_file_gets_its_original_back() {
+    let project = project();
+    project.shell("ln a ../other");
+    project.exec("", "echo junk >a").run_to_end().exits(1);
+    undo(&project, "");
+    assert_eq!([project.read("a"), project.read("../other")], ["first", "first"]);
+    project.shell("test a -ef ../other");
+}
+
+#[test]
+fn paths_that_were_exchanged_come_back() {
+    let test = r#"unsafe extern "C" { fn renameat2(a: i32, b: *const std::ffi::c_char, c: i32, d: *const std::ffi::c_char, flags: u32) -> i32; }
+        #[test] fn t() { assert_eq!(unsafe { renameat2(-100, c"file".as_ptr(), -100, c"dir".as_ptr(), 2) }, 0) }"#;
+    let project = Project::new(test).file("file", "one").file("dir/inside", "two");
+    project.tidytest("--lib").run_to_end().exits(1);
+    undo(&project, "");
+    assert_eq!([project.read("file"), project.read("dir/inside")], ["one", "two"]);
+}
+
+#[test]
+fn two_runs_at_once_are_both_undone() {
+    let project = project();
+    let before = state(&project);
+    let script = |own, other| format!("rm {own}; while [ -e {other} ]; do sleep 0.01; done");
+    std::thread::scope(|scope| {
+        for script in [script("a", "b/a"), script("b/a", "a")] {
+            let mut run = project.exec("", &script);
+            scope.spawn(move || run.run_to_end().exits(1));
+        }
+    });
+    undo(&project, "");
+    assert_eq!(state(&project), before);
+}
+
+#[test]
+fn a_journal_of_version_1_opens() {
+    let data = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/undo-journal-1");
+    let store = "target/tidytest";
+    let project = Project::empty()
+        .file(&format!("{store}/originals/1798872587888-1921/0"), "first\n")
+        .file(&format!("{store}/originals/1798872587888-1921/1"), "second\n");
+    fs::copy(data, project.dir().join(store).join("undo-journal")).unwrap();
+    project.shell("echo new >added; echo junk >edited; touch -d @1000000000 added edited");
+    undo(&project, "").says("removed added");
+    assert_eq!(
+        project.shell("cat edited deleted; readlink link; ls -d dir"),
+        "first\nsecond\nedited\ndir\n"
+    );
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn closed_directories_are_opened_for_a_user_who_is_not_root() {
+    let project = project();
+    let before = state(&project);
+    let user = "unshare -U --map-user=1 --map-group=1 cargo-tidytest";
+    let closes = "mkdir -p n/m; touch n/m/f; rm b/c/a; chmod 0 n/m n b/c; chmod 500 b";
+    in_namespaces(&project, &format!("! {user} exec -- sh -c '{closes}'; {user} --undo")).exits(0);
+    assert_eq!(state(&project), before);
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn a_full_disk_loses_nothing_that_was_saved_and_the_run_says_what_was_not() {
+    let project = project();
+    let script =
+        "mkdir target; mount -t tmpfs -o size=256k none target; head -c 300k /dev/zero >large
+        ! cargo-tidytest exec -- sh -c 'rm a large'; ! cargo-tidytest --undo";
+    in_namespaces(&project, script).exits(0).says("No space left").says("restored a");
+    assert_eq!(project.read("a"), "first");
 }

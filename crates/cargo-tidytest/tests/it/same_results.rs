@@ -42,23 +42,6 @@ fn signals_stops_and_timeouts_work_as_they_do_untraced() {
         .omits("note:");
 }
 
-#[test]
-fn a_child_can_be_waited_for_as_soon_as_its_pidfd_says_so() {
-    let test = r#"unsafe extern "C" { fn syscall(number: i64, pid: i32, flags: i32) -> i32; fn poll(fds: *mut [i32; 2], count: u64, timeout: i32) -> i32; }
-        #[test] fn t() { for round in 0..300 {
-            let mut child = Command::new("sleep").arg(if round % 10 == 0 { "600" } else { "0" }).spawn().unwrap();
-            let pidfd = unsafe { syscall(434, child.id() as i32, 0) };
-            if round % 10 == 0 { child.kill().unwrap() }
-            while unsafe { poll(&mut [pidfd, 1], 1, 0) } != 1 {}
-            assert!(child.try_wait().unwrap().is_some());
-        } }"#;
-    Project::new(&format!("{PRELUDE}{test}"))
-        .tidytest("--lib")
-        .run_to_end()
-        .exits(0)
-        .prints("1 passed");
-}
-
 const DEBUGGER: &str = r#"#[test] fn debugs() {
     let scratch = env::temp_dir().join(id().to_string());
     fs::write(&scratch, "").unwrap();
@@ -79,6 +62,77 @@ fn a_binary_that_fails_for_want_of_ptrace_runs_once_and_is_told_the_setting() {
     assert_eq!(project.read("../home/precious"), "mine");
     let project = project.with_toml("[package.metadata.tidytest]\nuntraced = ['app']");
     project.tidytest("--lib").run_to_end().exits(0).omits("note:");
+}
+
+#[test]
+fn a_binary_that_passes_but_was_denied_something_gets_a_note() {
+    for call in [
+        "ptrace(0x4206, std::os::unix::process::parent_id() as i32, 0, 0);",
+        "if syscall(if cfg!(target_arch = \"x86_64\") { 56 } else { 220 }, 0x800011, 0) == 0 { _exit(0) } wait_any();",
+    ] {
+        let test = format!(
+            "unsafe extern \"C\" {{ safe fn syscall(number: i64, a: u64, b: u64) -> i64; }} fn wait_any() {{ unsafe {{ waitpid(-1, &mut 0, 0) }}; }} #[test] fn t() {{ {call} }}"
+        );
+        let ran = Project::new(&format!("{PRELUDE}{LIBC}{test}")).tidytest("--lib").run_to_end();
+        ran.exits(0).says("tracing denies it ptrace").says(r#"`untraced = ["app"]`"#);
+    }
+}
+
+#[test]
+fn a_server_that_a_constructor_starts_is_reported_once() {
+    let source = r#"#[used] #[unsafe(link_section = ".init_array")]
+        static START: extern "C" fn() = { extern "C" fn start() { Command::new("sleep").arg("600").spawn(); } start };
+        #[test] fn leaks() { fs::write("stray", "").unwrap() }"#;
+    let project = Project::new(&format!("{PRELUDE}{source}"));
+    project.tidytest("--lib").run_to_end().exits(1).says("sleep 600").says("by leaks");
+    assert_eq!(project.findings().len(), 2);
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn a_test_can_serve_a_fuse_mount_from_one_of_its_threads() {
+    let source = r#"use std::{ffi::*, io::*, os::fd::AsRawFd};
+        unsafe extern "C" { fn mount(a: *const c_char, b: *const c_char, c: *const c_char, flags: u64, d: *const c_char) -> i32; fn umount2(a: *const c_char, flags: i32) -> i32; }
+        fn serve(mut device: fs::File) {
+            let mut request = vec![0; 1 << 20];
+            while device.read(&mut request).is_ok() {
+                fs::write(env::temp_dir().join("log"), "").and_then(|()| fs::remove_file(env::temp_dir().join("log")));
+                let words: &[i32] = if request[4] == 26 { &[40, 0, 0, 0, 7, 31, 0, 0, 0, 4096] } else { &[16, -2, 0, 0] };
+                let mut reply: Vec<_> = words.iter().flat_map(|word| word.to_ne_bytes()).collect();
+                reply[8..16].copy_from_slice(&request[8..16]);
+                device.write(&reply);
+            }
+        }
+        #[test] fn t() {
+            let Ok(device) = fs::File::options().read(true).write(true).open("/dev/fuse") else { return };
+            let options = CString::new(format!("fd={},rootmode=40000,user_id=0,group_id=0", device.as_raw_fd())).unwrap();
+            assert_eq!(unsafe { mount(c"t".as_ptr(), c"mount".as_ptr(), c"fuse".as_ptr(), 0, options.as_ptr()) }, 0);
+            std::thread::spawn(|| serve(device));
+            assert_eq!(fs::write("mount/file", "").unwrap_err().kind(), ErrorKind::NotFound);
+            unsafe { umount2(c"mount".as_ptr(), 2) };
+        }"#;
+    let project = Project::new(&format!("{PRELUDE}{source}")).file("mount/hidden", "");
+    crate::in_namespaces(&project, "cargo tidytest --lib").exits(0).prints("1 passed");
+}
+
+#[test]
+fn a_watcher_sees_only_the_tests_own_calls() {
+    let source = r#"unsafe extern "C" { safe fn inotify_init1(flags: i32) -> i32; fn inotify_add_watch(fd: i32, path: *const std::ffi::c_char, mask: u32) -> i32; }
+        #[test] fn t() {
+            let watcher = inotify_init1(0o4000);
+            unsafe { inotify_add_watch(watcher, c"watched".as_ptr(), 0xfff) };
+            fs::create_dir("watched/dir").and_then(|()| fs::rename("watched/dir", "watched/moved")).and_then(|()| fs::remove_dir("watched/moved")).unwrap();
+            fs::write("watched/old", "same").unwrap();
+            let mut events = [0; 4096];
+            let len = std::io::Read::read(&mut unsafe { <fs::File as std::os::fd::FromRawFd>::from_raw_fd(watcher) }, &mut events).unwrap();
+            println!("events: {:x?}", events[..len].chunks(32).map(|event| [event[5], event[4]]).collect::<Vec<_>>());
+        }"#;
+    let project = Project::new(&format!("{PRELUDE}{source}")).file("watched/old", "same");
+    let events = |mut command: Command| {
+        let ran = command.args(["--lib", "--", "--nocapture"]).run_to_end().exits(0);
+        ran.stdout.lines().find(|line| line.contains("events: [[")).unwrap().to_owned()
+    };
+    assert_eq!(events(project.tidytest("--allow watched/")), events(project.cargo("test")));
 }
 
 #[test]

@@ -1,0 +1,147 @@
+//! `--undo` after random file operations. `TIDYTEST_SEQUENCES` sets how many sequences each test tries.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+use std::time::Duration;
+
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::{Config, RngSeed};
+use tidytest_tests::signals::{SIGKILL, send};
+use tidytest_tests::{Project, Run};
+
+use crate::operations::{PATHS, project, script_with, state};
+
+/// Commands that replace a file with another, or close it to a user who is not root.
+const HARSH: &[&str] = &["gzip -f ", "chmod 0 ", "chmod 500 "];
+
+/// A save by the user, in place or else by a rename.
+type Edit = (&'static str, bool);
+
+/// One run, and what the user and the machine do around it.
+#[derive(Clone, Debug)]
+struct Episode {
+    script: String,
+    /// The line before which the script waits for `during`.
+    pause: Index,
+    during: Option<Edit>,
+    /// How long after the pause the tracer is killed, in microseconds.
+    kill: Option<u64>,
+    after: Option<Edit>,
+    /// How long an undo runs before it is killed.
+    cut_undo: Option<u64>,
+}
+
+fn episode() -> impl Strategy<Value = Episode> {
+    use proptest::option::of;
+    let edit = || of((select(&PATHS[..PATHS.len() - 1]), any::<bool>()));
+    (script_with(HARSH), any::<Index>(), edit(), of(0..6000u64), edit(), of(0..12_000u64)).prop_map(
+        |(script, pause, during, kill, after, cut_undo)| Episode {
+            script,
+            pause,
+            during,
+            kill,
+            after,
+            cut_undo,
+        },
+    )
+}
+
+/// The contents that the user has, and has not written over.
+struct User<'p> {
+    project: &'p Project,
+    contents: BTreeSet<Vec<u8>>,
+    saves: u32,
+}
+
+impl User<'_> {
+    fn save(&mut self, edit: Option<Edit>) {
+        let Some((path, in_place)) = edit else { return };
+        let (path, draft) = (self.project.dir().join(path), self.project.outside("draft"));
+        self.saves += 1;
+        let (old, new) = (fs::read(&path), format!("save {}", self.saves));
+        let saved = match in_place {
+            true => fs::write(&path, &new),
+            false => fs::write(&draft, &new).and_then(|()| fs::rename(&draft, &path)),
+        };
+        if saved.is_ok() {
+            self.contents.remove(&old.unwrap_or_default());
+            self.contents.insert(new.into());
+        }
+    }
+
+    fn live_through(&mut self, episode: &Episode) {
+        let mut lines: Vec<_> = episode.script.lines().collect();
+        let pause = "sed -n 's/^TracerPid:.//p' /proc/$$/status; read go";
+        lines.insert(episode.pause.index(lines.len()), pause);
+        lines.push("read end");
+        let mut run = self.project.exec("", &lines.join("\n"));
+        let mut run =
+            run.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut tracer = String::new();
+        BufReader::new(run.stdout.as_mut().unwrap()).read_line(&mut tracer).unwrap();
+        let tracer: std::num::NonZeroI32 = tracer.trim().parse().unwrap();
+        self.save(episode.during);
+        // The script cannot end, nor the tracer's id be reused, before its input is closed.
+        run.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
+        if let Some(delay) = episode.kill {
+            std::thread::sleep(Duration::from_micros(delay));
+            send(tracer.get(), SIGKILL);
+        }
+        run.wait_with_output().unwrap();
+        self.save(episode.after);
+        if let Some(delay) = episode.cut_undo {
+            cut_undo(self.project, delay);
+        }
+    }
+}
+
+fn cut_undo(project: &Project, microseconds: u64) {
+    let mut undo = project.tidytest("--undo").stderr(Stdio::null()).spawn().unwrap();
+    std::thread::sleep(Duration::from_micros(microseconds));
+    undo.kill().and_then(|()| undo.wait()).unwrap();
+}
+
+fn config() -> Config {
+    let cases = std::env::var("TIDYTEST_SEQUENCES").map_or(100, |count| count.parse().unwrap());
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        max_shrink_iters: 200,
+        ..Config::default()
+    }
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn the_tree_comes_back(runs in prop::collection::vec(script_with(HARSH), 1..3), cut in proptest::option::of(0..12_000u64)) {
+        let project = project();
+        let before = state(&project);
+        for script in runs {
+            project.exec("", &script).run_to_end();
+        }
+        cut.inspect(|&delay| cut_undo(&project, delay));
+        let ran = project.tidytest("--undo").run_to_end();
+        let is_back = ran.status.success() && state(&project) == before;
+        project.shell("chmod -R u+rwX ..");
+        prop_assert!(is_back, "{ran}\n{:?}", state(&project));
+    }
+
+    #[test]
+    fn no_content_of_the_users_is_lost_to_edits_and_kills(episodes in prop::collection::vec(episode(), 1..3)) {
+        let project = project();
+        let mut user = User { project: &project, contents: ["first", "second", "third"].map(Vec::from).into(), saves: 0 };
+        episodes.iter().for_each(|episode| user.live_through(episode));
+        let ran = project.tidytest("--undo").run_to_end();
+        project.shell("chmod -R u+rwX ..");
+        let files = walkdir::WalkDir::new(project.dir()).into_iter().flatten();
+        let found: BTreeSet<_> = files.filter_map(|file| fs::read(file.path()).ok()).collect();
+        let lost: Vec<_> = user.contents.difference(&found).map(|lost| String::from_utf8_lossy(lost)).collect();
+        prop_assert!(lost.is_empty(), "{lost:?}\n{ran}");
+    }
+}
