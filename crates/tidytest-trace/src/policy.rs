@@ -1,4 +1,4 @@
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// What the tracer records and refuses. Each path is absolute, with its links resolved.
 pub trait Policy: Send + Sync + 'static {
@@ -28,6 +28,11 @@ pub trait Policy: Send + Sync + 'static {
     /// Whether a connection may leave this machine, or go to a name server.
     fn allows_network(&self) -> bool {
         true
+    }
+
+    /// The watched names of the file with this `inode`, which has several. A write changes it under each.
+    fn names_of(&self, _inode: u64) -> Vec<PathBuf> {
+        Vec::new()
     }
 
     /// Called before each call that may change `path`, while the caller waits.

@@ -1,9 +1,10 @@
 //! This program as the tracer: what it records and refuses.
 
+use std::collections::HashMap;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -13,6 +14,7 @@ use tidytest_trace::{Policy, Refusal, Tracer, Zone};
 use super::config::RunConfig;
 use crate::encoding::{decode, encode};
 use crate::paths::{Area, Zones};
+use crate::sys;
 use crate::undo::{Recorder, Saved};
 
 /// Followed by the directory that holds the run's configuration.
@@ -28,6 +30,8 @@ struct RunPolicy {
     config: RunConfig,
     zones: Zones,
     recorder: Arc<Mutex<Recorder>>,
+    /// The names in the tree of each file that has several. Few runs need them.
+    links: OnceLock<HashMap<u64, Vec<PathBuf>>>,
 }
 
 /// Starts the tracer for `config`, which has been saved.
@@ -55,7 +59,7 @@ pub(crate) fn main(ipc_dir: &Path) -> Result<Status> {
             recorder.lock().unwrap().heartbeat();
         }
     });
-    tidytest_trace::serve(RunPolicy { config, zones, recorder })?;
+    tidytest_trace::serve(RunPolicy { config, zones, recorder, links: OnceLock::new() })?;
     Ok(Status::PASSED)
 }
 
@@ -94,6 +98,28 @@ impl Policy for RunPolicy {
 
     fn allows_network(&self) -> bool {
         !self.config.denies_network
+    }
+
+    fn names_of(&self, inode: u64) -> Vec<PathBuf> {
+        let list = || {
+            let is_in_tree =
+                |entry: &walkdir::DirEntry| self.config.areas.of(entry.path()) == Area::Tree;
+            let walks = self
+                .config
+                .tree
+                .dirs()
+                .map(|dir| walkdir::WalkDir::new(dir).into_iter().filter_entry(is_in_tree));
+            let mut links = HashMap::<_, Vec<_>>::new();
+            for entry in walks.flatten().flatten() {
+                if let Some(file) =
+                    entry.path().symlink_metadata().ok().filter(sys::has_other_names)
+                {
+                    links.entry(sys::inode_and_mode(&file).0).or_default().push(entry.into_path());
+                }
+            }
+            links
+        };
+        self.links.get_or_init(list).get(&inode).cloned().unwrap_or_default()
     }
 
     fn before_change(&self, path: &Path) {

@@ -1,13 +1,13 @@
 //! The command's last word on a run, once it knows what became of each change.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::Result;
 
 use super::journal::Journal;
 use super::original::{Fingerprint, Original};
-use super::record::{Event, Record, RunInfo, inode};
+use super::record::{Event, Record, RunInfo};
 use super::steps::{Step, Steps};
 
 /// What the verdict says of a run's changes.
@@ -62,22 +62,11 @@ pub(crate) fn close_run(workspace: &Path, store: &Path, closing: Closing<'_>) ->
         steps.paths.get(&path.into()).is_some_and(|own| own.iter().any(|step| step.run == run))
     };
     let unseen: Vec<_> = findings.into_iter().filter(|(path, _)| !is_seen(path)).collect();
-    // A file changes under each of its names, and the tracer saw only the one that a test used.
-    let own_steps = steps.paths.values().flatten().filter(|step| step.run == run);
-    let linked: HashMap<_, _> = own_steps
-        .filter_map(|step| match &step.original {
-            Original::File { link: Some(link), .. } => Some((inode(&store.join(&**link)), step)),
-            _ => None,
-        })
-        .collect();
     for &(path, was_added) in &unseen {
         let reason = "the tracer did not see it change".to_owned();
-        let (original, found) = match linked.get(&inode(path)) {
-            _ if was_added => (Original::Absent, None),
-            Some(step) => (step.original.clone(), step.found),
-            None => (Original::Unsaved { link: None, reason }, None),
-        };
-        add(run, path, Event::Before { original, found });
+        let original =
+            if was_added { Original::Absent } else { Original::Unsaved { link: None, reason } };
+        add(run, path, Event::Before { original, found: None });
         add(run, path, Event::After(Fingerprint::at(path).ok().flatten()));
     }
     if !unseen.is_empty() && !steps.runs.contains_key(&run) {

@@ -202,7 +202,12 @@ fn open(
 /// A write to a file changes it under each of its other names too.
 fn other_names(shared: &Shared, view: View<'_>, change: &Change) -> Vec<Change> {
     let Some(inode) = change.linked_inode() else { return Vec::new() };
-    let names = shared.log().link_names.get(&inode).cloned().unwrap_or_default();
+    let mut names = shared.log().link_names.get(&inode).cloned().unwrap_or_default();
+    if change.zone == Zone::Watched {
+        names.extend(shared.policy.names_of(inode.1));
+        names.sort();
+        names.dedup();
+    }
     let others = names.into_iter().filter(|name| *name != change.path);
     let others = others.map(|name| Change::new(shared, view, name, change.action, change.need));
     others.filter(|other| other.linked_inode() == Some(inode)).collect()

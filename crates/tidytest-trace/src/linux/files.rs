@@ -272,6 +272,18 @@ impl PendingChanges {
         }
         let moves = moves(&self.changes);
         if errno.is_none() && !moves.is_empty() {
+            for ((_, to), held) in
+                moves.iter().zip(&self.held).filter(|((_, to), _)| to.zone != Zone::Private)
+            {
+                for path in
+                    held.iter().filter(|(_, is_dir)| !is_dir).map(|(rest, _)| to.path.join(rest))
+                {
+                    if let Some(file) = path.symlink_metadata().ok().filter(|file| file.nlink() > 1)
+                    {
+                        log.add_link_name((file.dev(), file.ino()), &path);
+                    }
+                }
+            }
             let steps = moves.iter().zip(&self.held).map(|((from, to), held)| {
                 (
                     self.step(log, from, Effect::Done),
