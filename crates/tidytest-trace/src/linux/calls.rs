@@ -185,6 +185,8 @@ const CALLS: &[Entry] = {
         (libc::SYS_seccomp, &[Equals(0, libc::SECCOMP_SET_MODE_FILTER as i32), AnyBit(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as i32)], |_| Unseen(BlindSpot::OwnSupervisor)),
         (libc::SYS_wait4, &[AnyBit(2, libc::WNOHANG)], |a| TryWait((a[0] as i32 > 0).then_some(a[0] as u32))),
         (libc::SYS_waitid, &[AnyBit(3, libc::WNOHANG)], |a| TryWait((a[0] == libc::P_PID.into()).then_some(a[1] as u32))),
+        // A pidfd may be one that does not block.
+        (libc::SYS_waitid, &[Equals(0, libc::P_PIDFD as i32)], |_| TryWait(None)),
         (libc::SYS_inotify_add_watch, &[], |a| Watch(cwd(a[1]).following(true))),
         (libc::SYS_fanotify_mark, &[], |a| Watch(at(a[3], a[4]).following(true))),
         (libc::SYS_setuid, &[], |_| ChangeView),

@@ -76,15 +76,23 @@ pub(crate) const CASES: &[Case] = &[
                         libc::sleep(round % 2 * 600);
                         libc::_exit(0);
                     }
-                    let pidfd =
-                        OwnedFd::from_raw_fd(libc::syscall(libc::SYS_pidfd_open, child, 0) as i32);
+                    let pidfd = OwnedFd::from_raw_fd(libc::syscall(
+                        libc::SYS_pidfd_open,
+                        child,
+                        libc::O_NONBLOCK,
+                    ) as i32);
                     if round % 2 == 1 {
                         libc::kill(child, libc::SIGKILL);
                     }
                     let mut ready =
                         libc::pollfd { fd: pidfd.as_raw_fd(), events: libc::POLLIN, revents: 0 };
                     assert_eq!(libc::poll(&mut ready, 1, -1), 1);
-                    assert_eq!(libc::waitpid(child, &mut 0, libc::WNOHANG), child);
+                    if round % 3 == 0 {
+                        let (id, mut info) = (pidfd.as_raw_fd() as u32, std::mem::zeroed());
+                        assert_eq!(libc::waitid(libc::P_PIDFD, id, &mut info, libc::WEXITED), 0);
+                    } else {
+                        assert_eq!(libc::waitpid(child, &mut 0, libc::WNOHANG), child);
+                    }
                 }
             }
         },
