@@ -66,7 +66,9 @@ impl User<'_> {
             true => fs::write(&path, &new),
             false => fs::write(&draft, &new).and_then(|()| fs::rename(&draft, &path)),
         };
-        if saved.is_ok() {
+        // Through a link, it may have gone to the run's temp directory.
+        let root = self.project.dir().canonicalize().unwrap();
+        if saved.is_ok() && path.canonicalize().is_ok_and(|path| path.starts_with(root)) {
             self.contents.remove(&old.unwrap_or_default());
             self.contents.insert(new.into());
         }

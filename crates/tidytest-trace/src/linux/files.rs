@@ -76,7 +76,15 @@ pub(super) fn decide(
         return decision;
     }
     let moved = changes.iter().take(moves(&changes).len());
-    let held: Vec<_> = moved.map(|from| contents(shared, view, from)).collect();
+    let mut held: Vec<_> = moved.map(|from| contents(shared, view, from)).collect();
+    // This is the last chance to save what it holds, should it be moved later.
+    if let Some(dir) =
+        changes.last().filter(|change| change.closes_dir && change.zone == Zone::Watched)
+    {
+        held.push(contents(shared, view, dir));
+        let inside = held[0].iter().map(|(rest, is_dir)| (dir.path.join(rest).into(), *is_dir));
+        shared.log().listed.extend(inside);
+    }
     let announced = announce(shared, &changes, &held);
     let mut log = shared.log();
     for change in changes.iter().filter(|change| change.action.changes_entry()) {
@@ -191,20 +199,24 @@ fn contents(shared: &Shared, view: View<'_>, dir: &Change) -> Vec<(PathBuf, bool
     let rest = |path: &Path| path.strip_prefix(&dir.path).unwrap_or(path).to_owned();
     let log = shared.log();
     let is_listed = log.listed.contains_key(dir.path.as_os_str());
-    if is_listed || view.is_plain(&dir.path) || log.histories.was_created(&dir.path) {
-        let listed = crate::inside(&log.listed, &dir.path)
-            .filter(|(path, _)| path.symlink_metadata().is_ok());
-        let made = log
-            .histories
-            .contents(&dir.path)
-            .map(|path| (path, log.histories.is_dir(path) == Some(true)));
-        let all: BTreeMap<_, _> =
-            listed.map(|(path, is_dir)| (path, *is_dir)).chain(made).collect();
-        return all.into_iter().map(|(path, is_dir)| (rest(path), is_dir)).collect();
+    let may_exist = |path: &Path| {
+        path.symlink_metadata()
+            .err()
+            .is_none_or(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
+    };
+    let listed = crate::inside(&log.listed, &dir.path).filter(|(path, _)| may_exist(path));
+    let made = log
+        .histories
+        .contents(&dir.path)
+        .map(|path| (path, log.histories.is_dir(path) == Some(true)));
+    let known = listed.map(|(path, is_dir)| (path, *is_dir)).chain(made);
+    let mut all: BTreeMap<_, _> = known.map(|(path, is_dir)| (rest(path), is_dir)).collect();
+    if !(is_listed || view.is_plain(&dir.path) || log.histories.was_created(&dir.path)) {
+        drop(log);
+        let entries = walkdir::WalkDir::new(&dir.path).min_depth(1).into_iter().flatten();
+        all.extend(entries.map(|entry| (rest(entry.path()), entry.file_type().is_dir())));
     }
-    drop(log);
-    let entries = walkdir::WalkDir::new(&dir.path).min_depth(1).into_iter().flatten();
-    entries.map(|entry| (rest(entry.path()), entry.file_type().is_dir())).collect()
+    all.into_iter().collect()
 }
 
 /// Tells the policy of each path that is about to change, and returns them.
