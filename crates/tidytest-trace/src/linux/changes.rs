@@ -21,8 +21,6 @@ pub(super) struct Change {
     pub(super) before: Option<Metadata>,
     /// Whether the call is about a directory.
     pub(super) is_dir: bool,
-    /// Whether it takes from the owner the right to look inside a directory.
-    pub(super) closes_dir: bool,
 }
 
 impl Change {
@@ -34,8 +32,7 @@ impl Change {
         need: Need,
     ) -> Self {
         let zone = shared.policy.zone(&path);
-        let mut change =
-            Self { path, zone, action, need, before: None, is_dir: false, closes_dir: false };
+        let mut change = Self { path, zone, action, need, before: None, is_dir: false };
         if !view.is_plain(&change.path) {
             change.look();
         }
@@ -133,8 +130,7 @@ pub(super) fn of(
             // git renews the times of the objects that a local clone links to, which harms none.
             let mut changes = other_names(shared, view, &change);
             changes.retain(|other| mode.is_some() || other.zone != Zone::ReadOnly);
-            let closes_dir = change.is_dir && mode.is_some_and(|mode| mode & 0o500 != 0o500);
-            changes.push(Change { closes_dir, ..change });
+            changes.push(change);
             return Ok(changes);
         }
         FileCall::LookUp(path) => look_up(shared, view, path)?,

@@ -1,7 +1,8 @@
 //! Decides what happens to a call that changes a path, and records its result.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
+use std::fs::Permissions;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::changes::Change;
@@ -75,17 +76,13 @@ pub(super) fn decide(
     if let Some(decision) = refuse(shared, view, &changes, who.site) {
         return decision;
     }
-    let moved = changes.iter().take(moves(&changes).len());
-    let mut held: Vec<_> = moved.map(|from| contents(shared, view, from)).collect();
-    // This is the last chance to save what it holds, should it be moved later.
-    if let Some(dir) =
-        changes.last().filter(|change| change.closes_dir && change.zone == Zone::Watched)
-    {
-        held.push(contents(shared, view, dir));
-        let inside = held[0].iter().map(|(rest, is_dir)| (dir.path.join(rest).into(), *is_dir));
-        shared.log().listed.extend(inside);
-    }
+    let (moved, mut opened) = (changes.iter().take(moves(&changes).len()), Vec::new());
+    let held: Vec<_> = moved.map(|from| contents(shared, view, from, &mut opened)).collect();
     let announced = announce(shared, &changes, &held);
+    for (dir, permissions) in opened.into_iter().rev() {
+        let _ = std::fs::set_permissions(&dir, permissions);
+        shared.unsettled.end(&[dir]);
+    }
     let mut log = shared.log();
     for change in changes.iter().filter(|change| change.action.changes_entry()) {
         if let Some(before) = &change.before {
@@ -191,32 +188,66 @@ fn moves(changes: &[Change]) -> Vec<(&Change, &Change)> {
 }
 
 /// What `dir` holds, by the paths from there. The tests' own directories and those that they
-/// watch are not listed, since a watcher would see that.
-fn contents(shared: &Shared, view: View<'_>, dir: &Change) -> Vec<(PathBuf, bool)> {
+/// watch are not listed, since a watcher would see that. Those that had to be `opened` must be
+/// closed again.
+fn contents(
+    shared: &Shared,
+    view: View<'_>,
+    dir: &Change,
+    opened: &mut Vec<(PathBuf, Permissions)>,
+) -> Vec<(PathBuf, bool)> {
     if !dir.is_dir {
         return Vec::new();
     }
     let rest = |path: &Path| path.strip_prefix(&dir.path).unwrap_or(path).to_owned();
     let log = shared.log();
     let is_listed = log.listed.contains_key(dir.path.as_os_str());
-    let may_exist = |path: &Path| {
-        path.symlink_metadata()
-            .err()
-            .is_none_or(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
-    };
-    let listed = crate::inside(&log.listed, &dir.path).filter(|(path, _)| may_exist(path));
-    let made = log
-        .histories
-        .contents(&dir.path)
-        .map(|path| (path, log.histories.is_dir(path) == Some(true)));
-    let known = listed.map(|(path, is_dir)| (path, *is_dir)).chain(made);
-    let mut all: BTreeMap<_, _> = known.map(|(path, is_dir)| (rest(path), is_dir)).collect();
-    if !(is_listed || view.is_plain(&dir.path) || log.histories.was_created(&dir.path)) {
-        drop(log);
-        let entries = walkdir::WalkDir::new(&dir.path).min_depth(1).into_iter().flatten();
-        all.extend(entries.map(|entry| (rest(entry.path()), entry.file_type().is_dir())));
+    if is_listed || view.is_plain(&dir.path) || log.histories.was_created(&dir.path) {
+        let listed = crate::inside(&log.listed, &dir.path)
+            .filter(|(path, _)| path.symlink_metadata().is_ok());
+        let made = log
+            .histories
+            .contents(&dir.path)
+            .map(|path| (path, log.histories.is_dir(path) == Some(true)));
+        let all: BTreeMap<_, _> =
+            listed.map(|(path, is_dir)| (path, *is_dir)).chain(made).collect();
+        return all.into_iter().map(|(path, is_dir)| (rest(path), is_dir)).collect();
     }
-    all.into_iter().collect()
+    drop(log);
+    let (mut held, mut roots) = (Vec::new(), vec![dir.path.clone()]);
+    while let Some(root) = roots.pop() {
+        for entry in walkdir::WalkDir::new(root).min_depth(1) {
+            match entry {
+                Ok(entry) => held.push((rest(entry.path()), entry.file_type().is_dir())),
+                Err(error) => {
+                    let closed = error.path().filter(|_| dir.zone == Zone::Watched);
+                    if let Some(closed) = closed
+                        && let Some(permissions) = open_dir(shared, closed)
+                    {
+                        opened.push((closed.to_owned(), permissions));
+                        roots.push(closed.to_owned());
+                    }
+                }
+            }
+        }
+    }
+    held
+}
+
+/// Lets the owner look inside `dir`, once the policy has its mode. It gives that mode.
+fn open_dir(shared: &Shared, dir: &Path) -> Option<Permissions> {
+    let mode = dir
+        .symlink_metadata()
+        .ok()
+        .filter(|found| found.is_dir() && found.mode() & 0o500 != 0o500)?
+        .mode();
+    shared.unsettled.begin(dir);
+    shared.policy.before_change(dir);
+    let opened = std::fs::set_permissions(dir, Permissions::from_mode(mode | 0o500));
+    opened
+        .inspect_err(|_| shared.unsettled.end(&[dir.to_owned()]))
+        .ok()
+        .map(|()| Permissions::from_mode(mode))
 }
 
 /// Tells the policy of each path that is about to change, and returns them.

@@ -47,7 +47,7 @@ pub(super) struct Log {
     pub(super) processes: HashMap<Tid, RawCaller>,
     /// The known names of each inode that has several.
     pub(super) link_names: HashMap<(u64, u64), Vec<PathBuf>>,
-    /// What was in the directories that tests watch or have closed, and whether it was a directory too.
+    /// What was in the directories that tests watch, and whether it was a directory too.
     pub(super) listed: BTreeMap<OsString, bool>,
     pub(super) own_sockets: HashSet<Address>,
     /// The ports that tests asked for by number, and those that the kernel chose.
