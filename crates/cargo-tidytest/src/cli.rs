@@ -44,6 +44,22 @@ pub(crate) struct Options {
     #[arg(long)]
     pub(crate) bless: bool,
 
+    /// Then force other schedules on the tests, and name those that break each other
+    #[arg(long, conflicts_with_all = ["undo", "no_trace", "no_blame"])]
+    pub(crate) races: bool,
+
+    /// How many schedules --races tries on each binary [default: 10]
+    #[arg(long, value_name = "N", requires = "races", value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    pub(crate) rounds: Option<u32>,
+
+    /// The seed of those schedules [default: 0]
+    #[arg(long, value_name = "N", requires = "races")]
+    pub(crate) seed: Option<u64>,
+
+    /// Run the schedule that --races printed
+    #[arg(long, value_name = "TOKEN", conflicts_with_all = ["races", "undo", "bless", "no_trace", "report_json", "report_junit"])]
+    pub(crate) replay: Option<String>,
+
     /// Run no test: remove what earlier runs added, and bring back what they changed
     #[arg(long, conflicts_with = "bless")]
     pub(crate) undo: bool,

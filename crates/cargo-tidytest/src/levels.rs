@@ -14,6 +14,15 @@ pub(crate) enum Lint {
     HomeWrite,
     TreeWrite,
     TempDelete,
+    Race,
+    Order,
+    BusyExecutable,
+}
+
+/// A search that runs the tests again. Its lints are checked only on request, and denied by default.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Search {
+    Races,
 }
 
 /// What a level can be given to: a lint, or with `None` all that warn.
@@ -46,16 +55,23 @@ pub(crate) enum LintSetting {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Levels(BTreeMap<LintName, Level>);
+pub(crate) struct Levels {
+    set: BTreeMap<LintName, Level>,
+    /// The searches that were asked for.
+    pub(crate) searches: Vec<Search>,
+}
 
 impl Lint {
-    pub(crate) const ALL: [Self; 6] = [
+    pub(crate) const ALL: [Self; 9] = [
         Self::SharedPath,
         Self::SharedPort,
         Self::Network,
         Self::HomeWrite,
         Self::TreeWrite,
         Self::TempDelete,
+        Self::Race,
+        Self::Order,
+        Self::BusyExecutable,
     ];
 
     pub(crate) fn name(self) -> &'static str {
@@ -66,6 +82,16 @@ impl Lint {
             Self::HomeWrite => "home-write",
             Self::TreeWrite => "tree-write",
             Self::TempDelete => "temp-delete",
+            Self::Race => "race",
+            Self::Order => "order",
+            Self::BusyExecutable => "busy-executable",
+        }
+    }
+
+    pub(crate) fn search(self) -> Option<Search> {
+        match self {
+            Self::Race | Self::Order | Self::BusyExecutable => Some(Search::Races),
+            _ => None,
         }
     }
 
@@ -82,8 +108,8 @@ impl Levels {
     }
 
     pub(crate) fn set(&mut self, name: LintName, level: Level) {
-        if self.0.get(&name) != Some(&Level::Forbid) {
-            self.0.insert(name, level);
+        if self.set.get(&name) != Some(&Level::Forbid) {
+            self.set.insert(name, level);
         }
     }
 
@@ -97,17 +123,26 @@ impl Levels {
 
     /// The denied lints that only a trace can check, in words.
     pub(crate) fn denied_by_trace(&self) -> Option<String> {
-        let denied: Vec<_> =
-            Lint::ALL.into_iter().filter(|&lint| self.is_denied(lint)).map(Lint::name).collect();
+        let denied: Vec<_> = Lint::ALL
+            .into_iter()
+            .filter(|&lint| lint.search().is_none() && self.is_denied(lint))
+            .map(Lint::name)
+            .collect();
         let plural = if denied.len() > 1 { "s" } else { "" };
         (!denied.is_empty()).then(|| format!("the denied lint{plural} {}", denied.join(", ")))
     }
 
     /// As in rustc, `warnings` decides for each lint that would warn.
     fn of(&self, lint: Lint) -> Level {
-        let level =
-            |name| self.0.get(&LintName(name)).copied().filter(|&level| level != Level::Warn);
-        level(Some(lint)).or(level(None)).unwrap_or(Level::Warn)
+        let default = match lint.search() {
+            Some(search) if !self.searches.contains(&search) => return Level::Allow,
+            Some(_) => Level::Deny,
+            None => Level::Warn,
+        };
+        match self.set.get(&LintName(Some(lint))).copied().unwrap_or(default) {
+            Level::Warn => self.set.get(&LintName(None)).copied().unwrap_or(Level::Warn),
+            level => level,
+        }
     }
 }
 

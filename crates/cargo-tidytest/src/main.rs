@@ -12,6 +12,7 @@
 #![forbid(unsafe_code)]
 
 mod baseline;
+mod bisect;
 mod cargo;
 mod cli;
 mod collect;
@@ -24,6 +25,7 @@ mod messages;
 mod output;
 mod paths;
 mod project;
+mod races;
 mod run;
 mod runner;
 mod settings;
@@ -62,7 +64,9 @@ fn dispatch() -> Result<Status> {
     let (options, mode) = cli::parse(args.collect())?;
     if options.undo {
         let (state_dirs, roots) = project::state_dirs_and_roots(mode)?;
-        undo::main(&state_dirs, &roots, options.dry_run)
+        // A forced run that was killed is the latest, so it is undone first.
+        let stores = state_dirs.into_iter().flat_map(|dir| [undo::forced_store(&dir), dir]);
+        undo::main(&stores.collect::<Vec<_>>(), &roots, options.dry_run)
     } else {
         run::run(&options, mode)
     }

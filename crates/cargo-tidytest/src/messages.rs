@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::io::Write;
 
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use treeguard::text::{labelled, printable};
 
 /// Follows cargo's `--color`, or its variable.
@@ -33,4 +34,15 @@ pub(crate) fn note(text: &str) {
 /// A line in the manner of cargo's own.
 pub(crate) fn step(verb: &str, text: &str) {
     print(&format!("{verb:>13} {}\n", printable(text)));
+}
+
+/// A line that shows how far a search is, on a terminal. It is cleared when it is dropped.
+pub(crate) fn progress(verb: &'static str, total: u64) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template("{prefix:>12.cyan.bold} [{bar:25}] {pos}/{len}: {wide_msg}");
+    let style = style.expect("the template is valid").progress_chars("=> ");
+    ProgressBar::new(total)
+        .with_style(style)
+        .with_prefix(verb)
+        .with_finish(ProgressFinish::AndClear)
 }

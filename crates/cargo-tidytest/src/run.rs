@@ -7,19 +7,23 @@ use treeguard::{Change, Place};
 use crate::baseline::Baseline;
 use crate::cli::{Mode, Options};
 use crate::collect::{self, Request};
-use crate::evidence::Content;
-use crate::evidence::Observed;
-use crate::levels::Level;
+use crate::evidence::{Content, Observed};
+use crate::levels::{Level, Search};
 use crate::project::Project;
+use crate::runner::Manner;
 use crate::verdict::{self, Disposition, Rules, Verdict};
-use crate::{messages, output, undo};
+use crate::{messages, output, races, undo};
 
 pub(crate) fn run(options: &Options, mode: Mode) -> Result<Status> {
     output::prepare(options)?;
     let project = project_with(options, mode)?;
+    if let Some(token) = &options.replay {
+        return races::replay(&project, token).or_else(unless_interrupted);
+    }
     let baseline =
         Baseline::load(&project.workspace)?.or_else(|| options.bless.then(Baseline::default));
     let request = Request {
+        manner: if options.races { Manner::OneThread } else { Manner::AsAsked },
         keeps_temp: options.keep_temp,
         has_baseline: baseline.is_some(),
         blesses: options.bless,
@@ -33,7 +37,13 @@ pub(crate) fn run(options: &Options, mode: Mode) -> Result<Status> {
         names_tests: !options.no_blame,
     };
 
-    let run = collect::run(&project, request)?;
+    let mut run = collect::run(&project, request)?;
+    if options.races
+        && !run.was_interrupted
+        && let Err(error) = races::search(&project, options, &mut run)
+    {
+        (run.status, run.was_interrupted) = (unless_interrupted(error)?, true);
+    }
     let verdict = verdict::decide(&run, rules);
 
     if let Some(blessed) = &verdict.blessed {
@@ -57,7 +67,16 @@ fn project_with(options: &Options, mode: Mode) -> Result<Project> {
         project.settings.levels.set(lint, Level::Deny);
     }
     project.settings.no_trace |= options.no_trace;
+    if options.races || options.replay.is_some() {
+        races::prepare(&mut project)?;
+        project.settings.levels.searches.push(Search::Races);
+    }
     Ok(project)
+}
+
+/// The status of an interrupted search, which is no error.
+fn unless_interrupted(error: anyhow::Error) -> Result<Status> {
+    testmain::process::interrupted().map(Status::Signalled).ok_or(error)
 }
 
 /// Tells `--undo` what is to stay, and of the findings that it may not know.

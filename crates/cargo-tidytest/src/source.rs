@@ -1,5 +1,6 @@
 //! What a Rust source file says that debug information does not.
 
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
@@ -11,6 +12,10 @@ type Lines = RangeInclusive<u32>;
 pub(crate) struct Outline {
     /// Each function with an attribute such as `#[test]` or `#[tokio::test]`.
     tests: Vec<(String, Lines)>,
+    /// Each item that is a test or has `#[cfg(test)]`. None lies inside another.
+    test_code: Vec<Lines>,
+    /// The first line of each test function that has several.
+    headings: HashSet<u32>,
     /// The body of each `macro_rules!`.
     macros: Vec<Lines>,
     /// Each name that is given straight to a macro, with its line.
@@ -33,6 +38,25 @@ impl Outline {
         self.tests.iter().any(|(own, lines)| own == name && lines.contains(&line))
     }
 
+    pub(crate) fn is_test_code(&self, line: u32) -> bool {
+        let next = self.test_code.partition_point(|lines| *lines.end() < line);
+        self.test_code.get(next).is_some_and(|lines| lines.contains(&line))
+    }
+
+    /// Whether `line` has no more than the heading of a test function.
+    pub(crate) fn only_frames_a_test(&self, line: u32) -> bool {
+        self.headings.contains(&line)
+    }
+
+    fn add_test_code(&mut self, lines: Lines) {
+        match self.test_code.last_mut() {
+            Some(last) if last.end() >= lines.start() => {
+                *last = *last.start()..=*last.end().max(lines.end())
+            }
+            _ => self.test_code.push(lines),
+        }
+    }
+
     pub(crate) fn is_in_macro(&self, line: u32) -> bool {
         self.macros.iter().any(|lines| lines.contains(&line))
     }
@@ -53,6 +77,13 @@ impl Outline {
                 TokenTree::Group(_) if is(before(3), "macro_rules") => {
                     self.macros.push(lines(token))
                 }
+                TokenTree::Group(attribute) if is(before(2), "#") && is(before(1), "!") => {
+                    if attribute.stream().to_string().replace(' ', "") == "cfg(test)" {
+                        self.add_test_code(
+                            *lines(token).start()..=*lines(&tokens[tokens.len() - 1]).end(),
+                        );
+                    }
+                }
                 TokenTree::Group(attribute) if is(before(1), "#") => {
                     let path = attribute
                         .stream()
@@ -60,6 +91,20 @@ impl Outline {
                         .take_while(|token| !matches!(token, TokenTree::Group(_)));
                     if path.last().is_some_and(|name| is(Some(&name), "test")) {
                         self.tests.extend(function(&tokens[index..]));
+                        self.headings.extend(heading(&tokens[index..]));
+                    }
+                    // As in `#[test]`, `#[rstest]`, `#[test_case(1)]` and `#[cfg(all(test, unix))]`.
+                    let text = attribute.stream().to_string();
+                    let is_for_tests = text.contains("test")
+                        && !text.contains("not")
+                        && !text.starts_with("doc")
+                        && !text.starts_with("cfg_attr");
+                    if let Some(end) = tokens[index..]
+                        .iter()
+                        .find(|token| is_body(token) || is(Some(token), ";"))
+                        .filter(|_| is_for_tests)
+                    {
+                        self.add_test_code(*lines(token).start()..=*lines(end).end());
                     }
                 }
                 TokenTree::Group(group) => self.read(
@@ -74,9 +119,24 @@ impl Outline {
 
 /// The name and the lines of the function that `tokens` go on to declare.
 fn function(tokens: &[TokenTree]) -> Option<(String, Lines)> {
-    let is_body = |token: &&TokenTree| matches!(token, TokenTree::Group(group) if group.delimiter() == Delimiter::Brace);
     let name = tokens.iter().skip_while(|token| !is(Some(token), "fn")).nth(1)?;
-    Some((name.to_string(), *lines(name).start()..=*lines(tokens.iter().find(is_body)?).end()))
+    Some((
+        name.to_string(),
+        *lines(name).start()..=*lines(tokens.iter().find(|token| is_body(token))?).end(),
+    ))
+}
+
+/// The line at which that function's body opens, unless its first statement is there too.
+fn heading(tokens: &[TokenTree]) -> Option<u32> {
+    let body @ TokenTree::Group(group) = tokens.iter().find(|token| is_body(token))? else {
+        return None;
+    };
+    let first = *lines(&group.stream().into_iter().next()?).start();
+    Some(*lines(body).start()).filter(|&line| line < first)
+}
+
+fn is_body(token: &TokenTree) -> bool {
+    matches!(token, TokenTree::Group(group) if group.delimiter() == Delimiter::Brace)
 }
 
 fn is(token: Option<&TokenTree>, text: &str) -> bool {
@@ -94,6 +154,26 @@ fn lines(token: &TokenTree) -> Lines {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn test_code_is_what_only_a_test_build_has() {
+        for (text, expected) in [
+            (
+                "fn a() {}\n#[cfg(test)]\nmod tests {\n#[test] fn b() {}\n}\nfn c() {}",
+                vec![2, 3, 4, 5],
+            ),
+            ("#[cfg(test)] use x;\nfn a() {}\n#[cfg(not(test))] fn b() {}", vec![1]),
+            ("/// A test.\nfn a() {}\n#[tokio::test] async fn b() {\n}", vec![3, 4]),
+            ("#![cfg(test)]\nfn a() {}", vec![1, 2]),
+        ] {
+            let outline = Outline::of(text);
+            assert_eq!(
+                (1..9).filter(|&line| outline.is_test_code(line)).collect::<Vec<_>>(),
+                expected,
+                "{text}"
+            );
+        }
+    }
 
     #[test]
     fn tests_macros_and_their_arguments_are_found() {

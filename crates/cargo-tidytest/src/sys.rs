@@ -54,3 +54,12 @@ pub(crate) fn set_mode(_path: &Path, _mode: u32) -> io::Result<()> {
 pub(crate) fn symlink(target: &Path, link: &Path) -> io::Result<()> {
     fs_err::copy(target, link).map(drop)
 }
+
+/// The lower of the user's and the container's limits on threads, if there is one.
+pub(crate) fn most_threads() -> Option<usize> {
+    let read = |path| std::fs::read_to_string(path).unwrap_or_default();
+    let (limits, container) = (read("/proc/self/limits"), read("/sys/fs/cgroup/pids.max"));
+    let user =
+        limits.lines().find_map(|line| line.strip_prefix("Max processes")).unwrap_or_default();
+    [user, &container].iter().filter_map(|text| text.split_whitespace().next()?.parse().ok()).min()
+}

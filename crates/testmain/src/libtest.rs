@@ -87,4 +87,9 @@ impl Args {
     pub fn options(&self) -> &[String] {
         &self.options
     }
+
+    /// The names, or parts of names, that choose tests.
+    pub fn filters(&self) -> &[String] {
+        &self.filters
+    }
 }

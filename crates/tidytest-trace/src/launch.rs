@@ -19,6 +19,8 @@ pub struct Launch {
     /// Whether every call that only looks for a path is offered to
     /// [`Policy::records_lookup`](crate::Policy::records_lookup). That costs one stop for each.
     pub watches_lookups: bool,
+    /// The order that is forced on its tests. It needs `lists_tests`.
+    pub schedule: Option<crate::Schedule>,
 }
 
 impl Launch {

@@ -53,6 +53,7 @@
 mod call_site;
 mod launch;
 mod policy;
+mod schedule;
 mod trace;
 
 #[cfg_attr(
@@ -67,8 +68,9 @@ mod platform;
 
 pub use call_site::{CallSite, CallSites, Frame};
 pub use launch::{Launch, Outcome};
-pub use platform::{Tracer, attach, is_served_by, outcome, serve};
+pub use platform::{Tracer, attach, is_served_by, outcome, points, serve};
 pub use policy::{Policy, Refusal, Zone};
+pub use schedule::{Forced, Pause, Points, Reach, Schedule, Step, Turns};
 pub use trace::{
     Action, Address, Binding, BlindSpot, Caller, Effect, Harness, History, Lock, Site, Touch,
     Trace, inside,

@@ -33,6 +33,8 @@ pub struct Trace {
     pub linked_inodes: BTreeMap<u64, Vec<Site>>,
     /// The ways in which the tests could have changed a file unseen.
     pub blind_spots: BTreeSet<BlindSpot>,
+    /// What happened under the schedule, if one launch had one.
+    pub forced: crate::Forced,
 }
 
 /// One test's calls from one stack, as an index into [`Trace::callers`].

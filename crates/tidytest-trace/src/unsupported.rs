@@ -7,7 +7,7 @@ use std::io;
 use std::path::Path;
 use std::process::Command;
 
-use crate::{Address, CallSites, Launch, Outcome, Policy, Site, Trace};
+use crate::{Address, CallSites, Launch, Outcome, Points, Policy, Site, Trace};
 
 fn unsupported() -> io::Error {
     io::Error::new(io::ErrorKind::Unsupported, "tracing needs Linux on x86-64 or aarch64")
@@ -44,4 +44,12 @@ pub fn serve(_policy: impl Policy) -> io::Result<()> {
 
 pub fn is_served_by(_address: &Address, _variable: &std::ffi::OsStr) -> bool {
     false
+}
+
+pub fn points(
+    _program: &Path,
+    _crates: &[String],
+    _is_wanted: impl FnMut(&str, u32) -> bool,
+) -> io::Result<Points> {
+    Err(unsupported())
 }

@@ -55,6 +55,15 @@ pub(super) fn of_warning(warning: &Warning) -> Vec<Claim> {
         new_dir: None,
         made_dir: false,
     };
+    // Its partners and its lines may differ from one search to the next.
+    if let Some(proof) = &warning.proof {
+        let victim = Origin {
+            binary: proof.binary.clone(),
+            test: proof.tests.first().cloned(),
+            ..Origin::default()
+        };
+        return vec![Claim { path: None, ..claim(&victim.into()) }];
+    }
     let mut seen = HashSet::new();
     warning.origins.iter().filter(|origin| seen.insert(Rc::as_ptr(origin))).map(claim).collect()
 }

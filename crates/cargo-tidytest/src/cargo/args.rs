@@ -21,6 +21,9 @@ const TARGET_SELECTORS: &str =
     "--lib --bin --bins --test --tests --example --examples --bench --benches --all-targets --doc";
 const TEST_SELECTORS: &str = "--filterset --filter-expr --partition --rerun";
 
+/// Stands for the name of an option that the user did not give.
+const ADDED: &str = "added";
+
 #[derive(Debug)]
 pub(crate) struct Args {
     items: Vec<Item>,
@@ -84,7 +87,9 @@ impl Args {
 
     /// What a run of one test must repeat.
     pub(crate) fn without_selection(&self) -> impl Iterator<Item = &OsString> {
-        self.words(|item| !item.selects_tests() && !item.is_among(TARGET_SELECTORS))
+        self.words(|item| {
+            !item.selects_tests() && !item.is_among(TARGET_SELECTORS) && item.name != ADDED
+        })
     }
 
     pub(crate) fn target_selection(&self) -> impl Iterator<Item = &OsString> {
@@ -98,6 +103,26 @@ impl Args {
     /// The arguments after `--`, as they were given.
     pub(crate) fn raw_harness_args(&self) -> &[OsString] {
         &self.harness_args
+    }
+
+    /// Makes every binary run, on as many threads as its environment says.
+    pub(crate) fn run_all_and_leave_threads_open(&mut self) {
+        let mut args = std::mem::take(&mut self.harness_args).into_iter();
+        while let Some(arg) = args.next() {
+            if arg == "--test-threads" {
+                args.next();
+            } else if !arg.to_string_lossy().starts_with("--test-threads=") {
+                self.harness_args.push(arg);
+            }
+        }
+        self.add_flag("--no-fail-fast");
+    }
+
+    /// Adds an option of our own, which no printed command repeats.
+    pub(crate) fn add_flag(&mut self, flag: &str) {
+        if !self.has(flag) {
+            self.items.push(Item { name: ADDED.to_owned(), value: None, words: vec![flag.into()] });
+        }
     }
 
     pub(crate) fn harness_args(&self) -> libtest::Args {

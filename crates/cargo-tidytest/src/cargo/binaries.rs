@@ -64,6 +64,11 @@ impl Binaries {
         self.0.iter().any(|binary| binary.name.replace('-', "_") == name)
     }
 
+    /// The names of these crates, as code spells them.
+    pub(crate) fn crate_names(&self) -> Vec<String> {
+        self.0.iter().map(|binary| binary.name.replace('-', "_")).collect()
+    }
+
     pub(crate) fn with_id(&self, id: &str) -> Option<&Binary> {
         self.0.iter().find(|binary| binary.id() == id)
     }

@@ -12,7 +12,7 @@ use crate::paths::{Area, Areas};
 use crate::project::Project;
 use crate::source::Outline;
 
-pub(super) struct Locator<'p> {
+pub(crate) struct Locator<'p> {
     project: &'p Project,
     areas: &'p Areas,
     binaries: &'p Binaries,
@@ -24,7 +24,7 @@ pub(super) struct Locator<'p> {
 }
 
 impl<'p> Locator<'p> {
-    pub(super) fn new(project: &'p Project, areas: &'p Areas, binaries: &'p Binaries) -> Self {
+    pub(crate) fn new(project: &'p Project, areas: &'p Areas, binaries: &'p Binaries) -> Self {
         Self {
             project,
             areas,
@@ -92,6 +92,27 @@ impl<'p> Locator<'p> {
         })
     }
 
+    /// Whether a line of a workspace crate's function is test code, or `None` if it is no line of the
+    /// workspace's at which anything happens.
+    pub(crate) fn is_test_code(&mut self, file: &str, line: u32) -> Option<bool> {
+        let key = (file.to_owned(), false);
+        if !self.files.contains_key(&key) {
+            self.files.insert(key.clone(), self.own_file(file.as_ref(), false));
+        }
+        let file = self.files[&key].clone()?;
+        let is_test_file = file
+            .trim_end_matches(".rs")
+            .split(['/', '_'])
+            .any(|part| matches!(part, "tests" | "test"));
+        let outline = self.outline(&file);
+        (!outline.only_frames_a_test(line)).then(|| is_test_file || outline.is_test_code(line))
+    }
+
+    /// The text of a line.
+    pub(super) fn source(&mut self, at: &Location) -> String {
+        self.text(&at.file).lines().nth(at.line as usize - 1).unwrap_or_default().trim().to_owned()
+    }
+
     /// The line that gives the name of `test` to a macro, if only one can be meant.
     fn declaration(&mut self, test: &str, program: &Path) -> Option<Location> {
         let mut path = test.rsplit("::");
@@ -127,8 +148,11 @@ impl<'p> Locator<'p> {
     }
 
     fn outline(&mut self, file: &str) -> &Outline {
-        let text = self.text(file);
-        self.outlines.entry(file.to_owned()).or_insert_with(|| Outline::of(&text))
+        if !self.outlines.contains_key(file) {
+            let outline = Outline::of(&self.text(file));
+            self.outlines.insert(file.to_owned(), outline);
+        }
+        &self.outlines[file]
     }
 
     /// The path of `file` from the workspace's root, if it is the workspace's own.

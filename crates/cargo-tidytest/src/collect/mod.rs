@@ -8,6 +8,7 @@ mod locations;
 mod origins;
 mod sandbox;
 mod strays;
+mod trial;
 
 use std::time::SystemTime;
 
@@ -16,16 +17,19 @@ use testmain::Status;
 use testmain::process::interrupted;
 use tidytest_trace::Tracer;
 
+pub(crate) use self::locations::Locator;
 use self::sandbox::Sandbox;
 use self::strays::Strays;
+pub(crate) use self::trial::{Trial, trial};
 use crate::evidence::Run;
 use crate::messages;
 use crate::project::{Driver, Project};
-use crate::runner::{self, RunConfig, TestRun, tracer};
+use crate::runner::{self, Manner, RunConfig, TestRun, tracer};
 
 /// What a run is to gather, beyond what every run does.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Request {
+    pub(crate) manner: Manner,
     pub(crate) keeps_temp: bool,
     /// Whether a baseline will be checked, or written.
     pub(crate) has_baseline: bool,
@@ -35,7 +39,8 @@ pub(crate) struct Request {
 pub(crate) fn run(project: &Project, request: Request) -> Result<Run> {
     let strays = Strays::load(&project.state_dir());
     let (mut sandbox, mut config) = Sandbox::new(project)?;
-    config.lists_tests = request.has_baseline;
+    config.lists_tests = request.has_baseline || matches!(request.manner, Manner::OneThread);
+    config.manner = request.manner;
     strays.watch(&mut config);
 
     let started = SystemTime::now();
@@ -96,8 +101,10 @@ fn run_tests(project: &Project, config: &mut RunConfig) -> Result<(TestRun, Opti
 /// Saves `config`, and starts its tracer. There is none where tracing is off or cannot work.
 fn start_tracer(project: &Project, config: &mut RunConfig) -> Result<Option<Tracer>> {
     config.save()?;
+    let must_trace = !matches!(config.manner, Manner::AsAsked);
     let reason = match config.is_traced.then(|| tracer::start(config)) {
         Some(Ok(tracer)) => return Ok(Some(tracer)),
+        Some(Err(error)) if must_trace => error.to_string(),
         Some(Err(error)) => {
             // Where it never works, saying so on each run would be noise.
             if error.kind() != std::io::ErrorKind::Unsupported {
@@ -110,6 +117,7 @@ fn start_tracer(project: &Project, config: &mut RunConfig) -> Result<Option<Trac
         None => "`--no-trace` or `trace = false` turned it off".to_owned(),
     };
     match project.settings.levels.denied_by_trace() {
+        _ if must_trace => bail!("no schedule can be forced without tracing: {reason}"),
         Some(lints) => bail!("{lints} cannot be checked without tracing: {reason}"),
         None => Ok(None),
     }

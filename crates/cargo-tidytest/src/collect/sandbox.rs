@@ -13,7 +13,7 @@ use crate::levels::Lint;
 use crate::messages;
 use crate::paths::{Areas, RunDirs, Tree};
 use crate::project::Project;
-use crate::runner::{CargoSetup, RunConfig, TestRun};
+use crate::runner::{CargoSetup, Manner, RunConfig, TestRun};
 
 /// Its directories are removed when it is dropped.
 pub(super) struct Sandbox {
@@ -53,6 +53,7 @@ impl Sandbox {
             strays: HashSet::new(),
             binaries_with_strays: HashSet::new(),
             cargo: CargoSetup::default(),
+            manner: Manner::AsAsked,
         };
         let mut checks = Checks::new();
         checks.add(temp);

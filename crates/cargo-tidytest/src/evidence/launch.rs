@@ -36,6 +36,16 @@ pub(crate) struct LaunchRecord {
     pub(crate) dir: StoredPath,
     /// The variables that may ask for snapshots to be rewritten.
     pub(crate) snapshot_variables: Vec<(String, OsString)>,
+    /// It is recorded only on request.
+    pub(crate) invocation: Option<Invocation>,
+}
+
+/// What it takes to start a test binary again as cargo did.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Invocation {
+    pub(crate) program: StoredPath,
+    /// The variables that cargo set.
+    pub(crate) variables: Vec<(OsString, OsString)>,
 }
 
 /// Why a launch ran untraced.
@@ -68,6 +78,7 @@ impl LaunchRecord {
             group: None,
             dir: StoredPath::default(),
             snapshot_variables: Vec::new(),
+            invocation: None,
         }
     }
 

@@ -8,7 +8,7 @@ mod run;
 pub(crate) mod script;
 mod warning;
 
-pub(crate) use launch::{LaunchRecord, Untraced};
+pub(crate) use launch::{Invocation, LaunchRecord, Untraced};
 pub(crate) use origin::{Frame, Location, Origin, TestKind, one_for_each_test};
 pub(crate) use run::{Content, Observed, Run, Scope};
-pub(crate) use warning::Warning;
+pub(crate) use warning::{Proof, Warning};

@@ -10,6 +10,7 @@ use treeguard::{Allowlist, Change, Finding, Purpose};
 
 use super::launch::LaunchRecord;
 use super::origin::Origin;
+use super::warning::Warning;
 use crate::paths::Areas;
 
 pub(crate) struct Run {
@@ -42,6 +43,9 @@ pub(crate) struct Run {
     pub(crate) gaps: Vec<String>,
     /// The words of the workspace's sources, if a baseline is to be written.
     pub(crate) words: HashSet<String>,
+    /// What the searches proved, and what else they have to say.
+    pub(crate) proved: Vec<Warning>,
+    pub(crate) search_notes: Vec<String>,
 }
 
 /// What was asked to run, and how.
@@ -120,6 +124,8 @@ impl Run {
             unguarded: Vec::new(),
             gaps: Vec::new(),
             words: HashSet::new(),
+            proved: Vec::new(),
+            search_notes: Vec::new(),
         }
     }
 

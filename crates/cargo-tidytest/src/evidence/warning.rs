@@ -13,10 +13,24 @@ pub(crate) struct Warning {
     pub(crate) origins: Vec<Rc<Origin>>,
     /// Whether plain `cargo test` would delete the subject from the user's real home.
     pub(crate) deletes: bool,
+    pub(crate) proof: Option<Proof>,
+}
+
+/// A failure that a search brought about. Its warning's subject is a sentence, and its origins are
+/// steps, in order.
+#[derive(Clone, Debug)]
+pub(crate) struct Proof {
+    pub(crate) binary: Option<String>,
+    /// The test that failed, and then its partners.
+    pub(crate) tests: Vec<String>,
+    /// What to show beside each origin.
+    pub(crate) captions: Vec<String>,
+    /// The shell command that makes it fail again.
+    pub(crate) replay: String,
 }
 
 impl Warning {
     pub(crate) fn new(lint: Lint, subject: String, origins: Vec<Rc<Origin>>) -> Self {
-        Self { lint, subject, origins, deletes: false }
+        Self { lint, subject, origins, deletes: false, proof: None }
     }
 }

@@ -54,6 +54,7 @@ pub(crate) fn find(run: &Run, allowlist: &Allowlist, levels: &Levels) -> Fired {
     let mut warnings = shared_path::find(run, &mut subject);
     warnings.extend(transient::find(run, &mut subject));
     warnings.extend(sockets::find(run, &mut subject));
+    warnings.extend(run.proved.iter().cloned());
     warnings.retain(|warning| !levels.is_allowed(warning.lint));
     warnings.sort_by(|a, b| (a.lint, &a.subject).cmp(&(b.lint, &b.subject)));
     Fired { warnings, allowed }

@@ -6,7 +6,7 @@ use treeguard::text::printable;
 use treeguard::{Change, Finding};
 
 use super::wording;
-use crate::evidence::{Content, Observed, Origin, Warning, one_for_each_test};
+use crate::evidence::{Content, Observed, Origin, Proof, Warning, one_for_each_test};
 use crate::verdict::{Disposition, Severity, Verdict};
 
 pub(super) struct Diagnostic<'v> {
@@ -42,6 +42,7 @@ impl<'v> Diagnostic<'v> {
         let origins = match about {
             _ if !names_tests => Vec::new(),
             About::Change(change) => change.origins(),
+            About::Lint(warning) if warning.proof.is_some() => warning.origins.clone(),
             About::Lint(warning) => one_for_each_test(&warning.origins),
         };
         Self { about, severity, origins }
@@ -59,6 +60,10 @@ impl<'v> Diagnostic<'v> {
             About::Lint(warning) => Some(warning),
             About::Change(_) => None,
         }
+    }
+
+    pub(super) fn proof(&self) -> Option<&'v Proof> {
+        self.warning()?.proof.as_ref()
     }
 
     /// Whether it is about a file that was rewritten as it was.
@@ -100,8 +105,8 @@ impl<'v> Diagnostic<'v> {
 
     /// The message, and a line for each origin.
     pub(super) fn description(&self) -> String {
-        self.origins
-            .iter()
-            .fold(self.message(), |text, origin| text + "\n" + &printable(&origin.to_string()))
+        let replay = self.proof().map(|proof| format!("to see it again, run `{}`", proof.replay));
+        let lines = self.origins.iter().map(ToString::to_string).chain(replay);
+        lines.fold(self.message(), |text, line| text + "\n" + &printable(&line))
     }
 }

@@ -47,6 +47,8 @@ struct JsonWarning<'r> {
     subject: &'r str,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     denied: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    replay: Option<&'r str>,
     #[serde(flatten)]
     blame: Blame<'r>,
 }
@@ -111,6 +113,7 @@ fn lists<'r>(diagnostics: impl IntoIterator<Item = &'r Diagnostic<'r>>) -> Lists
                 lint: diagnostic.code(),
                 subject: &warning.subject,
                 denied: diagnostic.severity == Severity::Denied,
+                replay: diagnostic.proof().map(|proof| proof.replay.as_str()),
                 blame,
             }),
         }
@@ -118,8 +121,8 @@ fn lists<'r>(diagnostics: impl IntoIterator<Item = &'r Diagnostic<'r>>) -> Lists
     lists
 }
 
-fn blame<'r>(Diagnostic { origins, .. }: &'r Diagnostic<'r>) -> Blame<'r> {
-    let origins = origins.iter().map(|origin| JsonOrigin {
+fn blame<'r>(diagnostic: &'r Diagnostic<'r>) -> Blame<'r> {
+    let origins = diagnostic.origins.iter().map(|origin| JsonOrigin {
         binary: origin.binary.as_deref(),
         test: origin.test.as_deref(),
         file: origin.location.as_ref().map(|location| location.file.as_str()),
@@ -129,11 +132,13 @@ fn blame<'r>(Diagnostic { origins, .. }: &'r Diagnostic<'r>) -> Blame<'r> {
     let origins: Vec<_> = origins.collect();
     let mut seen = HashSet::new();
     Blame {
-        tests: origins
-            .iter()
-            .filter_map(|origin| origin.test)
-            .filter(|test| seen.insert(*test))
-            .collect(),
+        tests: (diagnostic
+            .proof()
+            .into_iter()
+            .flat_map(|proof| proof.tests.iter().map(String::as_str)))
+        .chain(origins.iter().filter_map(|origin| origin.test))
+        .filter(|test| seen.insert(*test))
+        .collect(),
         origins,
     }
 }

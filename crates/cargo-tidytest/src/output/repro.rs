@@ -17,11 +17,7 @@ pub(crate) fn command(
     origin: &Origin,
     doctests: &[String],
 ) -> Option<String> {
-    let mut words = vec!["cargo".to_owned()];
-    if std::env::var_os("RUSTUP_TOOLCHAIN_SOURCE").is_some_and(|source| source == "cli") {
-        words.extend(std::env::var("RUSTUP_TOOLCHAIN").map(|toolchain| format!("+{toolchain}")));
-    }
-    words.push("tidytest".to_owned());
+    let mut words = own_name();
     words.extend(options.allow.iter().map(|glob| format!("--allow={glob}")));
     if options.no_trace {
         words.push("--no-trace".to_owned());
@@ -38,6 +34,34 @@ pub(crate) fn command(
         }
     }
     Some(words.into_iter().map(quoted).collect::<Vec<_>>().join(" "))
+}
+
+/// The command that runs `tests` of `binary` with these `options` of ours.
+pub(crate) fn with_options(
+    driver: &Driver,
+    options: &[String],
+    binary: Option<&str>,
+    tests: &[String],
+) -> Option<String> {
+    let Driver::Cargo(cargo) = driver else { return None };
+    let mut words = own_name();
+    words.extend(cargo.args.without_selection().map(text));
+    words.extend(cargo.workspace.binaries.with_id(binary?)?.selector());
+    let harness_args = cargo.args.harness_args();
+    words.extend(
+        [options, &["--".to_owned()], harness_args.options(), &["--exact".to_owned()], tests]
+            .concat(),
+    );
+    Some(words.into_iter().map(quoted).collect::<Vec<_>>().join(" "))
+}
+
+fn own_name() -> Vec<String> {
+    let mut words = vec!["cargo".to_owned()];
+    if std::env::var_os("RUSTUP_TOOLCHAIN_SOURCE").is_some_and(|source| source == "cli") {
+        words.extend(std::env::var("RUSTUP_TOOLCHAIN").map(|toolchain| format!("+{toolchain}")));
+    }
+    words.push("tidytest".to_owned());
+    words
 }
 
 fn for_cargo_test(cargo: &Cargo, origin: &Origin, doctests: &[String]) -> Option<Vec<String>> {

@@ -3,7 +3,7 @@
 use treeguard::text::{labelled, printable};
 
 use super::diagnostic::Diagnostic;
-use super::{findings, repro, warnings};
+use super::{findings, proofs, repro, warnings};
 use crate::cli::Options;
 use crate::project::Driver;
 use crate::verdict::{Disposition, Severity, Verdict};
@@ -22,7 +22,10 @@ pub(super) fn render(
     let (found, fired): (Vec<_>, Vec<_>) =
         new.partition(|diagnostic| diagnostic.finding().is_some());
 
-    let mut text = warnings::render(run, &fired, is_verbose, !found.is_empty());
+    let (proved, fired): (Vec<_>, Vec<_>) =
+        fired.into_iter().partition(|fired| fired.proof().is_some());
+    let mut text =
+        warnings::render(run, &fired, is_verbose, !found.is_empty() || !proved.is_empty());
     let gaps = if is_verbose { run.gaps.len() } else { run.gaps.len().min(MOST_GAPS) };
     text.extend(run.gaps[..gaps].iter().map(|gap| labelled("warning", gap, true)));
     if gaps < run.gaps.len() {
@@ -54,6 +57,8 @@ pub(super) fn render(
             _ => format!("      or `{}`\n", printable(command)),
         };
     }
+    text += &proofs::render(&proved, is_verbose);
+    text.extend(run.search_notes.iter().map(|note| labelled("note", note, true)));
     text
 }
 

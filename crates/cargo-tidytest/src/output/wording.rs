@@ -17,6 +17,9 @@ pub(super) fn headline(lint: Lint) -> &'static str {
         Lint::TempDelete => {
             "tests delete files in a shared temp directory that are older than the run"
         }
+        Lint::Race => "tests break each other when they run at the same time",
+        Lint::Order => "tests depend on their order",
+        Lint::BusyExecutable => "a test can get \"Text file busy\"",
     }
 }
 
@@ -34,6 +37,11 @@ pub(super) fn remedy(lint: Lint, deletes: bool) -> &'static str {
         Lint::TreeWrite => "write to a `tempfile::tempdir()`",
         Lint::TempDelete => {
             "work in a `tempfile::tempdir()`; `cargo tidytest --undo` brings these back"
+        }
+        Lint::Race => "give each test its own state, or make both hold one lock",
+        Lint::Order => "make each test set up what it needs, and put back what it changes",
+        Lint::BusyExecutable => {
+            "let a child process write the program, pass it to its interpreter, or make both hold one lock"
         }
     }
 }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use testmain::Env;
 use testmain::scratch::SharedDir;
+use tidytest_trace::Schedule;
 use treeguard::Allowlist;
 
 use crate::cargo::Target;
@@ -53,6 +54,20 @@ pub(crate) struct RunConfig {
     pub(crate) strays: HashSet<StoredPath>,
     pub(crate) binaries_with_strays: HashSet<Option<String>>,
     pub(crate) cargo: CargoSetup,
+    pub(crate) manner: Manner,
+}
+
+/// How the runners are to run the binaries.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) enum Manner {
+    #[default]
+    AsAsked,
+    /// One test at a time. Each invocation is recorded.
+    OneThread,
+    /// Not at all. Each invocation is recorded.
+    Skipped,
+    /// Under a schedule. What lies outside the run's directories and the tree is read-only.
+    Forced(Schedule),
 }
 
 /// What a runner must know of the cargo that starts it. It is empty under `exec`.

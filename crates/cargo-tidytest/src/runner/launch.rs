@@ -11,10 +11,10 @@ use testmain::{Env, Status, libtest};
 use tidytest_trace::Outcome;
 use treeguard::{Check, Delegation, ProcessCheck, TempCheck, ToolOutput};
 
-use super::config::{RunConfig, fingerprint};
+use super::config::{Manner, RunConfig, fingerprint};
 use super::record;
-use crate::cargo::binaries::is_doctest;
-use crate::evidence::{LaunchRecord, Untraced};
+use crate::cargo::binaries::{crate_name, is_doctest};
+use crate::evidence::{Invocation, LaunchRecord, Untraced};
 
 /// The longest that a file's timestamp lags behind the clock.
 const CLOCK_LAG: Duration = Duration::from_millis(20);
@@ -43,7 +43,22 @@ impl Launch<'_> {
             }),
             dir: std::env::current_dir()?.into(),
             snapshot_variables: self.snapshot_variables(),
+            invocation: self.invocation(),
             ..LaunchRecord::new(id, self.binary.clone(), SystemTime::now())
+        })
+    }
+
+    fn invocation(&self) -> Option<Invocation> {
+        let RunConfig { cargo, manner: Manner::OneThread | Manner::Skipped, .. } = self.config
+        else {
+            return None;
+        };
+        let is_cargos = |(name, value): &(OsString, OsString)| {
+            !cargo.inherited.contains(&fingerprint(name, value))
+        };
+        crate_name(&self.executable).map(|_| Invocation {
+            program: (&self.executable).into(),
+            variables: std::env::vars_os().filter(is_cargos).collect(),
         })
     }
 
@@ -125,6 +140,9 @@ impl Launch<'_> {
         let with_strays = &self.config.binaries_with_strays;
         traced.watches_lookups =
             with_strays.contains(&self.binary) || self.binary.is_none() && !with_strays.is_empty();
+        if let Manner::Forced(schedule) = &self.config.manner {
+            traced.schedule = Some(schedule.clone());
+        }
         traced
     }
 
@@ -162,6 +180,9 @@ impl Launch<'_> {
         // Given a runner, rustdoc omits this, and merged doctests would share one process.
         if is_doctest(&self.executable) && self.user_runner.is_empty() {
             env = env.set("RUSTDOC_DOCTEST_BIN_PATH", &self.executable);
+        }
+        if matches!(self.config.manner, Manner::OneThread) && !is_doctest(&self.executable) {
+            env = env.set("RUST_TEST_THREADS", "1");
         }
         Ok(TempCheck::enter(temp, env))
     }

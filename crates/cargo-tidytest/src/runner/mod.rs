@@ -10,6 +10,6 @@ mod start;
 mod target_runner;
 pub(crate) mod tracer;
 
-pub(crate) use config::{CargoSetup, MARKER, RunConfig};
-pub(crate) use start::{TestRun, cargo_command, run_cargo, run_command};
+pub(crate) use config::{CargoSetup, MARKER, Manner, RunConfig};
+pub(crate) use start::{TestRun, cargo_command, command_again, run_cargo, run_command};
 pub(crate) use target_runner::{SUBCOMMAND, main};

@@ -57,6 +57,22 @@ pub(crate) fn cargo_command(cargo: &Cargo, config: &mut RunConfig) -> Result<Com
     Ok(command)
 }
 
+/// The command that starts the binary of `launch` through our runner, as `cargo` did.
+pub(crate) fn command_again(
+    cargo: &Cargo,
+    launch: &LaunchRecord,
+    config: &mut RunConfig,
+) -> Result<Command> {
+    let invocation = launch.invocation.as_ref().context("the binary's invocation is not known")?;
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args([SUBCOMMAND, "any"]).arg(&*invocation.program).current_dir(&*launch.dir);
+    command.envs(invocation.variables.iter().cloned());
+    let through_cargo = cargo_command(cargo, config)?;
+    let own = through_cargo.get_envs().filter(|(name, _)| *name != "PATH");
+    command.envs(own.filter_map(|(name, value)| Some((name, value?))));
+    Ok(command)
+}
+
 /// Runs that command in the real environment, and the binaries that it starts in the sandbox.
 pub(crate) fn run_cargo(command: Command, config: &RunConfig) -> Result<TestRun> {
     let ipc_dir = config.ipc();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use testmain::Status;
 
-use super::config::{COMMAND, RUNNERS, RunConfig};
+use super::config::{COMMAND, Manner, RUNNERS, RunConfig};
 use super::launch::Launch;
 use super::record;
 use crate::cargo::binaries::{crate_name, is_doctest};
@@ -65,10 +65,14 @@ pub(super) fn run_and_record(launch: &Launch<'_>) -> Result<Status> {
             }
         }
     });
-    if launch.runs_tests() {
+    let manner = &launch.config.manner;
+    if launch.runs_tests() && matches!(manner, Manner::AsAsked | Manner::OneThread) {
         launch.config.take_snapshots_once()?;
     }
-    let (status, record) = launch.run()?;
+    let (status, record) = match manner {
+        Manner::Skipped => (Status::PASSED, launch.new_record()?),
+        _ => launch.run()?,
+    };
     record::save(&record, &ipc_dir)?;
     Ok(status)
 }

@@ -11,11 +11,11 @@ use anyhow::Result;
 use testmain::Status;
 use tidytest_trace::{Policy, Refusal, Tracer, Zone};
 
-use super::config::RunConfig;
+use super::config::{Manner, RunConfig};
 use crate::encoding::{decode, encode};
 use crate::paths::{Area, Zones};
 use crate::sys;
-use crate::undo::{Recorder, Saved};
+use crate::undo::{self, Recorder, Saved};
 
 /// Followed by the directory that holds the run's configuration.
 pub(crate) const SUBCOMMAND: &str = "__tracer";
@@ -50,8 +50,11 @@ pub(crate) fn saved(config: &RunConfig) -> Result<Saved> {
 pub(crate) fn main(ipc_dir: &Path) -> Result<Status> {
     let config = RunConfig::read(ipc_dir)?;
     let zones = Zones::new(config.areas.clone(), config.allowlist()?, &config.state_dir);
-    let recorder =
-        Arc::new(Mutex::new(Recorder::new(config.id, &config.workspace, &config.state_dir)));
+    let store = match config.manner {
+        Manner::Forced(_) => undo::forced_store(&config.state_dir),
+        _ => config.state_dir.to_path_buf(),
+    };
+    let recorder = Arc::new(Mutex::new(Recorder::new(config.id, &config.workspace, &store)));
     std::thread::spawn({
         let recorder = recorder.clone();
         move || loop {
@@ -65,7 +68,10 @@ pub(crate) fn main(ipc_dir: &Path) -> Result<Status> {
 
 impl Policy for RunPolicy {
     fn zone(&self, path: &Path) -> Zone {
-        self.zones.of(path)
+        match self.config.manner {
+            Manner::Forced(_) => self.zones.when_forced(path, Recorder::LARGEST_FILE),
+            _ => self.zones.of(path),
+        }
     }
 
     fn private_dir(&self) -> Option<&Path> {

@@ -35,6 +35,7 @@ pub(crate) fn main(stores: &[PathBuf], roots: &[PathBuf], dry_run: bool) -> Resu
             store,
             replaced: &replaced,
             dry_run,
+            heeds_interrupts: true,
             opened: Default::default(),
         };
         let outcomes = undo.run(&items)?;
@@ -60,7 +61,7 @@ pub(crate) fn main(stores: &[PathBuf], roots: &[PathBuf], dry_run: bool) -> Resu
 }
 
 /// Closes the paths that need no more work, and only then drops the copies that are back in place.
-fn conclude(
+pub(super) fn conclude(
     mut journal: Journal,
     store: &Path,
     items: &[Item<'_>],

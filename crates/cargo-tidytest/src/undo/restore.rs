@@ -44,6 +44,7 @@ pub(super) struct Undo<'u> {
     /// Where what is taken away goes.
     pub(super) replaced: &'u Path,
     pub(super) dry_run: bool,
+    pub(super) heeds_interrupts: bool,
     /// The directories that had to be opened, with their modes.
     pub(super) opened: BTreeMap<PathBuf, u32>,
 }
@@ -74,7 +75,7 @@ impl Undo<'_> {
             .rev()
             .filter(|(_, outcome)| **outcome == Outcome::NotReached)
         {
-            if interrupted().is_none() {
+            if !self.heeds_interrupts || interrupted().is_none() {
                 *outcome = self
                     .clear(item, &mut cleared)
                     .unwrap_or_else(|error| Outcome::Failed(error.to_string()));
@@ -83,7 +84,7 @@ impl Undo<'_> {
         for (item, outcome) in
             items.iter().zip(&mut outcomes).filter(|(_, outcome)| **outcome == Outcome::NotReached)
         {
-            if interrupted().is_none() {
+            if !self.heeds_interrupts || interrupted().is_none() {
                 let put_back = if self.dry_run { Ok(()) } else { self.put_back(item) };
                 *outcome = put_back.map_or_else(
                     |error| Outcome::Failed(error.to_string()),

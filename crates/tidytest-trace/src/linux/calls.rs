@@ -5,7 +5,7 @@ use libc::{AT_FDCWD, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW};
 use super::failures;
 use super::sys::Condition::{self, AnyBit, Equals};
 use super::sys::{Filter, legacy};
-use crate::{BlindSpot, Launch};
+use crate::{BlindSpot, Launch, Pause};
 
 const FCHMODAT2: i64 = 452;
 const SETXATTRAT: i64 = 463;
@@ -44,6 +44,7 @@ pub(super) enum Call {
     /// A thread gives itself the name at this address.
     NameThread(u64),
     Lock(LockCall),
+    ChangeDir,
     /// It starts to watch a path for changes.
     Watch(PathArg),
     /// A wait that does not block, for this process or else for any.
@@ -220,8 +221,16 @@ const LOOKUPS: &[Entry] = &[
 const NAMING: &[Entry] =
     &[(libc::SYS_prctl, &[Equals(0, libc::PR_SET_NAME)], |a| Call::NameThread(a[1]))];
 
+const FORCED: &[Entry] =
+    &[(libc::SYS_chdir, &[], |_| Call::ChangeDir), (libc::SYS_fchdir, &[], |_| Call::ChangeDir)];
+
 fn entries(launch: &Launch) -> impl Iterator<Item = &'static Entry> {
-    let groups = [(true, CALLS), (launch.watches_lookups, LOOKUPS), (launch.lists_tests, NAMING)];
+    let groups = [
+        (true, CALLS),
+        (launch.watches_lookups, LOOKUPS),
+        (launch.lists_tests, NAMING),
+        (launch.schedule.is_some(), FORCED),
+    ];
     groups.into_iter().filter(|(is_on, _)| *is_on).flat_map(|(_, entries)| entries)
 }
 
@@ -240,6 +249,19 @@ pub(super) fn decode(launch: &Launch, number: i64, args: [u64; 6]) -> Option<Cal
 /// Whether an `open` with these flags can change a path.
 pub(super) fn opens_to_change(flags: i32) -> bool {
     flags & WRITES != 0 && flags & libc::O_PATH == 0 && flags & libc::O_TMPFILE != libc::O_TMPFILE
+}
+
+impl Call {
+    /// The pause that follows it under a forced schedule.
+    pub(super) fn pause_after(self) -> Option<Pause> {
+        match self {
+            Self::ChangeDir => Some(Pause::ChangeDir),
+            Self::File(FileCall::Open { .. }) => Some(Pause::Open),
+            Self::File(FileCall::LookUp(_)) | Self::Socket(SocketCall::OwnAddress(_)) => None,
+            Self::File(_) | Self::Socket(_) => Some(Pause::Call),
+            _ => None,
+        }
+    }
 }
 
 impl PathArg {

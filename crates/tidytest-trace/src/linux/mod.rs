@@ -8,10 +8,12 @@
 //! | `fuse`, `timeouts` | what would hang, or end late, only because it is traced |
 //! | `history`, `settle`, `log` | the record, and when the tests are done with a path |
 //! | `changes`, `refusal`, `files`, `locks`, `sockets` | what is recorded or refused |
+//! | `points`, `breakpoints`, `sleep`, `scheduler` | a forced order of the tests' steps |
 //! | `tasks`, `session` | the processes of one launch, and the loop over their stops |
 //! | `symbols` | functions and lines, after the run |
 //! | `protocol`, `server`, `client` | the socket between the tracer and the other processes |
 
+mod breakpoints;
 mod calls;
 mod changes;
 mod client;
@@ -24,13 +26,16 @@ mod locks;
 mod log;
 mod names;
 mod owner;
+mod points;
 mod proc;
 mod protocol;
 mod refusal;
 mod resolve;
+mod scheduler;
 mod server;
 mod session;
 mod settle;
+mod sleep;
 mod sockets;
 mod symbols;
 mod sys;
@@ -39,5 +44,6 @@ mod timeouts;
 mod unwind;
 
 pub use client::{Tracer, attach, outcome};
+pub use points::points;
 pub use proc::is_served_by;
 pub use server::serve;

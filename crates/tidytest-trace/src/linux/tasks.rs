@@ -88,6 +88,11 @@ impl Task {
         self.program.path.is_none()
     }
 
+    /// Whether it is the thread of a test.
+    pub(super) fn runs_test(&self) -> bool {
+        self.role == Role::Test
+    }
+
     /// Whether it must stop before it ends, to show whether it ends with its test.
     pub(super) fn reports_exit(&self) -> bool {
         self.role == Role::Worker

@@ -17,11 +17,14 @@ pub(crate) const THREAD_LOCALS: i64 = 1;
 const SYSTEM_CALL: [u8; 4] = [0x01, 0x00, 0x00, 0xd4];
 /// The highest address of a user process; the bits above it may hold a signature.
 const HIGHEST_ADDRESS: u64 = (1 << 48) - 1;
+/// The instruction `brk #0`.
+pub(crate) const BREAKPOINT: [u8; 4] = [0x00, 0x00, 0x20, 0xd4];
 
 /// The numbers of the calls that newer processors lack. One below zero is left out of the filter.
 pub(crate) mod legacy {
     pub(crate) const OPEN: i64 = -2;
     pub(crate) const EPOLL_WAIT: i64 = -20;
+    pub(crate) const POLL: i64 = -21;
     pub(crate) const STAT: i64 = -17;
     pub(crate) const LSTAT: i64 = -18;
     pub(crate) const ACCESS: i64 = -19;
@@ -71,6 +74,15 @@ impl Registers {
 
     pub(super) fn thread_pointer(&self) -> Option<u64> {
         None
+    }
+
+    /// After a trap, the address of the instruction that caused it.
+    pub(crate) fn breakpoint_address(&self) -> u64 {
+        self.0.pc
+    }
+
+    pub(super) fn set_instruction_pointer(&mut self, address: u64) {
+        self.0.pc = address;
     }
 
     pub(super) fn skip_call(&mut self, result: i64) {

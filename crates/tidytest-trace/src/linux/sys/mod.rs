@@ -9,7 +9,7 @@ mod arch;
 mod ptrace;
 mod seccomp;
 
-pub(crate) use arch::{Registers, THREAD_LOCALS, UnwindCache, Unwinder, legacy};
+pub(crate) use arch::{BREAKPOINT, Registers, THREAD_LOCALS, UnwindCache, Unwinder, legacy};
 pub(crate) use ptrace::{Event, Resume, Tid, wait};
 pub(crate) use seccomp::{Condition, Filter, TRACED, filter_error, handshake_before_exec};
 

@@ -181,6 +181,18 @@ impl Tid {
         self.set_registers(registers);
     }
 
+    /// Makes it go on from `address`.
+    pub(crate) fn jump(self, mut registers: Registers, address: u64) {
+        registers.set_instruction_pointer(address);
+        self.set_registers(registers);
+    }
+
+    /// Kills its process.
+    pub(crate) fn kill(self) {
+        // SAFETY: `kill` touches no memory.
+        unsafe { libc::kill(self.0 as i32, libc::SIGKILL) };
+    }
+
     pub(super) fn set_registers(self, mut registers: Registers) {
         self.set_register_set(libc::NT_PRSTATUS, &mut registers);
     }

@@ -15,11 +15,14 @@ pub(super) const THREAD_POINTER_SET: Option<i32> = None;
 pub(crate) const THREAD_LOCALS: i64 = -1;
 /// The kernel's own error that restarts a call unless a signal handler runs.
 const ERESTARTNOHAND: i64 = 514;
+/// The instruction `int3`.
+pub(crate) const BREAKPOINT: [u8; 1] = [0xcc];
 
 /// The numbers of the calls that newer processors lack.
 pub(crate) mod legacy {
     pub(crate) const OPEN: i64 = libc::SYS_open;
     pub(crate) const EPOLL_WAIT: i64 = libc::SYS_epoll_wait;
+    pub(crate) const POLL: i64 = libc::SYS_poll;
     pub(crate) const STAT: i64 = libc::SYS_stat;
     pub(crate) const LSTAT: i64 = libc::SYS_lstat;
     pub(crate) const ACCESS: i64 = libc::SYS_access;
@@ -67,6 +70,15 @@ impl Registers {
 
     pub(super) fn thread_pointer(&self) -> Option<u64> {
         Some(self.0.fs_base)
+    }
+
+    /// After a trap, the address of the instruction that caused it.
+    pub(crate) fn breakpoint_address(&self) -> u64 {
+        self.0.rip.wrapping_sub(BREAKPOINT.len() as u64)
+    }
+
+    pub(super) fn set_instruction_pointer(&mut self, address: u64) {
+        self.0.rip = address;
     }
 
     pub(super) fn skip_call(&mut self, result: i64) {

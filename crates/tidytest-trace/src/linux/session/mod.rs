@@ -1,26 +1,28 @@
 //! The loop over the stops of one launch. Each launch has a thread of its own in the tracer.
 
+mod calls;
+
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use super::calls::{self, Call};
-use super::changes::{self, Change};
-use super::files::{self, Decision, PendingChanges, Who};
+use super::changes::Change;
+use super::files::{PendingChanges, Who};
 use super::history::Step;
 use super::locks::Held;
 use super::log::Shared;
 use super::owner::Owner;
+use super::proc;
 use super::refusal::Need;
-use super::resolve::{Unresolved, View};
-use super::sockets::{self, PendingSocket};
+use super::resolve::View;
+use super::scheduler::{Scheduler, Stop};
+use super::sockets::PendingSocket;
 use super::sys::{self, Event, Resume, Tid};
 use super::tasks::{Context, Task};
 use super::timeouts::Timeouts;
-use super::{failures, proc};
-use crate::{Action, BlindSpot, Effect, Launch, Outcome, Touch};
+use crate::{Action, BlindSpot, Effect, Launch, Outcome, Pause, Touch};
 
 /// How long to poll for the next stop before sleeping. Waking costs more than a call does, and a
 /// test that makes one call is often about to make another.
@@ -53,6 +55,9 @@ struct Session<'s> {
     crashes: HashMap<Tid, (PathBuf, Who)>,
     timeouts: Timeouts,
     view_may_differ: bool,
+    scheduler: Option<Scheduler<'s>>,
+    /// The tasks that the scheduler may hold at their next stop.
+    pauses: HashMap<Tid, Pause>,
 }
 
 /// Whether a new task must be told to report its exit, or not to, unlike its parent.
@@ -60,10 +65,11 @@ type ExitReport = Option<bool>;
 
 /// Follows the seized process `root` and all that it starts, until none is left.
 pub(super) fn run(shared: &Shared, launch: Launch, root: Tid, owner: Owner) {
+    let launch = Arc::new(launch);
     let mut session = Session {
         context: Context {
             shared,
-            launch: Arc::new(launch),
+            launch: launch.clone(),
             buffers: None,
             locks: Default::default(),
         },
@@ -76,12 +82,20 @@ pub(super) fn run(shared: &Shared, launch: Launch, root: Tid, owner: Owner) {
         crashes: HashMap::default(),
         timeouts: Timeouts::default(),
         view_may_differ: false,
+        scheduler: launch.schedule.as_ref().map(|schedule| Scheduler::new(shared, schedule)),
+        pauses: HashMap::default(),
     };
     let mut spins = false;
     while let Ok(next) = session.next_event(spins) {
         if let Some((tid, event)) = next {
-            spins = matches!(event, Event::CallEntry | Event::CallExit);
+            spins =
+                matches!(event, Event::CallEntry | Event::CallExit) || session.scheduler.is_some();
             session.handle(tid, event);
+        }
+        match (&mut session.scheduler, next) {
+            (Some(scheduler), Some(_)) => scheduler.advance(),
+            (Some(scheduler), None) => spins = scheduler.idle(&session.tasks),
+            (None, _) => {}
         }
     }
 }
@@ -112,9 +126,13 @@ impl<'s> Session<'s> {
             }
         }
         // Nothing wakes a wait at a given time, so it polls while anything is due.
-        let next = sys::wait(self.unannounced.is_empty() && self.timeouts.is_empty())?;
-        if next.is_none() {
+        let next = sys::wait(
+            self.unannounced.is_empty() && self.timeouts.is_empty() && self.scheduler.is_none(),
+        )?;
+        if next.is_none() && !(spins && *HAS_SPARE_CORE && self.scheduler.is_some()) {
             std::thread::sleep(if self.unannounced.is_empty() { LONG_POLL } else { SHORT_POLL });
+        }
+        if next.is_none() {
             self.adopt_orphans();
         }
         self.timeouts.interrupt_those_due();
@@ -132,6 +150,11 @@ impl<'s> Session<'s> {
         }
         if let Some(Some(wanted)) = self.unstarted.remove(&tid) {
             tid.report_exit(wanted);
+        }
+        if let (Event::Signal(libc::SIGTRAP), Some(scheduler)) = (event, &self.scheduler)
+            && let Some(stop) = scheduler.breakpoint(&self.tasks[&tid])
+        {
+            return self.resume(tid, Resume::Continue, Some(stop));
         }
         let resume = match event {
             Event::CallEntry => self.call_entry(tid),
@@ -158,165 +181,21 @@ impl<'s> Session<'s> {
         if let Resume::Detach = resume {
             self.dead(tid);
         }
-        tid.resume(resume);
+        let is_due = |pause: &&Pause| event != Event::CallEntry || **pause == Pause::Start;
+        let pause =
+            self.pauses.get(&tid).filter(is_due).copied().inspect(|_| _ = self.pauses.remove(&tid));
+        self.resume(tid, resume, pause.map(|pause| Stop { pause, breakpoint: None }));
     }
 
-    fn view<'v>(&self, tid: Tid, served_mounts: &'v [PathBuf]) -> Option<View<'v>>
-    where
-        's: 'v,
-    {
-        let plain_dir = self
-            .context
-            .shared
-            .plain_dir()
-            .filter(|_| !self.view_may_differ && served_mounts.is_empty());
-        Some(View {
-            tid,
-            pid: self.tasks.get(&tid)?.pid,
-            may_differ: self.view_may_differ,
-            plain_dir,
-            served_mounts,
-        })
-    }
-
-    fn call_entry(&mut self, tid: Tid) -> Resume {
-        let shared = self.context.shared;
-        let served_mounts = shared.fuse.served_mounts(tid);
-        let (Some(view), Some(registers), Some(task)) =
-            (self.view(tid, &served_mounts), tid.registers(), self.tasks.get_mut(&tid))
-        else {
-            return Resume::Continue;
-        };
-        let call = calls::decode(&self.context.launch, registers.call(), registers.args());
-        if shared.is_finished() && !matches!(call, Some(Call::TryWait(_))) {
-            return Resume::Continue;
-        }
-        // The call may be how a test tells someone that it has finished with a file.
-        if served_mounts.is_empty() {
-            shared.settle();
-        }
-        let who = || task.who(&mut self.context, &registers);
-        let decision = match call {
-            Some(Call::File(call)) => changes::of(shared, view, call)
-                .map(|changes| files::decide(shared, view, changes, who).map(Pending::Files)),
-            Some(Call::Socket(call)) => sockets::decide(shared, view, call, who)
-                .map(|decision| decision.map(Pending::Socket)),
-            Some(Call::Lock(call)) => {
-                let request =
-                    self.context.locks.request(view, call, task.owner.key(&self.context.launch));
-                request.map(|held| match held {
-                    Some(held) => Decision::AwaitResult(Pending::Lock(
-                        held,
-                        task.who(&mut self.context, &registers),
-                    )),
-                    None => Decision::Proceed,
+    /// Lets the task go on, unless the scheduler holds it at `stop`.
+    fn resume(&mut self, tid: Tid, resume: Resume, stop: Option<Stop>) {
+        match (&mut self.scheduler, self.tasks.get_mut(&tid), stop) {
+            (Some(scheduler), Some(task), Some(stop)) => {
+                scheduler.stop(task, stop, resume, |task| {
+                    Some(task.who(&mut self.context, &tid.registers()?).site)
                 })
             }
-            Some(Call::Heading(text))
-                if task.scheduled_harness().is_some()
-                    && tid.read_array(text).is_ok_and(|text| text == *failures::HEADING) =>
-            {
-                Ok(Decision::AwaitResult(Pending::Failures))
-            }
-            Some(Call::NameThread(name)) => {
-                task.naming(name);
-                Ok(Decision::Proceed)
-            }
-            Some(Call::Ptrace { trace_me }) => {
-                self.deny("ptrace".to_owned());
-                // Its parent would wait for ever for a stop that only the tracer gets.
-                return if trace_me { Resume::Detach } else { Resume::Continue };
-            }
-            Some(Call::ChangeView) => {
-                self.view_may_differ = true;
-                shared.distrust_private_dir();
-                Ok(Decision::Proceed)
-            }
-            Some(Call::Unseen(spot)) => Err(Unresolved::Unseen(spot)),
-            Some(Call::Watch(path)) => view
-                .path(path)
-                .map(|path| files::before_watch(shared, &path))
-                .map(|()| Decision::Proceed),
-            Some(Call::TryWait(pid)) => {
-                self.release_dead(pid.map(Tid), tid);
-                Ok(Decision::Proceed)
-            }
-            Some(Call::Denied(what)) => {
-                self.deny(what.to_owned());
-                Ok(Decision::Proceed)
-            }
-            Some(Call::Heading(_)) => Ok(Decision::Proceed),
-            // A filter of the test's own has asked for a tracer, and untraced it would find none.
-            None => Ok(Decision::Fail(libc::ENOSYS)),
-        };
-        match decision {
-            Ok(Decision::Proceed) | Err(Unresolved::NoPath) => {}
-            Ok(Decision::Fail(errno)) => tid.fail_call(registers, errno),
-            Ok(Decision::AwaitResult(pending)) => drop(self.pending.insert(tid, pending)),
-            Err(Unresolved::Unseen(spot)) => shared.add_blind_spot(spot),
-        }
-        if self.pending.contains_key(&tid) || self.timeouts.has(tid) {
-            Resume::UntilCallExit
-        } else {
-            Resume::Continue
-        }
-    }
-
-    /// Hands each process that has ended over to its parent, before `waiter` asks for one.
-    ///
-    /// A traced process's pidfd says that it has ended before its tracer has let go of it. A wait
-    /// that does not block would then find nothing, and some versions of tokio panic at that.
-    fn release_dead(&mut self, wanted: Option<Tid>, waiter: Tid) {
-        let all = || {
-            self.tasks.values().filter(|task| task.tid == task.pid).map(|task| task.tid).collect()
-        };
-        for pid in wanted.map_or_else(all, |pid| vec![pid]) {
-            if pid != waiter
-                && let Some(event) = pid.poll()
-            {
-                self.handle(pid, event);
-            }
-        }
-    }
-
-    fn call_exit(&mut self, tid: Tid) -> Resume {
-        if let Some(Pending::Failures) = self.pending.get(&tid) {
-            if self.read_failure(tid) {
-                return Resume::UntilCallExit;
-            }
-            self.pending.remove(&tid);
-        } else if self.pending.contains_key(&tid)
-            && let Some(registers) = tid.registers()
-        {
-            self.record_pending(tid, (registers.result() < 0).then(|| -registers.result() as i32));
-        }
-        self.timeouts.at_call(tid)
-    }
-
-    /// Reads what the thread is about to print, and tells whether its list of failures goes on.
-    fn read_failure(&self, tid: Tid) -> bool {
-        let Some(harness) = self.tasks[&tid].scheduled_harness() else { return false };
-        let Some((libc::SYS_write, [1, address, length, ..])) = tid.entered_call() else {
-            return true;
-        };
-        let mut text = vec![0; failures::LONGEST_LINE.min(length as usize)];
-        tid.read(address, &mut text).is_ok()
-            && failures::read_write(&text, &mut harness.failed.lock().unwrap())
-    }
-
-    fn record_pending(&mut self, tid: Tid, errno: Option<i32>) {
-        let (Some(pending), Some(view)) = (self.pending.remove(&tid), self.view(tid, &[])) else {
-            return;
-        };
-        let shared = self.context.shared;
-        match pending {
-            Pending::Files(changes) => changes.record(shared, errno),
-            Pending::Socket(call) => call.record(shared, view, errno),
-            Pending::Lock(held, who) if errno.is_none() => {
-                self.record_without_call(view, held.lock.path.clone().into(), Action::Lock, who);
-                self.context.locks.grant(who.owner, held);
-            }
-            Pending::Lock(..) | Pending::Failures => {}
+            _ => tid.resume(resume),
         }
     }
 
@@ -380,6 +259,9 @@ impl<'s> Session<'s> {
     fn spawned(&mut self, tid: Tid) -> Resume {
         if let (Some(child), Some(parent)) = (tid.other_of_event(), self.tasks.get_mut(&tid)) {
             let task = parent.spawn(&mut self.context, child);
+            if self.scheduler.is_some() && parent.runs_test() && task.pid == child {
+                self.pauses.insert(child, Pause::Spawn);
+            }
             self.unstarted.insert(
                 child,
                 (task.reports_exit() != parent.reports_exit()).then_some(task.reports_exit()),
@@ -423,6 +305,7 @@ impl<'s> Session<'s> {
             return Resume::Detach;
         }
         task.exec(&self.context);
+        self.scheduler.iter_mut().for_each(|scheduler| scheduler.exec(&task));
         if let Some(privilege) =
             shared.fuse.served_mounts(pid).is_empty().then(|| task.denied_privilege()).flatten()
         {
@@ -444,6 +327,8 @@ impl<'s> Session<'s> {
         self.unstarted.remove(&tid);
         if let Some(task) = self.tasks.remove(&tid) {
             task.ended(self.tasks.values());
+            self.pauses.remove(&tid);
+            self.scheduler.iter_mut().for_each(|scheduler| scheduler.ended(&task));
         }
         let mut log = self.context.shared.log();
         self.main_has_ended |= self.main == Some(tid);

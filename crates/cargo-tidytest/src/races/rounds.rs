@@ -1,0 +1,197 @@
+//! The schedules to try. It does no I/O.
+//!
+//! Most races need one test to be held just after a write while another runs. So the first round
+//! learns which steps write, and most later ones switch tests at exactly those.
+
+use fastrand::Rng;
+use tidytest_trace::{Pause, Reach, Step};
+
+use super::plan::Plan;
+
+/// No more tests than this are under way at once, since each may hold memory and descriptors.
+const MOST_UNDER_WAY: usize = 256;
+/// So many tests that write what all share are put beside every other test.
+const MOST_WRITERS: usize = 64;
+
+/// The steps that each test took when it ran undisturbed.
+pub(super) struct Rounds {
+    pub(super) steps: Vec<Vec<Step>>,
+    pub(super) seed: u64,
+    /// Whether tests never run at the same time.
+    pub(super) is_serial: bool,
+    /// How many threads may wait in one process.
+    pub(super) most_threads: usize,
+}
+
+impl Rounds {
+    /// The plans of one round for `tests`. Round 0 needs no steps.
+    pub(super) fn plans(&self, round: u32, tests: &[usize]) -> Vec<Plan> {
+        // Two rounds in a row use the same choices, in opposite orders.
+        let (kind, mut tests) = (round % 5, tests.to_vec());
+        let is_mirror = kind == 2 || self.is_serial && round > 0 && round.is_multiple_of(2);
+        let mut rng = Rng::with_seed(
+            self.seed.wrapping_mul(1 << 20 | 1) ^ u64::from(round - u32::from(is_mirror)),
+        );
+        if kind == 0 || self.is_serial {
+            if round > 0 {
+                rng.shuffle(&mut tests);
+            }
+            if round == 0 || is_mirror {
+                tests.reverse();
+            }
+            return tests
+                .chunks(self.most_threads)
+                .map(|some| Plan::serial(some.iter().copied()))
+                .collect();
+        }
+        let mut plans = Vec::new();
+        for mut batch in self.batches(&tests, &mut rng) {
+            rng.shuffle(&mut batch);
+            if is_mirror {
+                batch.reverse();
+            }
+            plans.push(if kind <= 2 {
+                self.lockstep(&batch, round, &mut rng)
+            } else {
+                self.at_random(&batch, &mut rng)
+            });
+        }
+        plans.extend(if round == 1 { self.with_programs_held_open(&tests) } else { Vec::new() });
+        plans
+    }
+
+    pub(super) fn reach(&self, test: usize) -> Reach {
+        self.steps[test].iter().map(|step| step.reach).max().unwrap_or(Reach::Nothing)
+    }
+
+    /// Neighbours by name, as libtest runs them, with the writers added to each group.
+    fn batches(&self, tests: &[usize], rng: &mut Rng) -> Vec<Vec<usize>> {
+        let size = MOST_UNDER_WAY.min(self.most_threads);
+        let (mut writers, mut rest): (Vec<_>, Vec<_>) =
+            tests.iter().partition(|&&test| self.reach(test) == Reach::Process);
+        rng.shuffle(&mut writers);
+        rest.extend(writers.split_off(writers.len().min(MOST_WRITERS).min(size / 2)));
+        if rest.is_empty() {
+            return vec![writers];
+        }
+        rest.sort_unstable();
+        let start = rng.usize(..rest.len());
+        rest.rotate_left(start);
+        rest.chunks(size - writers.len()).map(|some| [&writers, some].concat()).collect()
+    }
+
+    /// Every test goes through its first write, then every test through its second, and so on. One
+    /// that writes nothing runs whole between two of those phases.
+    fn lockstep(&self, tests: &[usize], round: u32, rng: &mut Rng) -> Plan {
+        let mut turns = Vec::new();
+        for (rank, &test) in tests.iter().enumerate() {
+            // A test's many files would hide its one static.
+            let least = self.reach(test).max(Reach::Path).min(if round % 10 < 5 {
+                Reach::Path
+            } else {
+                Reach::Process
+            });
+            let mut phase = match (self.reach(test), round) {
+                (Reach::Nothing, 1 | 2) => 2 * round - 1,
+                (Reach::Nothing, _) => 2 * rng.u32(0..4) + 1,
+                (_, 1 | 2 | 6 | 7) => 0,
+                _ => 2 * rng.u32(0..3),
+            };
+            // Later rounds switch anywhere between two writes, since a read may be what matters.
+            for stretch in self.steps[test].split_inclusive(|step| step.reach >= least) {
+                let is_first = turns.last().is_none_or(|&(_, _, last)| last != test);
+                let early = if round > 5 && !is_first { rng.usize(..stretch.len()) } else { 0 };
+                turns.extend(
+                    (0..stretch.len())
+                        .map(|step| (if step < early { phase - 2 } else { phase }, rank, test)),
+                );
+                phase += 2;
+            }
+            turns.extend(self.steps[test].is_empty().then_some((phase, rank, test)));
+        }
+        turns.sort_unstable();
+        Plan::interleaved(turns.into_iter().map(|(_, _, test)| test))
+    }
+
+    /// Any interleaving, each as likely as the next.
+    fn at_random(&self, tests: &[usize], rng: &mut Rng) -> Plan {
+        let mut steps: Vec<_> =
+            tests.iter().flat_map(|&test| vec![test; self.steps[test].len().max(1)]).collect();
+        rng.shuffle(&mut steps);
+        Plan::interleaved(steps)
+    }
+
+    /// One test makes a child while the others have their programs open to write. The child keeps
+    /// those descriptors until they have run the programs.
+    fn with_programs_held_open(&self, tests: &[usize]) -> Vec<Plan> {
+        let before = |is_wanted: fn(&Step) -> bool| {
+            tests
+                .iter()
+                .filter_map(move |&test| Some((test, self.steps[test].iter().position(is_wanted)?)))
+        };
+        let mut spawners: Vec<_> = before(|step| step.from == Pause::Spawn).collect();
+        let has_program = |test: usize| self.steps[test].iter().any(|step| step.holds_program);
+        spawners.sort_by_key(|&(test, _)| has_program(test));
+        let needed =
+            if spawners.first().is_some_and(|&(test, _)| has_program(test)) { 2 } else { 1 };
+        let mut plans = Vec::new();
+        for &(spawner, until_child) in spawners.iter().take(needed) {
+            let writers: Vec<_> =
+                before(|step| step.holds_program).filter(|&(test, _)| test != spawner).collect();
+            for writers in writers.chunks(MOST_UNDER_WAY.min(self.most_threads) - 1) {
+                let opening = writers.iter().flat_map(|&(test, count)| vec![test; count]);
+                let steps = opening
+                    .chain(vec![spawner; until_child])
+                    .chain(writers.iter().map(|&(test, _)| test));
+                plans.push(Plan::interleaved(steps.chain([spawner])));
+            }
+        }
+        plans
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// In each test's text, `w` is a step that writes a static and `.` is any other.
+    fn rounds(tests: &[&str]) -> Rounds {
+        let step = |mark| Step {
+            test: 0,
+            from: Pause::Line,
+            waited: Default::default(),
+            reach: if mark == 'w' { Reach::Process } else { Reach::Nothing },
+            holds_program: false,
+            site: None,
+        };
+        Rounds {
+            steps: tests.iter().map(|text| text.chars().map(step).collect()).collect(),
+            seed: 0,
+            is_serial: false,
+            most_threads: 1000,
+        }
+    }
+
+    #[test]
+    fn two_writers_each_come_between_the_others_write_and_its_next_step() {
+        let rounds = rounds(&[".w.", "w.", ".."]);
+        assert_eq!(rounds.plans(0, &[0, 1, 2]), [Plan::serial([2, 1, 0])]);
+        let mut pairs = [1, 2].map(|round| rounds.plans(round, &[0, 1]).remove(0).steps);
+        pairs.sort();
+        assert_eq!(pairs, [[0, 0, 1, 0, 1], [1, 0, 0, 1, 0]]);
+        assert_eq!(rounds.plans(1, &[1, 2])[0].steps, [1, 2, 2, 1]);
+    }
+
+    #[test]
+    fn a_large_suite_runs_in_batches_that_each_have_the_writers() {
+        let mut texts = vec![".."; 2000];
+        texts[1234] = "w.";
+        let plans = rounds(&texts).plans(1, &Vec::from_iter(0..2000));
+        assert!(
+            plans
+                .iter()
+                .all(|plan| plan.tests().len() <= MOST_UNDER_WAY && plan.steps.contains(&1234))
+        );
+        assert_eq!(plans.iter().map(|plan| plan.tests().len() - 1).sum::<usize>(), 1999);
+    }
+}

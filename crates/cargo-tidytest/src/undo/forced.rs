@@ -1,0 +1,67 @@
+//! Puts back what a forced run changed. Such runs have a store of their own, inside the project's.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use treeguard::text;
+
+use super::command::conclude;
+use super::journal::Journal;
+use super::original::Fingerprint;
+use super::plan;
+use super::record::{Event, Record};
+use super::restore::{Outcome, Undo};
+use super::steps::Steps;
+
+pub(crate) fn forced_store(store: &Path) -> PathBuf {
+    store.join("forced")
+}
+
+/// Undoes the forced runs of `workspace`, even after an interrupt.
+pub(crate) fn put_back(workspace: &Path, main_store: &Path) -> Result<()> {
+    let store = &forced_store(main_store);
+    if !Journal::exists(store) {
+        return Ok(());
+    }
+    let mut journal = Journal::take(store, || {})?;
+    let steps = Steps::of(journal.read()?);
+    let items = plan::items(&steps, store, &[workspace.to_owned()]);
+    let replaced = &store.join("replaced");
+    let undo = Undo {
+        journal: &mut journal,
+        steps: &steps,
+        store,
+        replaced,
+        dry_run: false,
+        heeds_interrupts: false,
+        opened: Default::default(),
+    };
+    let outcomes = undo.run(&items)?;
+    // It holds only what the forced run wrote.
+    let _ = std::fs::remove_dir_all(replaced);
+
+    // What the plain run left is in a new file now, and `--undo` must still know it.
+    if Journal::exists(main_store) {
+        let mut main = Journal::share(main_store)?;
+        let earlier = Steps::of(main.read()?);
+        let renewed = items.iter().filter_map(|item| {
+            let last = earlier
+                .paths
+                .get(item.key)?
+                .last()
+                .filter(|last| last.left == Some(item.chain[0].found))?;
+            let now = Fingerprint::at(&item.path)
+                .ok()
+                .filter(|_| item.original().is_at(&item.path, store))?;
+            Some(Record::Path { run: last.run, path: item.key.clone(), event: Event::After(now) })
+        });
+        main.append(&renewed.collect::<Vec<_>>())?;
+    }
+    conclude(journal, store, &items, &outcomes)?;
+    for (item, outcome) in items.iter().zip(outcomes) {
+        if let Outcome::Impossible(reason) | Outcome::Failed(reason) = outcome {
+            bail!("cannot put back {} after a forced run: {reason}", text::path(&item.path));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,74 @@
+//! Finds the places in a program at which its tests are to pause.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use foldhash::HashSet;
+use object::{Object, ObjectSection, ObjectSymbol, ReadCache, SymbolKind};
+
+use crate::{Pause, Points};
+
+/// The ends of the names of std's functions, in any recent version. Those of libc are no place to
+/// pause, since std calls them with a lock held that every other test may need.
+const STD_FUNCTIONS: [(&str, Pause); 8] = [
+    ("::getenv", Pause::ReadVariable),
+    ("::env::_var_os", Pause::ReadVariable),
+    ("::env::_var", Pause::ReadVariable),
+    ("::setenv", Pause::WriteVariable),
+    ("::unsetenv", Pause::WriteVariable),
+    ("::env::_set_var", Pause::WriteVariable),
+    ("::env::_remove_var", Pause::WriteVariable),
+    ("rust_begin_unwind", Pause::Panic),
+];
+const STD_CRATES: [&str; 5] = ["std::", "<std::", "core::", "test::", "std_detect::"];
+
+/// The points of `program`. `is_wanted` is asked about each line in the functions of `crates`.
+pub fn points(
+    program: &Path,
+    crates: &[String],
+    mut is_wanted: impl FnMut(&str, u32) -> bool,
+) -> io::Result<Points> {
+    let cache = ReadCache::new(File::open(program)?);
+    let elf = object::File::parse(&cache).map_err(io::Error::other)?;
+    let lines =
+        addr2line::Loader::new(program).map_err(|error| io::Error::other(error.to_string()))?;
+    let writable = [".data", ".bss"].map(|name| Some(elf.section_by_name(name)?.index()));
+    let mut points = Points::default();
+    for symbol in elf.symbols().filter(|symbol| symbol.size() > 0) {
+        let (name, range) =
+            (symbol.name().unwrap_or_default(), symbol.address()..symbol.address() + symbol.size());
+        let plain = || addr2line::demangle_auto(name.into(), None);
+        if symbol.kind() == SymbolKind::Data && writable.contains(&symbol.section_index()) {
+            let plain = plain();
+            points.statics.extend(
+                (!STD_CRATES.iter().any(|start| plain.starts_with(start))).then_some(range),
+            );
+        } else if symbol.kind() != SymbolKind::Text {
+        } else if let Some(pause) =
+            (name.contains("env") || name.contains("unwind")).then(|| std_pause(&plain())).flatten()
+        {
+            points.code.insert(range.start, pause);
+        } else if crates.iter().any(|own| name.contains(own.as_str())) {
+            let mut seen = HashSet::default();
+            for (address, _, place) in
+                lines.find_location_range(range.start, range.end).into_iter().flatten()
+            {
+                if let (Some(file), Some(line), true) =
+                    (place.file, place.line, range.contains(&address))
+                    && seen.insert((file, line))
+                    && is_wanted(file, line)
+                {
+                    points.code.insert(address, Pause::Line);
+                }
+            }
+        }
+    }
+    points.statics.sort_by_key(|range| range.start);
+    Ok(points)
+}
+
+fn std_pause(function: &str) -> Option<Pause> {
+    let (_, pause) = STD_FUNCTIONS.iter().find(|(end, _)| function.ends_with(end))?;
+    (function.starts_with("std::") || *pause == Pause::Panic).then_some(*pause)
+}

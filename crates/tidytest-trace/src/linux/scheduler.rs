@@ -1,0 +1,328 @@
+//! Carries out a [`Schedule`]: it holds each test at its pauses, and lets one go on at a time.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use foldhash::{HashMap, HashSet};
+
+use super::breakpoints::Breakpoints;
+use super::log::Shared;
+use super::proc;
+use super::sleep::{self, Sleep};
+use super::sys::{Resume, Tid};
+use super::tasks::Task;
+use crate::{Pause, Reach, Schedule, Site, Step};
+
+/// A test pauses at no more calls and variables than this, since a loop may make millions.
+const MOST_REPEATED_PAUSES: usize = 200;
+/// How long a test that stays awake keeps the others waiting. It may be polling for one of them, so
+/// the time is halved whenever it runs out.
+const FIRST_SLICE: Duration = Duration::from_secs(1);
+const SHORTEST_SLICE: Duration = Duration::from_millis(20);
+/// How long all threads must wait for each other to count as a deadlock.
+const DEADLOCK: Duration = Duration::from_millis(150);
+/// How long to wait for a test that has not started, and may not exist.
+const MISSING_TEST: Duration = Duration::from_secs(2);
+/// A lock wakes those who have waited longest, so only this many sleepers are looked at.
+const WATCHED_SLEEPERS: usize = 4;
+
+pub(super) struct Scheduler<'s> {
+    shared: &'s Shared,
+    schedule: &'s Schedule,
+    tests: Vec<Test>,
+    unstarted: HashMap<&'s str, usize>,
+    /// By the id of their `TestThread`.
+    started: HashMap<u64, usize>,
+    process: Option<Tid>,
+    breakpoints: Option<Breakpoints<'s>>,
+    /// The paused tests, with the turn of each one's next step.
+    paused: BinaryHeap<Reverse<(u32, usize)>>,
+    running: Option<(usize, Instant)>,
+    asleep: VecDeque<usize>,
+    slice: Duration,
+    last_progress: Instant,
+    /// Whether the running test was asleep at the last look, with no event since.
+    seems_asleep: bool,
+    /// Since when every thread has waited for another.
+    seems_locked: Option<Instant>,
+    statics: u64,
+}
+
+#[derive(Default)]
+struct Test {
+    thread: Option<Tid>,
+    /// Its steps, as indexes into the trace's.
+    steps: Vec<usize>,
+    seen_lines: HashSet<u64>,
+    repeated_pauses: usize,
+    pause: Option<(Stop, Instant)>,
+    next_site: Option<Site>,
+    /// Its stopped thread, and any stopped child.
+    held: Vec<(Tid, Resume)>,
+    /// The step that began with each file open, by the file's inode.
+    opened: HashMap<u64, usize>,
+}
+
+/// A stop at which a test may pause.
+#[derive(Clone, Copy)]
+pub(super) struct Stop {
+    pub(super) pause: Pause,
+    pub(super) breakpoint: Option<u64>,
+}
+
+impl<'s> Scheduler<'s> {
+    pub(super) fn new(shared: &'s Shared, schedule: &'s Schedule) -> Self {
+        Self {
+            shared,
+            schedule,
+            tests: schedule.tests.iter().map(|_| Test::default()).collect(),
+            unstarted: schedule.tests.iter().map(|turns| turns.test.as_str()).zip(0..).collect(),
+            started: HashMap::default(),
+            process: None,
+            breakpoints: None,
+            paused: BinaryHeap::new(),
+            running: None,
+            asleep: VecDeque::new(),
+            slice: FIRST_SLICE,
+            last_progress: Instant::now(),
+            seems_asleep: false,
+            seems_locked: None,
+            statics: 0,
+        }
+    }
+
+    /// The stop, if the trap of `task` is at a breakpoint.
+    pub(super) fn breakpoint(&self, task: &Task) -> Option<Stop> {
+        let (address, pause) = self.breakpoints.as_ref()?.hit(task.tid)?;
+        Some(Stop { pause, breakpoint: Some(address) })
+    }
+
+    /// Holds the stopped `task` if its test is to pause here, and otherwise lets it go on.
+    pub(super) fn stop(
+        &mut self,
+        task: &mut Task,
+        stop: Stop,
+        resume: Resume,
+        site: impl FnOnce(&mut Task) -> Option<Site>,
+    ) {
+        if stop.pause == Pause::Start {
+            self.start(task);
+        }
+        let Some(index) =
+            self.test_of(task).filter(|&index| self.tests[index].pauses_at(task.tid, stop))
+        else {
+            if let (Some(breakpoints), Some(address)) = (&mut self.breakpoints, stop.breakpoint) {
+                breakpoints.lift(task.pid, address);
+            }
+            return task.tid.resume(resume);
+        };
+        self.tests[index].held.push((task.tid, resume));
+        if self.tests[index].pause.is_some() {
+            return;
+        }
+        let site =
+            (self.schedule.is_detailed && stop.pause != Pause::Start).then(|| site(task)).flatten();
+        self.end_step(index, Some((stop.pause, site)));
+        let (test, turns) = (&mut self.tests[index], &self.schedule.tests[index].turns);
+        if stop.pause == Pause::Open
+            && let Some(Ok(file)) = task
+                .tid
+                .registers()
+                .map(|now| proc::entry(task.tid, &format!("fd/{}", now.result())).metadata())
+        {
+            test.opened.insert(file.ino(), test.steps.len());
+        }
+        test.pause = Some((stop, Instant::now()));
+        test.next_site = site;
+        self.paused.push(Reverse((
+            turns.get(test.steps.len()).or(turns.last()).copied().unwrap_or(0),
+            index,
+        )));
+    }
+
+    /// Notes which step had open the program or the script that `task` has just started.
+    pub(super) fn exec(&mut self, task: &Task) {
+        let Some(test) = self.test_of(task).map(|index| &self.tests[index]) else { return };
+        let scripts = proc::words(task.tid, "cmdline").into_iter().skip(1).take(2);
+        let files = scripts.map(|word| Path::new("cwd").join(word)).chain(["exe".into()]);
+        for file in files.filter_map(|file| proc::entry(task.tid, "").join(file).metadata().ok()) {
+            if let Some(&step) = test.opened.get(&file.ino()).and_then(|&nth| test.steps.get(nth)) {
+                self.edit(step, |step| step.holds_program = true);
+            }
+        }
+    }
+
+    pub(super) fn ended(&mut self, task: &Task) {
+        if let Some(index) =
+            self.test_of(task).filter(|&index| self.tests[index].thread == Some(task.tid))
+        {
+            self.tests[index].thread = None;
+            self.end_step(index, None);
+        }
+    }
+
+    /// Called after each event.
+    pub(super) fn advance(&mut self) {
+        (self.seems_asleep, self.seems_locked) = (false, None);
+        self.release_next();
+    }
+
+    /// Called when there is no event. It tells whether one is likely to come at once.
+    pub(super) fn idle(&mut self, tasks: &HashMap<Tid, Task>) -> bool {
+        if !self.started.is_empty() && self.last_progress.elapsed() > MISSING_TEST {
+            self.unstarted.clear();
+        }
+        if let Some((index, since)) =
+            self.running.filter(|_| !self.schedule.is_serial && !self.paused.is_empty())
+        {
+            let mut own = tasks.values().filter(|task| self.test_of(task) == Some(index));
+            let is_asleep = self.sleep(index) >= Sleep::Long
+                && own.all(|task| sleep::of(task.tid) >= Sleep::Long);
+            // Twice, since a thread that has just stopped for the tracer looks the same.
+            if is_asleep && self.seems_asleep {
+                self.asleep.push_back(index);
+                self.running = None;
+            } else if since.elapsed() > self.slice {
+                self.slice = SHORTEST_SLICE.max(self.slice / 2);
+                self.running = None;
+            }
+            self.seems_asleep = is_asleep && self.running.is_some();
+        } else if self.running.is_some() || self.paused.is_empty() {
+            self.kill_if_hung(tasks);
+        }
+        self.release_next();
+        self.last_progress.elapsed() < Duration::from_millis(2)
+    }
+
+    fn start(&mut self, task: &Task) {
+        let (Some(test), Some(harness)) = (&task.owner.test, &task.owner.harness) else { return };
+        let Some(index) = test.name.get().and_then(|name| self.unstarted.remove(name.as_deref()?))
+        else {
+            return;
+        };
+        self.started.insert(test.id, index);
+        self.tests[index].thread = Some(task.tid);
+        if self.process.replace(task.pid).is_none() {
+            self.breakpoints = Breakpoints::set(task.pid, &harness.elf, &self.schedule.points);
+            self.statics = self.breakpoints.as_ref().map_or(0, Breakpoints::statics);
+        }
+    }
+
+    fn release_next(&mut self) {
+        if self.running.is_some() || !self.unstarted.is_empty() {
+            return;
+        }
+        // One that a lock has just let in must reach its next pause first.
+        let mut sleepers = self.asleep.iter().take(WATCHED_SLEEPERS);
+        if let Some(woken) = sleepers.position(|&index| self.sleep(index) == Sleep::Awake) {
+            self.running = self.asleep.remove(woken).map(|index| (index, Instant::now()));
+            return;
+        }
+        let Some(&Reverse((_, index))) = self.paused.peek() else { return };
+        let test = &mut self.tests[index];
+        let delay = self.schedule.tests[index].delays.get(test.steps.len());
+        let Some((stop, since)) =
+            test.pause.take_if(|(_, since)| delay.is_none_or(|&delay| since.elapsed() >= delay))
+        else {
+            return;
+        };
+        self.paused.pop();
+        let reach =
+            if stop.pause == Pause::WriteVariable { Reach::Process } else { Reach::Nothing };
+        let step = Step {
+            test: index,
+            from: stop.pause,
+            waited: since.elapsed(),
+            reach,
+            holds_program: false,
+            site: test.next_site,
+        };
+        let steps = &mut self.shared.log().trace.forced.steps;
+        test.steps.push(steps.len());
+        steps.push(step);
+        if let (Some(breakpoints), Some(process)) = (&mut self.breakpoints, self.process) {
+            breakpoints.put_back();
+            stop.breakpoint.inspect(|&address| breakpoints.lift(process, address));
+        }
+        test.held.drain(..).for_each(|(tid, resume)| tid.resume(resume));
+        self.last_progress = Instant::now();
+        self.running = test.thread.map(|_| (index, self.last_progress));
+    }
+
+    /// Closes the current step of a test that has reached `next`, or has ended.
+    fn end_step(&mut self, index: usize, next: Option<(Pause, Option<Site>)>) {
+        self.running.take_if(|(running, _)| *running == index);
+        self.asleep.retain(|&asleep| asleep != index);
+        self.last_progress = Instant::now();
+        let Some(&step) = self.tests[index].steps.last() else { return };
+        let statics = self
+            .breakpoints
+            .as_ref()
+            .filter(|_| self.schedule.is_detailed)
+            .map(Breakpoints::statics);
+        if statics.is_some_and(|now| std::mem::replace(&mut self.statics, now) != now) {
+            self.edit(step, |step| step.reach = Reach::Process);
+        }
+        if let Some((pause @ (Pause::ChangeDir | Pause::Open | Pause::Call | Pause::Spawn), site)) =
+            next
+        {
+            let reach = if pause == Pause::ChangeDir { Reach::Process } else { Reach::Path };
+            self.edit(step, |step| (step.reach, step.site) = (step.reach.max(reach), site));
+        }
+    }
+
+    fn kill_if_hung(&mut self, tasks: &HashMap<Tid, Task>) {
+        let (Some(process), quiet) = (self.process, self.last_progress.elapsed()) else { return };
+        let is_under_way = |test: &Test| test.thread.is_some() && test.pause.is_none();
+        let is_paused =
+            |task: &Task| self.test_of(task).is_some_and(|index| self.tests[index].pause.is_some());
+        // The main thread only waits for the tests.
+        let mut others = tasks
+            .values()
+            .filter(|task| task.pid == process && task.tid != process && !is_paused(task));
+        let is_locked = quiet > DEADLOCK
+            && self.tests.iter().any(is_under_way)
+            && others.all(|task| sleep::of(task.tid) == Sleep::Locked);
+        self.seems_locked = is_locked.then(|| self.seems_locked.unwrap_or_else(Instant::now));
+        if self.seems_locked.is_some_and(|since| since.elapsed() > DEADLOCK)
+            || quiet > self.schedule.patience
+        {
+            self.shared.log().trace.forced.hung =
+                (0..self.tests.len()).filter(|&index| is_under_way(&self.tests[index])).collect();
+            self.process = None;
+            // It is still traced, so its id is still its own.
+            if tasks.contains_key(&process) {
+                process.kill();
+            }
+        }
+    }
+
+    fn test_of(&self, task: &Task) -> Option<usize> {
+        self.started.get(&task.owner.test.as_ref()?.id).copied()
+    }
+
+    fn sleep(&self, index: usize) -> Sleep {
+        self.tests[index].thread.map_or(Sleep::Long, sleep::of)
+    }
+
+    fn edit(&self, step: usize, edit: impl FnOnce(&mut Step)) {
+        self.shared.log().trace.forced.steps.get_mut(step).map_or((), edit)
+    }
+}
+
+impl Test {
+    fn pauses_at(&mut self, tid: Tid, stop: Stop) -> bool {
+        match (stop.pause, stop.breakpoint) {
+            _ if self.thread.is_none_or(|own| own != tid && stop.pause != Pause::Spawn) => false,
+            (Pause::Line, Some(address)) => self.seen_lines.insert(address),
+            (Pause::Panic, _) => true,
+            _ => {
+                self.repeated_pauses += 1;
+                self.repeated_pauses <= MOST_REPEATED_PAUSES
+            }
+        }
+    }
+}

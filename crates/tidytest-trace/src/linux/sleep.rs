@@ -1,0 +1,66 @@
+//! Whether a thread that is not stopped will soon go on by itself.
+
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+
+use super::proc;
+use super::sys::{Tid, legacy};
+
+/// A wait with a longer timeout is taken for one that another thread is to end.
+const BRIEF: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Sleep {
+    Awake,
+    /// It waits for a time to pass.
+    Brief,
+    /// It waits for input, a child or a file lock, or has a long timeout.
+    Long,
+    /// Only another thread of its process can wake it.
+    Locked,
+}
+
+pub(super) fn of(tid: Tid) -> Sleep {
+    let text = std::fs::read_to_string(proc::entry(tid, "syscall")).unwrap_or_default();
+    let mut words = text.split_whitespace();
+    let Some(Ok(call)) = words.next().map(str::parse::<i64>) else { return Sleep::Awake };
+    let mut args =
+        words.map(|word| u64::from_str_radix(word.trim_start_matches("0x"), 16).unwrap_or(0));
+    let args: [u64; 4] = std::array::from_fn(|_| args.next().unwrap_or(0));
+    let milliseconds = |count: u64| u64::try_from(count as i32).ok().map(Duration::from_millis);
+    let time = |address: u64| {
+        let word = |at| tid.read_array(at).ok().map(u64::from_ne_bytes);
+        Some(
+            Duration::from_secs(word(address)?)
+                .saturating_add(Duration::from_nanos(word(address + 8)?)),
+        )
+    };
+    let timeout = match call {
+        libc::SYS_futex => match args[1] as i32 & libc::FUTEX_CMD_MASK {
+            libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET if args[3] == 0 => return Sleep::Locked,
+            libc::FUTEX_WAIT => time(args[3]),
+            libc::FUTEX_WAIT_BITSET => {
+                let now = Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default();
+                time(args[3]).map(|end| end.saturating_sub(now))
+            }
+            _ => return Sleep::Awake,
+        },
+        libc::SYS_nanosleep | libc::SYS_clock_nanosleep => return Sleep::Brief,
+        legacy::EPOLL_WAIT | libc::SYS_epoll_pwait => milliseconds(args[3]),
+        legacy::POLL => milliseconds(args[2]),
+        libc::SYS_ppoll => time(args[2]),
+        libc::SYS_read
+        | libc::SYS_recvfrom
+        | libc::SYS_recvmsg
+        | libc::SYS_accept4
+        | libc::SYS_wait4
+        | libc::SYS_waitid
+        | libc::SYS_flock
+        | libc::SYS_fcntl
+        | libc::SYS_pselect6
+        | libc::SYS_rt_sigsuspend => None,
+        _ => return Sleep::Awake,
+    };
+    if timeout.is_some_and(|timeout| timeout <= BRIEF) { Sleep::Brief } else { Sleep::Long }
+}

@@ -1,0 +1,108 @@
+//! Forcing the order in which the tests of one libtest binary take their steps.
+//!
+//! Each test waits at its start, and later at each [`Pause`]. A *step* is what it does from one to
+//! the next. Of the waiting tests, the one whose step has the lowest turn goes on. The next goes on
+//! when that one pauses, ends, or sleeps behind a lock.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Site;
+
+/// How a [`Launch`](crate::Launch) is to run. Its command must start all of `tests` at once.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Schedule {
+    /// The tests, and when each goes on.
+    pub tests: Vec<Turns>,
+    /// Where they pause, besides their start and their traced calls.
+    pub points: Points,
+    /// Whether a test that sleeps keeps the others waiting.
+    pub is_serial: bool,
+    /// Whether each step gets its [`site`](Step::site), and is watched for a change to a static.
+    pub is_detailed: bool,
+    /// How long the process may go without a step before it is killed as hung.
+    pub patience: Duration,
+}
+
+/// When one test takes each step.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Turns {
+    /// Its name.
+    pub test: String,
+    /// The turn of each step. Further steps have the last.
+    pub turns: Vec<u32>,
+    /// The least time that it waits before each step.
+    pub delays: Vec<Duration>,
+}
+
+/// Places in a program, by their addresses in its file. [`points`](crate::points) finds them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Points {
+    /// The instructions at which a test pauses.
+    pub code: BTreeMap<u64, Pause>,
+    /// The statics that are not the standard library's, in order.
+    pub statics: Vec<Range<u64>>,
+}
+
+/// Where a test waits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Pause {
+    /// Before it starts.
+    Start,
+    /// Before a line, the first time that it gets there.
+    Line,
+    /// Before it reads a variable.
+    ReadVariable,
+    /// Before it sets or removes a variable.
+    WriteVariable,
+    /// As it starts to panic.
+    Panic,
+    /// After it has changed the current directory.
+    ChangeDir,
+    /// After it has opened a file to write, and before it closes that.
+    Open,
+    /// After another call that changes a path or uses a socket.
+    Call,
+    /// After it has made a child process, and before that starts its program.
+    Spawn,
+}
+
+/// What happened under a [`Schedule`].
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Forced {
+    /// In the order in which they began.
+    pub steps: Vec<Step>,
+    /// The tests that were under way when the process was killed as hung.
+    pub hung: Vec<usize>,
+}
+
+/// What one test did from one pause to the next.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Step {
+    /// An index into [`Schedule::tests`].
+    pub test: usize,
+    /// The pause that it began at.
+    pub from: Pause,
+    /// How long it had waited there.
+    pub waited: Duration,
+    /// The most that it is known to have changed.
+    pub reach: Reach,
+    /// Whether it began with a file open that the test later ran.
+    pub holds_program: bool,
+    /// The call that it ended with, or else the place at which it began.
+    pub site: Option<Site>,
+}
+
+/// What a step changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Reach {
+    /// Nothing that was seen.
+    Nothing,
+    /// A path or a socket.
+    Path,
+    /// What all threads share: a static, a variable or the current directory.
+    Process,
+}
