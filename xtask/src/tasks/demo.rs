@@ -10,29 +10,37 @@ use crate::shell::{built, cargo, empty_work_dir, read, root, write};
 
 pub(crate) fn run() -> Result<()> {
     let directory = empty_work_dir("demo")?;
-    leaky_project(&directory)?;
+    eprintln!("Building cargo-tidytest...");
+    let tool = built(cargo(root(), "build --locked --package cargo-tidytest"))?;
+    if leaky_project(&tool, &directory)? {
+        racy_project(&tool, &directory)?;
+    }
     recorded_suite(&directory.join("calls"))
 }
 
-fn leaky_project(directory: &Path) -> Result<()> {
-    eprintln!("Building cargo-tidytest...");
-    let tool = built(cargo(root(), "build --locked --package cargo-tidytest"))?;
-    let project = directory.join("leaky");
-    for entry in walkdir::WalkDir::new(root().join("tests/projects/leaky")) {
+/// Runs the tool with `options` on a copy of one of the example projects, and gives its report.
+fn report_on(tool: &Path, directory: &Path, name: &str, options: &[&str]) -> Result<Value> {
+    let project = directory.join(name);
+    for entry in walkdir::WalkDir::new(root().join("tests/projects").join(name)) {
         let entry = entry?;
         if entry.file_type().is_file() {
             write(&project.join(entry.relative_path()), fs_err::read(entry.path())?)?;
         }
     }
 
-    eprintln!("\nThe tests of {} all pass, and yet:\n\n$ cargo tidytest", project.display());
+    let shown = [&["cargo tidytest"], options].concat().join(" ");
+    eprintln!("\nThe tests of {} all pass, and yet:\n\n$ {shown}", project.display());
     let report = directory.join("report.json");
     let mut tidytest = Command::new(tool);
-    tidytest.current_dir(&project).arg("--quiet").arg("--report-json").arg(&report);
+    tidytest.current_dir(&project).args(options).arg("--quiet").arg("--report-json").arg(&report);
     let status = tidytest.stdout(Stdio::null()).status()?;
     ensure!(status.code() == Some(1), "cargo tidytest should exit with 1, not {status}");
+    Ok(serde_json::from_slice(&fs_err::read(report)?)?)
+}
 
-    let report: Value = serde_json::from_slice(&fs_err::read(report)?)?;
+/// It tells whether tests can be traced here.
+fn leaky_project(tool: &Path, directory: &Path) -> Result<bool> {
+    let report = report_on(tool, directory, "leaky", &[])?;
     let findings = report["findings"].as_array().into_iter().flatten();
     let found: Vec<_> = findings
         .map(|finding| {
@@ -53,6 +61,13 @@ fn leaky_project(directory: &Path) -> Result<()> {
         found.len() == expected.len() && found.iter().zip(&expected).all(agree),
         "expected {expected:?}, found {found:?}"
     );
+    Ok(report["traced"] == true)
+}
+
+fn racy_project(tool: &Path, directory: &Path) -> Result<()> {
+    let report = report_on(tool, directory, "racy", &["--races"])?;
+    let found = json!([report["warnings"][0]["lint"], report["warnings"][0]["tests"]]);
+    ensure!(found == json!(["race", ["fires", "resets"]]), "expected a race, found {found}");
     Ok(())
 }
 

@@ -16,7 +16,7 @@ use crate::project::Project;
 /// The status with which libtest ends when a test has failed.
 const TESTS_FAILED: Status = Status::Exited(101);
 /// A binary pauses in the library too if that can cost no more than so many steps in a round.
-const MOST_LIBRARY_STEPS: usize = 20_000;
+const MOST_LIBRARY_STEPS: usize = 2_000;
 /// A run hangs if it takes no step for this long, beyond three times what all its tests took.
 const PATIENCE: Duration = Duration::from_secs(5);
 

@@ -1,5 +1,6 @@
 //! Puts back what a forced run changed. Such runs have a store of their own, inside the project's.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -24,7 +25,8 @@ pub(crate) fn put_back(workspace: &Path, main_store: &Path) -> Result<()> {
         return Ok(());
     }
     let mut journal = Journal::take(store, || {})?;
-    let steps = Steps::of(journal.read()?);
+    let records = journal.read()?;
+    let steps = Steps::of(records.clone());
     let items = plan::items(&steps, store, &[workspace.to_owned()]);
     let replaced = &store.join("replaced");
     let undo = Undo {
@@ -44,16 +46,26 @@ pub(crate) fn put_back(workspace: &Path, main_store: &Path) -> Result<()> {
     if Journal::exists(main_store) {
         let mut main = Journal::share(main_store)?;
         let earlier = Steps::of(main.read()?);
-        let renewed = items.iter().filter_map(|item| {
+        let is_back = |item: &&plan::Item<'_>| item.original().is_at(&item.path, store);
+        let mut back: HashSet<_> = items.iter().filter(is_back).map(|item| item.key).collect();
+        back.extend(records.iter().filter_map(|record| match record {
+            Record::Path { path, event: Event::Same, .. } => Some(path),
+            _ => None,
+        }));
+        let renewed = records.iter().filter_map(|record| {
+            let Record::Path { path, event: Event::Before { found, .. }, .. } = record else {
+                return None;
+            };
             let last = earlier
                 .paths
-                .get(item.key)?
+                .get(path)?
                 .last()
-                .filter(|last| last.left == Some(item.chain[0].found))?;
-            let now = Fingerprint::at(&item.path)
-                .ok()
-                .filter(|_| item.original().is_at(&item.path, store))?;
-            Some(Record::Path { run: last.run, path: item.key.clone(), event: Event::After(now) })
+                .filter(|last| last.left == Some(*found) && back.contains(path))?;
+            Some(Record::Path {
+                run: last.run,
+                path: path.clone(),
+                event: Event::After(Fingerprint::at(path).ok()?),
+            })
         });
         main.append(&renewed.collect::<Vec<_>>())?;
     }

@@ -12,6 +12,7 @@ mod naming;
 mod nextest;
 mod operations;
 mod outside;
+mod races;
 mod reports;
 mod runners;
 mod same_results;

@@ -155,13 +155,22 @@ impl<'s> Scheduler<'s> {
         }
     }
 
-    pub(super) fn ended(&mut self, task: &Task) {
+    pub(super) fn ended(&mut self, task: &Task, failed: bool) {
         if let Some(index) =
             self.test_of(task).filter(|&index| self.tests[index].thread == Some(task.tid))
         {
             self.tests[index].thread = None;
             self.end_step(index, None);
+            // The whole process is dying, and the last step must stay the one that caused it.
+            if failed {
+                self.paused.clear();
+            }
         }
+    }
+
+    /// The thread from which the next event is likely to come.
+    pub(super) fn running_thread(&self) -> Option<Tid> {
+        self.tests[self.running?.0].thread
     }
 
     /// Called after each event.

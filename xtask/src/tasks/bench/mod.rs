@@ -6,6 +6,7 @@ mod guards;
 mod harness;
 mod helper;
 mod measure;
+mod races;
 mod record;
 mod tracing;
 
@@ -16,6 +17,7 @@ use clap::ValueEnum;
 pub(crate) enum Part {
     Guards,
     Tracing,
+    Races,
     Record,
     Deps,
     Helper,
@@ -31,6 +33,7 @@ pub(crate) fn run(parts: &[Part], large: bool) -> Result<()> {
         match part {
             Part::Guards => guards::run(large)?,
             Part::Tracing => tracing::run()?,
+            Part::Races => races::run()?,
             Part::Record => record::run(large)?,
             Part::Helper => helper::run()?,
             Part::Harness => harness::run()?,

@@ -118,8 +118,14 @@ impl<'s> Session<'s> {
         });
         if spins && *HAS_SPARE_CORE {
             let started = Instant::now();
+            // A wait for any task looks at each, and thousands may be held.
+            let likely = self.scheduler.as_ref().and_then(Scheduler::running_thread);
             while started.elapsed() < SPIN {
-                if let Some(next) = sys::wait(false)? {
+                let next = match likely {
+                    Some(tid) => tid.poll().map(|event| (tid, event)),
+                    None => sys::wait(false)?,
+                };
+                if let Some(next) = next {
                     return Ok(Some(next));
                 }
                 std::thread::yield_now();
@@ -140,7 +146,10 @@ impl<'s> Session<'s> {
     }
 
     fn handle(&mut self, tid: Tid, event: Event) {
-        if let Event::Dead { dumped_core } = event {
+        if let Event::Dead { failed, dumped_core } = event {
+            if let (Some(scheduler), Some(task)) = (&mut self.scheduler, self.tasks.get(&tid)) {
+                scheduler.ended(task, failed);
+            }
             self.core_dump(tid, dumped_core);
             return self.dead(tid);
         }
@@ -328,7 +337,6 @@ impl<'s> Session<'s> {
         if let Some(task) = self.tasks.remove(&tid) {
             task.ended(self.tasks.values());
             self.pauses.remove(&tid);
-            self.scheduler.iter_mut().for_each(|scheduler| scheduler.ended(&task));
         }
         let mut log = self.context.shared.log();
         self.main_has_ended |= self.main == Some(tid);

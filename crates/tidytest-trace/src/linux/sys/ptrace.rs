@@ -37,8 +37,8 @@ pub(crate) enum Event {
     Exec,
     /// It is about to end.
     Exiting,
-    /// It is gone.
-    Dead { dumped_core: bool },
+    /// It is gone. A thread that ends by itself has not `failed`.
+    Dead { failed: bool, dumped_core: bool },
     /// A signal is about to reach it.
     Signal(i32),
     /// Its process was stopped by a signal.
@@ -79,9 +79,10 @@ fn wait_for(wanted: i32, block: bool) -> io::Result<Option<(Tid, Event)>> {
         tid => Tid(tid as u32),
     };
     let event = match (status >> 16, libc::WSTOPSIG(status)) {
-        _ if !libc::WIFSTOPPED(status) => {
-            Event::Dead { dumped_core: libc::WIFSIGNALED(status) && libc::WCOREDUMP(status) }
-        }
+        _ if !libc::WIFSTOPPED(status) => Event::Dead {
+            failed: status != 0,
+            dumped_core: libc::WIFSIGNALED(status) && libc::WCOREDUMP(status),
+        },
         (libc::PTRACE_EVENT_SECCOMP, _) => Event::CallEntry,
         (libc::PTRACE_EVENT_EXEC, _) => Event::Exec,
         (libc::PTRACE_EVENT_EXIT, _) => Event::Exiting,
