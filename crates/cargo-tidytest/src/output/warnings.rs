@@ -87,7 +87,7 @@ fn lines(warning: &Diagnostic<'_>, is_verbose: bool) -> Vec<String> {
     lines
 }
 
-/// The short form, for when all five lints fire.
+/// The short form, for when many lints fire.
 fn one_line(warning: &Diagnostic<'_>) -> String {
     let lines = lines(warning, false);
     format!(

@@ -48,6 +48,15 @@ pub(super) fn maps(tid: Tid) -> impl Iterator<Item = MemoryMap> {
     MemoryMaps::from_buf_read(String::from_utf8_lossy(&maps).as_bytes()).into_iter().flatten()
 }
 
+/// The call that the thread sleeps in, with its first arguments.
+pub(super) fn current_call(tid: Tid) -> Option<(i64, [u64; 4])> {
+    let text = fs::read_to_string(entry(tid, "syscall")).ok()?;
+    let mut words = text.split_whitespace();
+    let call = words.next()?.parse().ok().filter(|&call| call >= 0)?;
+    let mut args = words.filter_map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
+    Some((call, [args.next()?, args.next()?, args.next()?, args.next()?]))
+}
+
 /// The mount points of FUSE file systems.
 pub(super) fn fuse_mounts(tid: Tid) -> Vec<PathBuf> {
     let mounts = open(tid).and_then(|process| process.mountinfo().ok()).into_iter().flatten();

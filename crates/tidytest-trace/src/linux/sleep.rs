@@ -22,12 +22,7 @@ pub(super) enum Sleep {
 }
 
 pub(super) fn of(tid: Tid) -> Sleep {
-    let text = std::fs::read_to_string(proc::entry(tid, "syscall")).unwrap_or_default();
-    let mut words = text.split_whitespace();
-    let Some(Ok(call)) = words.next().map(str::parse::<i64>) else { return Sleep::Awake };
-    let mut args =
-        words.map(|word| u64::from_str_radix(word.trim_start_matches("0x"), 16).unwrap_or(0));
-    let args: [u64; 4] = std::array::from_fn(|_| args.next().unwrap_or(0));
+    let Some((call, args)) = proc::current_call(tid) else { return Sleep::Awake };
     let milliseconds = |count: u64| u64::try_from(count as i32).ok().map(Duration::from_millis);
     let time = |address: u64| {
         let word = |at| tid.read_array(at).ok().map(u64::from_ne_bytes);

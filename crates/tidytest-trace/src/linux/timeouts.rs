@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
+use procfs::process::FDTarget;
 use rustix::net::sockopt::{Timeout, socket_timeout};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
@@ -27,6 +28,8 @@ struct Sample {
     /// How often the thread had gone to sleep by then.
     sleeps: u64,
     time: Instant,
+    /// The first argument of its call, where a signal would overwrite that.
+    first_argument: Option<u64>,
 }
 
 /// The restarted calls of one launch.
@@ -35,6 +38,7 @@ pub(super) struct Timeouts(HashMap<Tid, Restarted>);
 
 struct Restarted {
     call: i64,
+    first_argument: u64,
     deadline: Instant,
     /// What the call returns when it times out.
     result: i64,
@@ -59,18 +63,22 @@ impl Sleepers {
             if let (Some(sleeps), Some(known)) = (sleeps, self.0.lock().unwrap().get_mut(&tid))
                 && known.is_none_or(|known| known.sleeps != sleeps)
             {
-                *known = Some(Sample { sleeps, time: Instant::now() });
+                let call =
+                    (!Interrupted::HAS_FIRST_ARGUMENT).then(|| proc::current_call(tid)).flatten();
+                *known = Some(Sample {
+                    sleeps,
+                    time: Instant::now(),
+                    first_argument: call.map(|(_, args)| args[0]),
+                });
             }
         }
         std::thread::sleep(SHORTEST_PAUSE.max(started.elapsed() * REST));
     }
 
-    /// A time at which `tid` was already in the sleep that has just ended. Its stop counts as one more.
-    fn asleep_since(&self, tid: Tid, sleeps: Option<u64>) -> Instant {
+    /// A sample of the sleep of `tid` that has just ended. Its stop counts as one more.
+    fn last_sleep(&self, tid: Tid, sleeps: Option<u64>) -> Option<Sample> {
         let sample = self.0.lock().unwrap().get(&tid).copied().flatten();
-        sample
-            .filter(|sample| Some(sample.sleeps + 1) == sleeps)
-            .map_or_else(Instant::now, |sample| sample.time)
+        sample.filter(|sample| Some(sample.sleeps + 1) == sleeps)
     }
 }
 
@@ -103,16 +111,30 @@ impl Timeouts {
             self.forget(tid);
             return Resume::WithSignal(signal);
         };
-        if let Some(interrupted) = interrupted {
+        if let Some(mut interrupted) = interrupted {
+            let sample = sleepers.last_sleep(tid, status.voluntary_ctxt_switches);
+            if !Interrupted::HAS_FIRST_ARGUMENT {
+                let known = self.0.get(&tid).map(|restarted| restarted.first_argument);
+                let known = known.or(sample.and_then(|sample| sample.first_argument));
+                let Some(first) = known.or_else(|| only_descriptor(tid, pid, &mut interrupted))
+                else {
+                    return Resume::WithSignal(signal);
+                };
+                interrupted.args[0] = first;
+            }
             if !self.has(tid)
                 && let Some((timeout, result)) = timeout(tid, pid, &interrupted)
+                && let Some(deadline) =
+                    sample.map_or_else(Instant::now, |sample| sample.time).checked_add(timeout)
             {
-                let deadline =
-                    sleepers.asleep_since(tid, status.voluntary_ctxt_switches).checked_add(timeout);
-                self.0.extend(
-                    deadline.map(|deadline| {
-                        (tid, Restarted { call: interrupted.call, deadline, result })
-                    }),
+                self.0.insert(
+                    tid,
+                    Restarted {
+                        call: interrupted.call,
+                        first_argument: interrupted.args[0],
+                        deadline,
+                        result,
+                    },
                 );
             }
             interrupted.restart(tid);
@@ -147,6 +169,27 @@ impl Timeouts {
             tid.interrupt();
         }
     }
+}
+
+/// The one descriptor on which a signal can have made this call fail, if there is only one.
+fn only_descriptor(tid: Tid, pid: Tid, interrupted: &mut Interrupted) -> Option<u64> {
+    let polls = matches!(interrupted.call, libc::SYS_epoll_pwait | libc::SYS_epoll_pwait2);
+    let takes_none = matches!(
+        interrupted.call,
+        libc::SYS_io_getevents | libc::SYS_rt_sigtimedwait | libc::SYS_semtimedop
+    );
+    let mut fitting = proc::descriptors(pid).filter(|(number, target)| {
+        interrupted.args[0] = *number as u64;
+        match target {
+            FDTarget::AnonInode(kind) => polls && kind.contains("eventpoll"),
+            FDTarget::Socket(_) => {
+                !polls && !takes_none && timeout(tid, pid, interrupted).is_some()
+            }
+            _ => false,
+        }
+    });
+    let (first, _) = fitting.next()?;
+    fitting.next().is_none().then_some(first as u64)
 }
 
 /// The call's timeout, if it has one, and what it returns when that passes.

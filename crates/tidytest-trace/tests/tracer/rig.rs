@@ -51,11 +51,16 @@ impl Policy for ByDirectory {
 pub(crate) fn main(cases: &[Case]) {
     let args: Vec<_> = env::args().skip(1).collect();
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [TRACER, root] => tidytest_trace::serve(ByDirectory {
-            root: root.into(),
-            private: Path::new(root).join("private"),
-        })
-        .unwrap(),
+        [TRACER, root] => {
+            // The tracer has no stderr.
+            let log = Path::new(root).join("panic");
+            std::panic::set_hook(Box::new(move |panic| drop(fs::write(&log, panic.to_string()))));
+            tidytest_trace::serve(ByDirectory {
+                root: root.into(),
+                private: Path::new(root).join("private"),
+            })
+            .unwrap()
+        }
         [TRACEE, name] => cases.iter().find(|case| case.0 == name).unwrap().1(),
         _ => {
             let trial = |&(name, _, check): &Case| {
@@ -83,7 +88,12 @@ fn trace(name: &str, dir: PathBuf) -> Traced {
     let mut tracer = Tracer::start(server, &socket).unwrap();
     tracee.args([TRACEE, name]).current_dir(&dir);
     tidytest_trace::attach(&socket, &mut tracee, Launch::new(1)).unwrap();
-    assert!(tracee.status().unwrap().success(), "the traced process failed");
+    let status = tracee.status().unwrap();
+    assert!(
+        status.success(),
+        "the traced process ended with {status}: {:?}",
+        fs::read_to_string(dir.join("panic"))
+    );
     let outcome = tidytest_trace::outcome(&socket, 1).unwrap();
     Traced { trace: tracer.finish().unwrap(), dir, tracer, outcome }
 }

@@ -95,23 +95,17 @@ impl Registers {
 }
 
 impl Interrupted {
+    /// By the time of a signal, the call's result has overwritten its first argument.
+    pub(crate) const HAS_FIRST_ARGUMENT: bool = false;
+
     /// The call of `tid`, which is stopped at a signal.
-    ///
-    /// By then the result has overwritten the call's first argument. The kernel still has that, and
-    /// shows it in `/proc` while the thread seems to be in a call.
     pub(crate) fn at(tid: Tid) -> Option<Self> {
         let registers =
             tid.registers().filter(|found| found.result() == -i64::from(libc::EINTR))?;
         if tid.read_array(registers.0.pc - SYSTEM_CALL.len() as u64).ok()? != SYSTEM_CALL {
             return None;
         }
-        tid.set_register_set(CALL_NUMBER_SET?, &mut (registers.call() as i32));
-        let shown = std::fs::read_to_string(format!("/proc/{}/syscall", tid.0));
-        tid.set_register_set(CALL_NUMBER_SET?, &mut -1i32);
-        let mut args = registers.args();
-        args[0] =
-            u64::from_str_radix(shown.ok()?.split(' ').nth(1)?.strip_prefix("0x")?, 16).ok()?;
-        Some(Self { call: registers.call(), args, registers })
+        Some(Self { call: registers.call(), args: registers.args(), registers })
     }
 
     /// Makes the call start again.

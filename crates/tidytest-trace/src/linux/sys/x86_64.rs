@@ -91,6 +91,8 @@ impl Registers {
 }
 
 impl Interrupted {
+    pub(crate) const HAS_FIRST_ARGUMENT: bool = true;
+
     /// The call of `tid`, which is stopped at a signal.
     pub(crate) fn at(tid: Tid) -> Option<Self> {
         let registers = tid
