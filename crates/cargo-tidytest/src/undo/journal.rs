@@ -14,6 +14,8 @@ use super::record::Record;
 use super::version_1;
 use crate::state;
 
+/// The directory in the store that has one for each run's copies.
+pub(super) const ORIGINALS: &str = "originals";
 const FILE: &str = "undo-journal";
 const LOCK: &str = "undo.lock";
 const FAMILY: &[u8] = b"tidytest undo journal ";
@@ -94,7 +96,7 @@ impl Journal {
     pub(super) fn replace(self, records: &[Record]) -> Result<()> {
         if records.is_empty() {
             fs_err::remove_file(self.store.join(FILE))?;
-            let _ = std::fs::remove_dir(self.store.join(super::recorder::ORIGINALS));
+            let _ = std::fs::remove_dir(self.store.join(ORIGINALS));
             fs_err::remove_file(self.store.join(LOCK))?;
             state::remove_if_unused(&self.store);
             return Ok(());

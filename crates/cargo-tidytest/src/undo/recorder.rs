@@ -9,15 +9,13 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::journal::Journal;
+use super::journal::{Journal, ORIGINALS};
 use super::original::{Fingerprint, Original, look};
 use super::record::{Event, Record, RunInfo};
 use super::steps::Steps;
 use crate::paths::StoredPath;
 use crate::{git, sys};
 
-/// The directory in the store that has one for each run's copies.
-pub(super) const ORIGINALS: &str = "originals";
 const MIB: u64 = 1 << 20;
 const LARGEST_FILE: u64 = 64 * MIB;
 const LARGEST_RUN: u64 = 1024 * MIB;
