@@ -78,8 +78,9 @@ fn an_entry_is_stale_only_if_its_leak_would_have_shown() {
     fn filtered(run: &mut Run) {
         (run.scope.is_whole, run.scope.is_unfiltered) = (false, false);
     }
+    type Edit = fn(&mut Run);
     #[rustfmt::skip]
-    let table: [(&str, &str, fn(&mut Run), bool); 9] = [
+    let table: [(&str, &str, Edit, bool); 9] = [
         ("a write /p/out left", "a passes", |_| {}, true),
         ("a write /p/out left", "a passes", filtered, true),
         ("a write /p/out left", "b passes", |_| {}, false),

@@ -196,8 +196,9 @@ mod tests {
     #[cfg(unix)]
     fn each_change_gets_one_disposition() {
         const TREE: &str = "a write /p/f left";
+        type Edit = fn(&mut Run);
         #[rustfmt::skip]
-        let table: [(&str, &str, fn(&mut Run), Disposition); 25] = [
+        let table: [(&str, &str, Edit, Disposition); 25] = [
             ("a leak", TREE, |_| {}, Finding),
             ("a glob", "a write /p/a.log left", |_| {}, Allowed("*.log".into())),
             ("its binary's glob", TREE, |run| drop(run.own_allowlists.insert(0, Rc::new(allowlist("f")))), Allowed("f".into())),

@@ -61,6 +61,9 @@ pub(super) struct Step<'p> {
     pub(super) found: Option<Version>,
 }
 
+/// A rename's source and destination, and what the source holds.
+type Move<'m> = (Step<'m>, Step<'m>, &'m [(PathBuf, bool)]);
+
 impl Histories {
     /// A time that is later than all before it.
     pub(super) fn tick(&mut self) -> u64 {
@@ -115,7 +118,7 @@ impl Histories {
 
     /// Records a rename of each `(from, to)` at once. `held` has what is inside each `from`, by the
     /// paths from there, with whether it is a directory.
-    pub(super) fn record_move(&mut self, moves: &[(Step<'_>, Step<'_>, &[(PathBuf, bool)])]) {
+    pub(super) fn record_move(&mut self, moves: &[Move<'_>]) {
         let mut arrivals = Vec::new();
         for (from, to, held) in moves {
             self.list(*from);
