@@ -77,12 +77,14 @@ impl Outline {
                 TokenTree::Group(_) if is(before(3), "macro_rules") => {
                     self.macros.push(lines(token))
                 }
-                TokenTree::Group(attribute) if is(before(2), "#") && is(before(1), "!") => {
-                    if attribute.stream().to_string().replace(' ', "") == "cfg(test)" {
-                        self.add_test_code(
-                            *lines(token).start()..=*lines(&tokens[tokens.len() - 1]).end(),
-                        );
-                    }
+                TokenTree::Group(attribute)
+                    if is(before(1), "!")
+                        && is(before(2), "#")
+                        && attribute.stream().to_string().replace(' ', "") == "cfg(test)" =>
+                {
+                    self.add_test_code(
+                        *lines(token).start()..=*lines(&tokens[tokens.len() - 1]).end(),
+                    )
                 }
                 TokenTree::Group(attribute) if is(before(1), "#") => {
                     let path = attribute

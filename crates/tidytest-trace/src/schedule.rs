@@ -34,7 +34,7 @@ pub struct Turns {
     pub test: String,
     /// The turn of each step. Further steps have the last.
     pub turns: Vec<u32>,
-    /// The least time that it waits before each step.
+    /// The least time from its first step to each.
     pub delays: Vec<Duration>,
 }
 
@@ -86,8 +86,10 @@ pub struct Step {
     pub test: usize,
     /// The pause that it began at.
     pub from: Pause,
-    /// How long it had waited there.
-    pub waited: Duration,
+    /// The address of that pause in the program's file, if it is one of the [`Points`].
+    pub point: Option<u64>,
+    /// The time from its test's first step to this one.
+    pub began: Duration,
     /// The most that it is known to have changed.
     pub reach: Reach,
     /// Whether it began with a file open that the test later ran.

@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use tidytest_trace::Step;
 
 use super::plan::Plan;
 use super::suite::{Extras, Outcome, Suite};
@@ -125,11 +124,9 @@ impl Narrower<'_> {
             let is_last = repeats == MOST_REPEATS || repeats > 1 && started.elapsed() > REPEATING;
             let outcome =
                 self.suite.run(&plan, Extras { is_detailed: is_last, ..Extras::default() })?;
-            // The wait before its start is no part of the test.
-            let own = outcome.steps.iter().filter(|step| step.test == self.victim).skip(1);
-            let longer = own.map(|step: &Step| step.waited + step.waited / 4);
-            let delays: Vec<_> =
-                [Duration::ZERO].into_iter().chain(longer.filter(|_| !plan.is_serial)).collect();
+            let own =
+                outcome.steps.iter().filter(|step| step.test == self.victim && !plan.is_serial);
+            let delays: Vec<_> = own.map(|step| step.began + step.began / 4).collect();
             let control =
                 || self.suite.run(control, Extras { delays: &delays, ..Extras::default() });
             if outcome.failure(self.victim).is_none() || control()?.failure(self.victim).is_some() {

@@ -3,6 +3,8 @@
 //! Most races need one test to be held just after a write while another runs. So the first round
 //! learns which steps write, and most later ones switch tests at exactly those.
 
+use std::collections::HashSet;
+
 use fastrand::Rng;
 use tidytest_trace::{Pause, Reach, Step};
 
@@ -53,11 +55,26 @@ impl Rounds {
             plans.push(if kind <= 2 {
                 self.lockstep(&batch, round, &mut rng)
             } else {
-                self.at_random(&batch, &mut rng)
+                self.at_random(&batch, round, &mut rng)
             });
         }
         plans.extend(if round == 1 { self.with_programs_held_open(&tests) } else { Vec::new() });
         plans
+    }
+
+    /// In a large suite, the points of those tests that `plan` interrupts. The others run whole,
+    /// and each pause costs as much as a small test.
+    pub(super) fn points_needed(&self, plan: &Plan) -> Option<Vec<u64>> {
+        let mut started = HashSet::new();
+        let interrupted: HashSet<_> =
+            plan.runs().iter().map(|run| run[0]).filter(|test| !started.insert(*test)).collect();
+        let points =
+            interrupted.iter().flat_map(|&test| &self.steps[test]).filter_map(|step| step.point);
+        self.is_large().then(|| points.collect())
+    }
+
+    fn is_large(&self) -> bool {
+        self.steps.len() > MOST_UNDER_WAY
     }
 
     pub(super) fn reach(&self, test: usize) -> Reach {
@@ -113,10 +130,17 @@ impl Rounds {
         Plan::interleaved(turns.into_iter().map(|(_, _, test)| test))
     }
 
-    /// Any interleaving, each as likely as the next.
-    fn at_random(&self, tests: &[usize], rng: &mut Rng) -> Plan {
-        let mut steps: Vec<_> =
-            tests.iter().flat_map(|&test| vec![test; self.steps[test].len().max(1)]).collect();
+    /// Any interleaving, each as likely as the next. In a large suite, a test that was seen to change
+    /// nothing is interrupted in only one of four such rounds.
+    fn at_random(&self, tests: &[usize], round: u32, rng: &mut Rng) -> Plan {
+        let nth = (round / 5 * 2 + round % 5) as usize;
+        let is_whole = |test: usize| {
+            self.is_large()
+                && self.reach(test) == Reach::Nothing
+                && !(test / MOST_UNDER_WAY + nth).is_multiple_of(4)
+        };
+        let count = |test: usize| if is_whole(test) { 1 } else { self.steps[test].len().max(1) };
+        let mut steps: Vec<_> = tests.iter().flat_map(|&test| vec![test; count(test)]).collect();
         rng.shuffle(&mut steps);
         Plan::interleaved(steps)
     }
@@ -159,7 +183,8 @@ mod tests {
         let step = |mark| Step {
             test: 0,
             from: Pause::Line,
-            waited: Default::default(),
+            point: None,
+            began: Default::default(),
             reach: if mark == 'w' { Reach::Process } else { Reach::Nothing },
             holds_program: false,
             site: None,

@@ -54,8 +54,11 @@ impl<Report: FnMut(Finding) -> Result<()>> Search<'_, Report> {
             .collect();
         let mut plans = self.rounds.plans(round, &tests);
         while let Some(plan) = plans.pop() {
-            let outcome =
-                self.suite.run(&plan, Extras { is_detailed: round == 0, ..Extras::default() })?;
+            let points = self.rounds.points_needed(&plan);
+            let outcome = self.suite.run(
+                &plan,
+                Extras { is_detailed: round == 0, points: points.as_deref(), ..Extras::default() },
+            )?;
             let (taken, failures) = (plan.as_taken(&outcome.steps), outcome.failures);
             let started: BTreeSet<_> = outcome.steps.iter().map(|step| step.test).collect();
             if round == 0 {

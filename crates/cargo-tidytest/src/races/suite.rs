@@ -35,8 +35,10 @@ pub(super) struct Extras<'e> {
     /// Whether steps get their lines, and are watched for changes to statics.
     pub(super) is_detailed: bool,
     pub(super) shows_output: bool,
-    /// The least time that a test waits before each step.
+    /// The least time from a test's first step to each.
     pub(super) delays: &'e [Duration],
+    /// The only points that are needed, if that is known.
+    pub(super) points: Option<&'e [u64]>,
 }
 
 /// How one test failed.
@@ -111,14 +113,18 @@ impl<'p> Suite<'p> {
         let took = self.launch.ended.duration_since(self.launch.started).unwrap_or_default();
         let schedule = Schedule {
             tests: turns,
-            points: if plan.is_serial && !extras.is_detailed {
-                Points::default()
-            } else {
-                self.points.clone()
+            points: match extras.points {
+                _ if extras.is_detailed => self.points.clone(),
+                _ if plan.is_serial => Points::default(),
+                Some(needed) => Points {
+                    code: needed.iter().map(|point| (*point, self.points.code[point])).collect(),
+                    statics: Vec::new(),
+                },
+                None => self.points.clone(),
             },
             is_serial: plan.is_serial,
             is_detailed: extras.is_detailed,
-            patience: PATIENCE + 3 * took + extras.delays.iter().sum::<Duration>(),
+            patience: PATIENCE + 3 * took + extras.delays.last().copied().unwrap_or_default(),
         };
         let args = self.project.cargo().map(|cargo| cargo.args.harness_args()).unwrap_or_default();
         let mut trial = collect::trial(

@@ -25,7 +25,7 @@ pub(super) struct Breakpoints<'p> {
     memory: File,
     points: &'p Points,
     /// What to add to an address in the file.
-    bias: u64,
+    pub(super) bias: u64,
     originals: HashMap<u64, (Instruction, Pause)>,
     lifted: Vec<u64>,
 }

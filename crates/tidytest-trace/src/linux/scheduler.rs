@@ -58,7 +58,8 @@ struct Test {
     steps: Vec<usize>,
     seen_lines: HashSet<u64>,
     repeated_pauses: usize,
-    pause: Option<(Stop, Instant)>,
+    first_step: Option<Instant>,
+    pause: Option<Stop>,
     next_site: Option<Site>,
     /// Its stopped thread, and any stopped child.
     held: Vec<(Tid, Resume)>,
@@ -135,7 +136,7 @@ impl<'s> Scheduler<'s> {
         {
             test.opened.insert(file.ino(), test.steps.len());
         }
-        test.pause = Some((stop, Instant::now()));
+        test.pause = Some(stop);
         test.next_site = site;
         self.paused.push(Reverse((
             turns.get(test.steps.len()).or(turns.last()).copied().unwrap_or(0),
@@ -233,9 +234,8 @@ impl<'s> Scheduler<'s> {
         let Some(&Reverse((_, index))) = self.paused.peek() else { return };
         let test = &mut self.tests[index];
         let delay = self.schedule.tests[index].delays.get(test.steps.len());
-        let Some((stop, since)) =
-            test.pause.take_if(|(_, since)| delay.is_none_or(|&delay| since.elapsed() >= delay))
-        else {
+        let began = test.first_step.get_or_insert_with(Instant::now).elapsed();
+        let Some(stop) = test.pause.take_if(|_| delay.is_none_or(|&delay| began >= delay)) else {
             return;
         };
         self.paused.pop();
@@ -244,7 +244,11 @@ impl<'s> Scheduler<'s> {
         let step = Step {
             test: index,
             from: stop.pause,
-            waited: since.elapsed(),
+            point: stop
+                .breakpoint
+                .zip(self.breakpoints.as_ref())
+                .map(|(address, all)| address - all.bias),
+            began,
             reach,
             holds_program: false,
             site: test.next_site,
