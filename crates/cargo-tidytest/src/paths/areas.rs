@@ -113,9 +113,9 @@ impl Areas {
         // By bytes, since this runs for each call of each test.
         let bytes = path.as_os_str().as_encoded_bytes();
         let holds = |dir: &Path| {
-            bytes
-                .strip_prefix(dir.as_os_str().as_encoded_bytes())
-                .is_some_and(|rest| matches!(rest, [] | [b'/', ..]))
+            bytes.strip_prefix(dir.as_os_str().as_encoded_bytes()).is_some_and(|rest| {
+                rest.first().is_none_or(|&next| std::path::is_separator(next.into()))
+            })
         };
         let found = self.0.iter().find(|(dir, _)| holds(dir));
         let (top, area) =
