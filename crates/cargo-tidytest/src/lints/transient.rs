@@ -27,7 +27,11 @@ pub(super) fn find(run: &Run, subject: &mut dyn FnMut(&Path) -> Option<String>) 
         let lint = match area {
             Area::Tree => Lint::TreeWrite,
             Area::Home | Area::RealHome => Lint::HomeWrite,
-            Area::SharedTemp if history.existed && !is_scratch_name(path) => Lint::TempDelete,
+            Area::SharedTemp
+                if history.existed && !is_scratch_name(path, run.areas.classify(path).top) =>
+            {
+                Lint::TempDelete
+            }
             _ => continue,
         };
         let is_draft = history
@@ -70,6 +74,9 @@ fn counts(run: &Run, touch: &Touch, lint: Lint) -> bool {
 }
 
 /// Whether `path` is in a directory that a killed run of the guards left. The next run sweeps those.
-fn is_scratch_name(path: &Path) -> bool {
-    path.iter().any(|part| part.as_encoded_bytes().starts_with(b"tidy-"))
+fn is_scratch_name(path: &Path, temp: &Path) -> bool {
+    path.strip_prefix(temp)
+        .unwrap_or(path)
+        .iter()
+        .any(|part| part.as_encoded_bytes().starts_with(b"tidy-"))
 }
