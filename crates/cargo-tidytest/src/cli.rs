@@ -48,6 +48,10 @@ pub(crate) struct Options {
     #[arg(long, conflicts_with_all = ["undo", "no_trace", "no_blame"])]
     pub(crate) races: bool,
 
+    /// Then test what the package ships, as a packager would, and name what each failing test needs
+    #[arg(long, conflicts_with_all = ["undo", "no_blame", "replay"])]
+    pub(crate) portable: bool,
+
     /// How many schedules --races tries on each binary [default: 10]
     #[arg(long, value_name = "N", requires = "races", value_parser = clap::value_parser!(u32).range(1..=10_000))]
     pub(crate) rounds: Option<u32>,

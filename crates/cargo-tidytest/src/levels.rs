@@ -17,12 +17,19 @@ pub(crate) enum Lint {
     Race,
     Order,
     BusyExecutable,
+    UnshippedFile,
+    GitCheckout,
+    BuildLayout,
+    Environment,
+    HomeRead,
+    Program,
 }
 
-/// A search that runs the tests again. Its lints are checked only on request, and denied by default.
+/// A search that runs the tests again. Its lints are checked only on request.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Search {
     Races,
+    Portable,
 }
 
 /// What a level can be given to: a lint, or with `None` all that warn.
@@ -62,7 +69,7 @@ pub(crate) struct Levels {
 }
 
 impl Lint {
-    pub(crate) const ALL: [Self; 9] = [
+    pub(crate) const ALL: [Self; 15] = [
         Self::SharedPath,
         Self::SharedPort,
         Self::Network,
@@ -72,6 +79,12 @@ impl Lint {
         Self::Race,
         Self::Order,
         Self::BusyExecutable,
+        Self::UnshippedFile,
+        Self::GitCheckout,
+        Self::BuildLayout,
+        Self::Environment,
+        Self::HomeRead,
+        Self::Program,
     ];
 
     pub(crate) fn name(self) -> &'static str {
@@ -85,12 +98,24 @@ impl Lint {
             Self::Race => "race",
             Self::Order => "order",
             Self::BusyExecutable => "busy-executable",
+            Self::UnshippedFile => "unshipped-file",
+            Self::GitCheckout => "git-checkout",
+            Self::BuildLayout => "build-layout",
+            Self::Environment => "environment",
+            Self::HomeRead => "home-read",
+            Self::Program => "program",
         }
     }
 
     pub(crate) fn search(self) -> Option<Search> {
         match self {
             Self::Race | Self::Order | Self::BusyExecutable => Some(Search::Races),
+            Self::UnshippedFile
+            | Self::GitCheckout
+            | Self::BuildLayout
+            | Self::Environment
+            | Self::HomeRead
+            | Self::Program => Some(Search::Portable),
             _ => None,
         }
     }
@@ -114,11 +139,15 @@ impl Levels {
     }
 
     pub(crate) fn is_allowed(&self, lint: Lint) -> bool {
-        self.of(lint) == Level::Allow
+        self.of(lint, false) == Level::Allow
     }
 
     pub(crate) fn is_denied(&self, lint: Lint) -> bool {
-        matches!(self.of(lint), Level::Deny | Level::Forbid)
+        self.denies(lint, false)
+    }
+
+    pub(crate) fn denies(&self, lint: Lint, is_proved: bool) -> bool {
+        matches!(self.of(lint, is_proved), Level::Deny | Level::Forbid)
     }
 
     /// The denied lints that only a trace can check, in words.
@@ -132,13 +161,12 @@ impl Levels {
         (!denied.is_empty()).then(|| format!("the denied lint{plural} {}", denied.join(", ")))
     }
 
-    /// As in rustc, `warnings` decides for each lint that would warn.
-    fn of(&self, lint: Lint) -> Level {
-        let default = match lint.search() {
-            Some(search) if !self.searches.contains(&search) => return Level::Allow,
-            Some(_) => Level::Deny,
-            None => Level::Warn,
-        };
+    /// As in rustc, `warnings` decides for each lint that would warn. A proved failure is denied by default.
+    fn of(&self, lint: Lint, is_proved: bool) -> Level {
+        if lint.search().is_some_and(|search| !self.searches.contains(&search)) {
+            return Level::Allow;
+        }
+        let default = if is_proved { Level::Deny } else { Level::Warn };
         match self.set.get(&LintName(Some(lint))).copied().unwrap_or(default) {
             Level::Warn => self.set.get(&LintName(None)).copied().unwrap_or(Level::Warn),
             level => level,

@@ -24,6 +24,7 @@ mod lints;
 mod messages;
 mod output;
 mod paths;
+mod portable;
 mod project;
 mod races;
 mod run;

@@ -7,12 +7,14 @@ use treeguard::{Change, Place};
 use crate::baseline::Baseline;
 use crate::cli::{Mode, Options};
 use crate::collect::{self, Request};
-use crate::evidence::{Content, Observed};
-use crate::levels::{Level, Search};
+use crate::evidence::{Content, Observed, Run};
+use crate::levels::{self, Level};
 use crate::project::Project;
 use crate::runner::Manner;
 use crate::verdict::{self, Disposition, Rules, Verdict};
-use crate::{messages, output, races, undo};
+use crate::{messages, output, portable, races, undo};
+
+type Search = fn(&Project, &Options, &mut Run) -> Result<()>;
 
 pub(crate) fn run(options: &Options, mode: Mode) -> Result<Status> {
     output::prepare(options)?;
@@ -38,11 +40,15 @@ pub(crate) fn run(options: &Options, mode: Mode) -> Result<Status> {
     };
 
     let mut run = collect::run(&project, request)?;
-    if options.races
-        && !run.was_interrupted
-        && let Err(error) = races::search(&project, options, &mut run)
+    for (is_wanted, search) in
+        [(options.races, races::search as Search), (options.portable, portable::search)]
     {
-        (run.status, run.was_interrupted) = (unless_interrupted(error)?, true);
+        if is_wanted
+            && !run.was_interrupted
+            && let Err(error) = search(&project, options, &mut run)
+        {
+            (run.status, run.was_interrupted) = (unless_interrupted(error)?, true);
+        }
     }
     let verdict = verdict::decide(&run, rules);
 
@@ -69,7 +75,11 @@ fn project_with(options: &Options, mode: Mode) -> Result<Project> {
     project.settings.no_trace |= options.no_trace;
     if options.races || options.replay.is_some() {
         races::prepare(&mut project)?;
-        project.settings.levels.searches.push(Search::Races);
+        project.settings.levels.searches.push(levels::Search::Races);
+    }
+    if options.portable {
+        portable::prepare(&mut project)?;
+        project.settings.levels.searches.push(levels::Search::Portable);
     }
     Ok(project)
 }

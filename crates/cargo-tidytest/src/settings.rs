@@ -22,7 +22,7 @@ pub(crate) struct Settings {
 /// The settings that shape the tests' environment.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct SandboxSettings {
-    keep_env: Vec<String>,
+    pub(crate) keep_env: Vec<String>,
     clear_env: Vec<String>,
     home_env: BTreeMap<String, String>,
     unblock: Vec<String>,

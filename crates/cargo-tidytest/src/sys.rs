@@ -63,3 +63,9 @@ pub(crate) fn most_threads() -> Option<usize> {
         limits.lines().find_map(|line| line.strip_prefix("Max processes")).unwrap_or_default();
     [user, &container].iter().filter_map(|text| text.split_whitespace().next()?.parse().ok()).min()
 }
+
+/// Sets the mask of new files' modes, where there is one.
+pub(crate) fn set_umask(_mask: u32) {
+    #[cfg(unix)]
+    rustix::process::umask(rustix::fs::Mode::from_bits_truncate(_mask as _));
+}

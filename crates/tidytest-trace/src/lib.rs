@@ -72,6 +72,6 @@ pub use platform::{Tracer, attach, is_served_by, outcome, points, serve};
 pub use policy::{Policy, Refusal, Zone};
 pub use schedule::{Forced, Pause, Points, Reach, Schedule, Step, Turns};
 pub use trace::{
-    Action, Address, Binding, BlindSpot, Caller, Effect, Harness, History, Lock, Site, Touch,
-    Trace, inside,
+    Action, Address, Binding, BlindSpot, Caller, Effect, Harness, History, Lock, Program, Site,
+    Touch, Trace, inside,
 };

@@ -30,6 +30,11 @@ pub trait Policy: Send + Sync + 'static {
         true
     }
 
+    /// Whether tests may reach `address` on this machine, if a program that is not traced listens there.
+    fn allows_server(&self, _address: &crate::Address) -> bool {
+        true
+    }
+
     /// The watched names of the file with this `inode`, which has several. A write changes it under each.
     fn names_of(&self, _inode: u64) -> Vec<PathBuf> {
         Vec::new()

@@ -33,8 +33,21 @@ pub struct Trace {
     pub linked_inodes: BTreeMap<u64, Vec<Site>>,
     /// The ways in which the tests could have changed a file unseen.
     pub blind_spots: BTreeSet<BlindSpot>,
+    /// Who started each program, in the launches that [watch lookups](crate::Launch::watches_lookups).
+    pub programs: BTreeMap<Program, Vec<Site>>,
+    /// Who was kept from each server that [the policy](crate::Policy::allows_server) refuses.
+    pub refused_servers: BTreeMap<Address, Vec<Site>>,
     /// What happened under the schedule, if one launch had one.
     pub forced: crate::Forced,
+}
+
+/// A program that was started, or a script's interpreter.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Program {
+    /// Its absolute path, with links as they were given.
+    pub path: OsString,
+    /// Whether only its name was given, and `PATH` led to it.
+    pub is_by_name: bool,
 }
 
 /// One test's calls from one stack, as an index into [`Trace::callers`].

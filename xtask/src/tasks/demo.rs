@@ -14,6 +14,7 @@ pub(crate) fn run() -> Result<()> {
     let tool = built(cargo(root(), "build --locked --package cargo-tidytest"))?;
     if leaky_project(&tool, &directory)? {
         racy_project(&tool, &directory)?;
+        unshipped_project(&tool, &directory)?;
     }
     recorded_suite(&directory.join("calls"))
 }
@@ -33,6 +34,7 @@ fn report_on(tool: &Path, directory: &Path, name: &str, options: &[&str]) -> Res
     let report = directory.join("report.json");
     let mut tidytest = Command::new(tool);
     tidytest.current_dir(&project).args(options).arg("--quiet").arg("--report-json").arg(&report);
+    tidytest.env("XDG_CACHE_HOME", directory.join("cache"));
     let status = tidytest.stdout(Stdio::null()).status()?;
     ensure!(status.code() == Some(1), "cargo tidytest should exit with 1, not {status}");
     Ok(serde_json::from_slice(&fs_err::read(report)?)?)
@@ -68,6 +70,16 @@ fn racy_project(tool: &Path, directory: &Path) -> Result<()> {
     let report = report_on(tool, directory, "racy", &["--races"])?;
     let found = json!([report["warnings"][0]["lint"], report["warnings"][0]["tests"]]);
     ensure!(found == json!(["race", ["fires", "resets"]]), "expected a race, found {found}");
+    Ok(())
+}
+
+fn unshipped_project(tool: &Path, directory: &Path) -> Result<()> {
+    let report = report_on(tool, directory, "unshipped", &["--portable"])?;
+    let found = json!([report["warnings"][0]["subject"], report["warnings"][0]["tests"]]);
+    ensure!(
+        found == json!(["samples/", ["small"]]),
+        "expected an unshipped fixture, found {found}"
+    );
     Ok(())
 }
 

@@ -9,6 +9,7 @@ use treeguard::{Allowlist, Change, Finding, Place, ToolOutput, text};
 
 use super::entry::{Claim, Kind, Who};
 use crate::evidence::{Observed, Origin, Run, Warning};
+use crate::levels::Search;
 use crate::paths::Area;
 
 /// The claims of each finding. One that no call explains has a claim with no names.
@@ -55,14 +56,22 @@ pub(super) fn of_warning(warning: &Warning) -> Vec<Claim> {
         new_dir: None,
         made_dir: false,
     };
-    // Its partners and its lines may differ from one search to the next.
+    // Partners, lines and subjects may differ from one search to the next.
     if let Some(proof) = &warning.proof {
-        let victim = Origin {
-            binary: proof.binary.clone(),
-            test: proof.tests.first().cloned(),
-            ..Origin::default()
+        let is_race = warning.lint.search() == Some(Search::Races);
+        let victim = |origin: &Rc<Origin>| {
+            let test = if is_race { proof.tests.first().cloned() } else { origin.test.clone() };
+            Claim {
+                path: None,
+                ..claim(&Origin { binary: origin.binary.clone(), test, ..Origin::default() }.into())
+            }
         };
-        return vec![Claim { path: None, ..claim(&victim.into()) }];
+        return warning
+            .origins
+            .iter()
+            .take(if is_race { 1 } else { usize::MAX })
+            .map(victim)
+            .collect();
     }
     let mut seen = HashSet::new();
     warning.origins.iter().filter(|origin| seen.insert(Rc::as_ptr(origin))).map(claim).collect()

@@ -1,6 +1,7 @@
 //! The user's arguments for cargo or nextest, sorted by what they do.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use testmain::libtest;
 
@@ -118,9 +119,22 @@ impl Args {
         self.add_flag("--no-fail-fast");
     }
 
+    /// These arguments, for the copy of the workspace at `manifest`, which is built in `target_dir`.
+    pub(crate) fn for_copy(&self, manifest: &Path, target_dir: &Path) -> Vec<OsString> {
+        // The copy has fewer dependencies, so its lock file may have to change.
+        let replaced = "--manifest-path --target-dir --locked --frozen --offline --no-fail-fast --fail-fast --max-fail --color";
+        let mut words: Vec<_> =
+            self.words(|item| !item.is_among(replaced) && item.name != ADDED).cloned().collect();
+        words.extend(
+            ["--offline", "--no-fail-fast", "--color=never", "--manifest-path"].map(OsString::from),
+        );
+        words.extend([manifest.into(), "--target-dir".into(), target_dir.into(), "--".into()]);
+        [words, self.harness_args.clone()].concat()
+    }
+
     /// Adds an option of our own, which no printed command repeats.
     pub(crate) fn add_flag(&mut self, flag: &str) {
-        if !self.has(flag) {
+        if !self.items.iter().any(|item| item.words == [flag]) {
             self.items.push(Item { name: ADDED.to_owned(), value: None, words: vec![flag.into()] });
         }
     }

@@ -19,7 +19,7 @@ pub(crate) use self::args::{Args, nextest_subcommand};
 use self::config::Config;
 use self::nextest::Nextest;
 pub(crate) use self::targets::Target;
-pub(crate) use self::workspace::Workspace;
+pub(crate) use self::workspace::{Workspace, cargo as program};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Harness {

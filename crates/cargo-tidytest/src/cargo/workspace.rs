@@ -15,6 +15,9 @@ use crate::paths::resolved;
 pub(crate) struct Workspace {
     pub(crate) root: PathBuf,
     pub(crate) members: Vec<PathBuf>,
+    pub(crate) default_members: Vec<PathBuf>,
+    /// In the order of `members`.
+    pub(crate) packages: Vec<cargo_metadata::Package>,
     /// The members whose manifests have settings for this tool.
     pub(crate) members_with_settings: Vec<PathBuf>,
     pub(crate) target_dir: PathBuf,
@@ -64,6 +67,9 @@ impl Workspace {
             || !args.has("--package") && defaults == Some(metadata.packages.len());
         Ok(Self {
             members: metadata.packages.iter().map(dir_of).collect(),
+            default_members: defaults
+                .map(|_| metadata.workspace_default_packages().into_iter().map(dir_of).collect())
+                .unwrap_or_default(),
             members_with_settings: with_settings.map(dir_of).filter(|dir| *dir != root).collect(),
             output_dirs: named
                 .chain(configured)
@@ -79,12 +85,13 @@ impl Workspace {
             is_all_selected: (takes_all || metadata.packages.len() == 1) && !args.has("--exclude"),
             target_dir,
             root,
+            packages: metadata.packages,
         })
     }
 }
 
 /// The cargo that started this program, so that `cargo +nightly tidytest` holds.
-pub(super) fn cargo() -> Command {
+pub(crate) fn cargo() -> Command {
     Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
 }
 

@@ -48,6 +48,7 @@ pub(crate) fn run(project: &Project, request: Request) -> Result<Run> {
     if matches!(tests.status, Status::Exited(1..))
         && tests.snapshots.is_none()
         && tests.launches.is_empty()
+        && config.manner.packaged().is_none()
         && interrupted().is_none()
     {
         bail!("the tests could not be built or started; cargo gives the cause above");
@@ -101,7 +102,7 @@ fn run_tests(project: &Project, config: &mut RunConfig) -> Result<(TestRun, Opti
 /// Saves `config`, and starts its tracer. There is none where tracing is off or cannot work.
 fn start_tracer(project: &Project, config: &mut RunConfig) -> Result<Option<Tracer>> {
     config.save()?;
-    let must_trace = !matches!(config.manner, Manner::AsAsked);
+    let must_trace = !matches!(config.manner, Manner::AsAsked | Manner::Packaged(_));
     let reason = match config.is_traced.then(|| tracer::start(config)) {
         Some(Ok(tracer)) => return Ok(Some(tracer)),
         Some(Err(error)) if must_trace => error.to_string(),

@@ -191,7 +191,15 @@ fn sites_to_locate(run: &Run, changes: &[Found], has_baseline: bool) -> Vec<Site
         }
     }
     sites.extend(trace.bindings.values().flatten().map(|touch| touch.site));
-    sites.extend(trace.connections.values().flatten());
+    sites.extend(
+        trace
+            .connections
+            .values()
+            .chain(trace.programs.values())
+            .chain(trace.refused_servers.values())
+            .chain(trace.refused.values())
+            .flatten(),
+    );
     sites.into_iter().collect()
 }
 

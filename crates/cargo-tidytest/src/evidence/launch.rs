@@ -36,6 +36,9 @@ pub(crate) struct LaunchRecord {
     pub(crate) dir: StoredPath,
     /// The variables that may ask for snapshots to be rewritten.
     pub(crate) snapshot_variables: Vec<(String, OsString)>,
+    pub(crate) executable: StoredPath,
+    /// The tests that its output lists as failed. That is read only under a packager's conditions.
+    pub(crate) failed: Vec<String>,
     /// It is recorded only on request.
     pub(crate) invocation: Option<Invocation>,
 }
@@ -43,7 +46,6 @@ pub(crate) struct LaunchRecord {
 /// What it takes to start a test binary again as cargo did.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Invocation {
-    pub(crate) program: StoredPath,
     /// The variables that cargo set.
     pub(crate) variables: Vec<(OsString, OsString)>,
 }
@@ -78,6 +80,8 @@ impl LaunchRecord {
             group: None,
             dir: StoredPath::default(),
             snapshot_variables: Vec::new(),
+            executable: StoredPath::default(),
+            failed: Vec::new(),
             invocation: None,
         }
     }

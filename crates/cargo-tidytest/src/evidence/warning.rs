@@ -16,12 +16,12 @@ pub(crate) struct Warning {
     pub(crate) proof: Option<Proof>,
 }
 
-/// A failure that a search brought about. Its warning's subject is a sentence, and its origins are
-/// steps, in order.
+/// A failure that a search brought about. The origins of its warning are a race's steps, in order,
+/// or else the tests that fail.
 #[derive(Clone, Debug)]
 pub(crate) struct Proof {
-    pub(crate) binary: Option<String>,
-    /// The test that failed, and then its partners.
+    pub(crate) headline: String,
+    /// For a race, the test that failed and then its partners.
     pub(crate) tests: Vec<String>,
     /// What to show beside each origin.
     pub(crate) captions: Vec<String>,

@@ -54,6 +54,10 @@ pub(crate) fn find(run: &Run, allowlist: &Allowlist, levels: &Levels) -> Fired {
     let mut warnings = shared_path::find(run, &mut subject);
     warnings.extend(transient::find(run, &mut subject));
     warnings.extend(sockets::find(run, &mut subject));
+    // A proved failure says more than the same lint's warning about the same subject.
+    warnings.retain(|own| {
+        !run.proved.iter().any(|proved| (proved.lint, &proved.subject) == (own.lint, &own.subject))
+    });
     warnings.extend(run.proved.iter().cloned());
     warnings.retain(|warning| !levels.is_allowed(warning.lint));
     warnings.sort_by(|a, b| (a.lint, &a.subject).cmp(&(b.lint, &b.subject)));

@@ -97,6 +97,7 @@ impl<'v> Diagnostic<'v> {
     pub(super) fn message(&self) -> String {
         match self.about {
             About::Change(_) => format!("{} ({})", self.subject(), self.code()),
+            About::Lint(Warning { proof: Some(proof), .. }) => printable(&proof.headline),
             About::Lint(warning) => {
                 format!("{}: {}", wording::headline(warning.lint), self.subject())
             }

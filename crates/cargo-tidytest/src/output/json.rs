@@ -71,6 +71,8 @@ struct JsonOrigin<'r> {
     line: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     command: Option<&'r str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    detail: Option<&'r str>,
 }
 
 pub(super) fn render(
@@ -122,7 +124,12 @@ fn lists<'r>(diagnostics: impl IntoIterator<Item = &'r Diagnostic<'r>>) -> Lists
 }
 
 fn blame<'r>(diagnostic: &'r Diagnostic<'r>) -> Blame<'r> {
-    let origins = diagnostic.origins.iter().map(|origin| JsonOrigin {
+    let origins = diagnostic.origins.iter().enumerate().map(|(index, origin)| JsonOrigin {
+        detail: diagnostic
+            .proof()
+            .and_then(|proof| proof.captions.get(index))
+            .map(|caption| caption.trim())
+            .filter(|caption| !caption.is_empty()),
         binary: origin.binary.as_deref(),
         test: origin.test.as_deref(),
         file: origin.location.as_ref().map(|location| location.file.as_str()),

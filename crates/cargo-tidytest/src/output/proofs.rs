@@ -5,8 +5,10 @@ use treeguard::text::{labelled, printable};
 use super::diagnostic::Diagnostic;
 use super::wording::remedy;
 use crate::evidence::{Proof, Warning};
+use crate::levels::Search;
 
 const MOST_GROUPS: usize = 6;
+const MOST_ROWS: usize = 8;
 const MOST_OTHERS: usize = 4;
 
 /// Those that have a test in common are shown together: the first in full, and the others by name.
@@ -20,7 +22,8 @@ pub(super) fn render(diagnostics: &[&Diagnostic<'_>], is_verbose: bool) -> Strin
         };
         let is_related = |&(_, other, theirs): &(&str, &Warning, &Proof)| {
             other.lint == warning.lint
-                && theirs.binary == proof.binary
+                && other.lint.search() == Some(Search::Races)
+                && other.origins[0].binary == warning.origins[0].binary
                 && theirs.tests.iter().any(|test| proof.tests.contains(test))
         };
         match groups.iter_mut().find(|group| !is_verbose && group.iter().any(is_related)) {
@@ -33,12 +36,12 @@ pub(super) fn render(diagnostics: &[&Diagnostic<'_>], is_verbose: bool) -> Strin
     let mut text = String::new();
     for group in groups {
         let (level, warning, proof) = group[0];
-        text += &labelled(level, &warning.subject, true).replacen(
+        text += &labelled(level, &proof.headline, true).replacen(
             level,
             &format!("{level}[{}]", warning.lint),
             1,
         );
-        text += &steps(warning, proof);
+        text += &steps(warning, proof, is_verbose);
         let others = &group[1..];
         text.extend(
             others
@@ -54,8 +57,9 @@ pub(super) fn render(diagnostics: &[&Diagnostic<'_>], is_verbose: bool) -> Strin
 }
 
 /// A row for each step: its test, its line and its caption.
-fn steps(warning: &Warning, proof: &Proof) -> String {
-    let rows: Vec<_> = (warning.origins.iter())
+fn steps(warning: &Warning, proof: &Proof, is_verbose: bool) -> String {
+    let most = if is_verbose { usize::MAX } else { MOST_ROWS };
+    let rows: Vec<_> = (warning.origins.iter().take(most))
         .map(|origin| {
             [origin.test.clone(), origin.location.as_ref().map(ToString::to_string)]
                 .map(Option::unwrap_or_default)
@@ -66,7 +70,8 @@ fn steps(warning: &Warning, proof: &Proof) -> String {
     let row = |([test, line], caption): (&[String; 2], &String)| {
         printable(format!("  {test:tests$}   {line:lines$}   {caption}").trim_end()) + "\n"
     };
-    rows.iter().zip(&proof.captions).map(row).collect()
+    rows.iter().zip(&proof.captions).map(row).filter(|row| row != "\n").collect::<String>()
+        + &more(warning.origins.len() - rows.len())
 }
 
 fn more(count: usize) -> String {

@@ -55,6 +55,30 @@ pub(crate) fn with_options(
     Some(words.into_iter().map(quoted).collect::<Vec<_>>().join(" "))
 }
 
+/// The command that runs the test of `origin`: after `prefix` under plain cargo, or else with `--portable`.
+pub(crate) fn for_packager(
+    driver: &Driver,
+    prefix: Option<String>,
+    origin: &Origin,
+    doctests: &[String],
+) -> String {
+    let Driver::Cargo(cargo) = driver else { return String::new() };
+    let mut words = own_name();
+    let selection = match &cargo.nextest {
+        Some(_) => for_nextest(cargo, origin),
+        None => for_cargo_test(cargo, origin, doctests),
+    };
+    match prefix {
+        None => words.push("--portable".to_owned()),
+        Some(_) => {
+            words.pop();
+            words.extend(cargo.nextest.is_none().then(|| "test".to_owned()));
+        }
+    }
+    words.extend(selection.unwrap_or_default());
+    prefix.into_iter().chain(words.into_iter().map(quoted)).collect::<Vec<_>>().join(" ")
+}
+
 fn own_name() -> Vec<String> {
     let mut words = vec!["cargo".to_owned()];
     if std::env::var_os("RUSTUP_TOOLCHAIN_SOURCE").is_some_and(|source| source == "cli") {

@@ -18,6 +18,14 @@ pub(super) fn headline(lint: Lint) -> &'static str {
             "tests delete files in a shared temp directory that are older than the run"
         }
         Lint::Race => "tests break each other when they run at the same time",
+        Lint::UnshippedFile => "tests need what the package leaves out",
+        Lint::GitCheckout => "tests need the project's repository",
+        Lint::BuildLayout => "tests need a path in the target directory",
+        Lint::Environment => "tests depend on a variable",
+        Lint::HomeRead => {
+            "tests look for files that your real home has, and plain `cargo test` reads them"
+        }
+        Lint::Program => "tests run programs that a packager must provide",
         Lint::Order => "tests depend on their order",
         Lint::BusyExecutable => "a test can get \"Text file busy\"",
     }
@@ -39,6 +47,18 @@ pub(super) fn remedy(lint: Lint, deletes: bool) -> &'static str {
             "work in a `tempfile::tempdir()`; `cargo tidytest --undo` brings these back"
         }
         Lint::Race => "give each test its own state, or make both hold one lock",
+        Lint::UnshippedFile => {
+            "ship it, or leave these tests out of the package too; see `include` and `exclude` in Cargo.toml"
+        }
+        Lint::GitCheckout => "make a repository in a `tempfile::tempdir()`",
+        Lint::BuildLayout => {
+            "ask Cargo, with `env!(\"CARGO_BIN_EXE_<name>\")` or `env!(\"CARGO_TARGET_TMPDIR\")`"
+        }
+        Lint::Environment => {
+            "pass the value to the code, or force it under `[env]` in .cargo/config.toml"
+        }
+        Lint::HomeRead => "pass the directory in, or use `testenv::main!()`",
+        Lint::Program => "list them as what the tests need, and find each through `PATH`",
         Lint::Order => "make each test set up what it needs, and put back what it changes",
         Lint::BusyExecutable => {
             "let a child process write the program, pass it to its interpreter, or make both hold one lock"

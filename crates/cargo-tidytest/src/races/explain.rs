@@ -60,6 +60,17 @@ pub(super) fn warning(
         );
     }
 
+    if origins.is_empty() {
+        origins.push(
+            Origin {
+                binary: suite.launch.binary.clone(),
+                test: Some(name(&victim)),
+                ..Origin::default()
+            }
+            .into(),
+        );
+    }
+
     let tests: Vec<_> = [victim].iter().chain(&partners).map(name).collect();
     let mut sorted = tests.clone();
     sorted.sort();
@@ -75,7 +86,7 @@ pub(super) fn warning(
     let subject =
         format!("{} {verb} {when} ({})", name(&victim), binary.as_deref().unwrap_or_default());
     Ok(Warning {
-        proof: Some(Proof { binary, tests, captions, replay }),
+        proof: Some(Proof { headline: subject.clone(), tests, captions, replay }),
         ..Warning::new(lint, subject, origins)
     })
 }

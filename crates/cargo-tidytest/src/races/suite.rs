@@ -65,7 +65,7 @@ impl<'p> Suite<'p> {
         locator: &mut Locator<'_>,
         pauses_in_library: Option<bool>,
     ) -> Result<Self> {
-        let program = &launch.invocation.as_ref().context("it is no test binary")?.program;
+        let program = &launch.executable;
         let crates: BTreeSet<_> = project
             .cargo()
             .iter()
@@ -153,8 +153,7 @@ impl<'p> Suite<'p> {
 
     /// What a token for `tests` of this binary is tied to.
     pub(super) fn build(launch: &LaunchRecord, tests: &[String]) -> String {
-        let program = launch.invocation.as_ref().map(|invocation| &invocation.program);
-        let profile = program.and_then(|program| program.iter().nth_back(2)).unwrap_or_default();
+        let profile = launch.executable.iter().nth_back(2).unwrap_or_default();
         format!(
             "{} {} {}",
             launch.binary.as_deref().unwrap_or_default(),

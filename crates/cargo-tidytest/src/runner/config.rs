@@ -68,6 +68,24 @@ pub(crate) enum Manner {
     Skipped,
     /// Under a schedule. What lies outside the run's directories and the tree is read-only.
     Forced(Schedule),
+    /// In a copy of what ships.
+    Packaged(Packaged),
+}
+
+/// Those of a packager's conditions that the runners and the tracer bring about.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Packaged {
+    /// A lookup of a missing path is recorded under this directory.
+    pub(crate) copy: StoredPath,
+    /// The file that takes cargo's output.
+    pub(crate) log: StoredPath,
+    pub(crate) is_read_only: bool,
+    pub(crate) is_offline: bool,
+    pub(crate) umask: Option<u32>,
+    /// Each with its value, or with none to remove it.
+    pub(crate) variables: Vec<(String, Option<String>)>,
+    /// The only binaries to run, each with its tests. No tests stands for all.
+    pub(crate) only: Option<BTreeMap<String, Vec<String>>>,
 }
 
 /// What a runner must know of the cargo that starts it. It is empty under `exec`.
@@ -127,6 +145,12 @@ impl RunConfig {
     /// What the first runner listed, if a test ran.
     pub(super) fn snapshots(&self) -> Result<Option<Vec<u8>>> {
         Ok(self.ipc().read(SNAPSHOTS)?)
+    }
+}
+
+impl Manner {
+    pub(crate) fn packaged(&self) -> Option<&Packaged> {
+        if let Self::Packaged(packaged) = self { Some(packaged) } else { None }
     }
 }
 

@@ -12,6 +12,7 @@ use tidytest_trace::Outcome;
 use treeguard::{Check, Delegation, ProcessCheck, TempCheck, ToolOutput};
 
 use super::config::{Manner, RunConfig, fingerprint};
+use super::packaged::Output;
 use super::record;
 use crate::cargo::binaries::{crate_name, is_doctest};
 use crate::evidence::{Invocation, LaunchRecord, Untraced};
@@ -43,6 +44,7 @@ impl Launch<'_> {
             }),
             dir: std::env::current_dir()?.into(),
             snapshot_variables: self.snapshot_variables(),
+            executable: (&self.executable).into(),
             invocation: self.invocation(),
             ..LaunchRecord::new(id, self.binary.clone(), SystemTime::now())
         })
@@ -56,10 +58,8 @@ impl Launch<'_> {
         let is_cargos = |(name, value): &(OsString, OsString)| {
             !cargo.inherited.contains(&fingerprint(name, value))
         };
-        crate_name(&self.executable).map(|_| Invocation {
-            program: (&self.executable).into(),
-            variables: std::env::vars_os().filter(is_cargos).collect(),
-        })
+        crate_name(&self.executable)
+            .map(|_| Invocation { variables: std::env::vars_os().filter(is_cargos).collect() })
     }
 
     /// False for nextest's listing, which comes before its set-up scripts.
@@ -90,6 +90,7 @@ impl Launch<'_> {
         });
 
         let mut command = self.command();
+        let output = Output::capture(self.config, record.id, &mut command)?;
         let mut socket =
             self.config.socket().filter(|_| record.untraced.is_none() && record.runs_tests);
         if let Some(Err(error)) = socket
@@ -110,6 +111,7 @@ impl Launch<'_> {
 
         (record.ended, record.passed) = (SystemTime::now(), status.passed());
         let report = processes.finish();
+        record.failed = output.failed_tests()?;
         record.killed = report
             .findings
             .iter()
@@ -140,6 +142,7 @@ impl Launch<'_> {
         let with_strays = &self.config.binaries_with_strays;
         traced.watches_lookups =
             with_strays.contains(&self.binary) || self.binary.is_none() && !with_strays.is_empty();
+        traced.watches_lookups |= self.config.manner.packaged().is_some();
         if let Manner::Forced(schedule) = &self.config.manner {
             traced.schedule = Some(schedule.clone());
         }
@@ -183,6 +186,13 @@ impl Launch<'_> {
         }
         if matches!(self.config.manner, Manner::OneThread) && !is_doctest(&self.executable) {
             env = env.set("RUST_TEST_THREADS", "1");
+        }
+        if let Some(packaged) = self.config.manner.packaged() {
+            packaged.umask.inspect(|&mask| crate::sys::set_umask(mask));
+            env = packaged.variables.iter().fold(env, |env, (name, value)| match value {
+                Some(value) => env.set(name, value),
+                None => env.remove(name),
+            });
         }
         Ok(TempCheck::enter(temp, env))
     }

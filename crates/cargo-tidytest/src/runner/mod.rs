@@ -4,12 +4,13 @@
 
 mod config;
 mod launch;
+mod packaged;
 mod record;
 pub(crate) mod rustdoc;
 mod start;
 mod target_runner;
 pub(crate) mod tracer;
 
-pub(crate) use config::{CargoSetup, MARKER, Manner, RunConfig};
+pub(crate) use config::{CargoSetup, MARKER, Manner, Packaged, RunConfig};
 pub(crate) use start::{TestRun, cargo_command, command_again, run_cargo, run_command};
 pub(crate) use target_runner::{SUBCOMMAND, main};

@@ -11,6 +11,7 @@ use testmain::{Env, Status};
 
 use super::config::RunConfig;
 use super::launch::Launch;
+use super::packaged::{self, Output};
 use super::record;
 use super::target_runner::{SUBCOMMAND, binary_id, run_and_record};
 use crate::evidence::LaunchRecord;
@@ -26,13 +27,16 @@ pub(crate) fn main(args: Vec<OsString>) -> Result<Status> {
     let config = RunConfig::load()?;
     let (runs_doctests, has_runner) =
         (args.iter().any(|arg| arg == "--test"), args.iter().any(|arg| arg == SUBCOMMAND));
-    let launch = Launch {
+    let mut launch = Launch {
         config: &config,
         user_runner: &[],
         words: [config.cargo.rustdoc.clone()].into_iter().chain(args).collect(),
         executable: config.cargo.rustdoc.clone().into(),
         binary: binary_id(&config, "rustdoc".as_ref()),
     };
+    if runs_doctests && !packaged::narrow(&config, launch.binary.as_deref(), &mut launch.words) {
+        return Ok(Status::PASSED);
+    }
     match (runs_doctests, has_runner) {
         (false, _) => Ok(testmain::try_run(launch.command(), &config.cargo.env_without_us())?),
         (true, false) => run_and_record(&launch),
@@ -48,9 +52,15 @@ fn run_for_names(launch: &Launch<'_>) -> Result<Status> {
         // Without the tracer, only the names are lost.
         let _ = tidytest_trace::attach(&socket, &mut command, traced);
     }
+    let output = Output::capture(launch.config, record.id, &mut command)?;
     let status = testmain::try_run(command, &Env::new())?;
     record::save(
-        &LaunchRecord { runs_tests: false, passed: status.passed(), ..record },
+        &LaunchRecord {
+            runs_tests: false,
+            passed: status.passed(),
+            failed: output.failed_tests()?,
+            ..record
+        },
         &launch.config.ipc(),
     )?;
     Ok(status)

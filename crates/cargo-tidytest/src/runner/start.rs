@@ -53,6 +53,12 @@ pub(crate) fn cargo_command(cargo: &Cargo, config: &mut RunConfig) -> Result<Com
     };
     let mut command =
         cargo.command(&ipc_dir, vec![runner, SUBCOMMAND.to_owned(), "any".to_owned()])?;
+    if let Some(packaged) = config.manner.packaged() {
+        let log = fs_err::File::create(&*packaged.log)?.into_file();
+        command.stdin(std::process::Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        // The copy may lie in a home that is a repository.
+        command.env("GIT_CEILING_DIRECTORIES", &*packaged.copy);
+    }
     env.set(config::MARKER, ipc_dir.path()).apply(&mut command);
     Ok(command)
 }
@@ -65,7 +71,7 @@ pub(crate) fn command_again(
 ) -> Result<Command> {
     let invocation = launch.invocation.as_ref().context("the binary's invocation is not known")?;
     let mut command = Command::new(std::env::current_exe()?);
-    command.args([SUBCOMMAND, "any"]).arg(&*invocation.program).current_dir(&*launch.dir);
+    command.args([SUBCOMMAND, "any"]).arg(&*launch.executable).current_dir(&*launch.dir);
     command.envs(invocation.variables.iter().cloned());
     let through_cargo = cargo_command(cargo, config)?;
     let own = through_cargo.get_envs().filter(|(name, _)| *name != "PATH");

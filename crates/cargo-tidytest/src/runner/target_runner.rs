@@ -9,7 +9,7 @@ use testmain::Status;
 
 use super::config::{COMMAND, Manner, RUNNERS, RunConfig};
 use super::launch::Launch;
-use super::record;
+use super::{packaged, record};
 use crate::cargo::binaries::{crate_name, is_doctest};
 
 /// Followed by the target's triple, the test binary and its arguments.
@@ -33,7 +33,7 @@ pub(crate) fn main(mut args: impl Iterator<Item = OsString>) -> Result<Status> {
         .find(|word| (crate_name(word).is_some() || is_doctest(word)) && word.is_file());
     let executable = std::path::absolute(test_binary.unwrap_or(program))?;
     let is_test = test_binary.is_some();
-    let launch = Launch {
+    let mut launch = Launch {
         config: &config,
         user_runner,
         binary: binary_id(&config, &executable),
@@ -45,6 +45,9 @@ pub(crate) fn main(mut args: impl Iterator<Item = OsString>) -> Result<Status> {
     // build script may forward it to the tests.
     if !is_test && SCRIPT_VARIABLES.iter().any(|name| std::env::var_os(name).is_some()) {
         return Ok(testmain::try_run(launch.command(), &config.cargo.env_without_us())?);
+    }
+    if !packaged::narrow(&config, launch.binary.as_deref(), &mut launch.words) {
+        return Ok(Status::PASSED);
     }
     run_and_record(&launch)
 }

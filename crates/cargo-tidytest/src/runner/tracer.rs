@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use testmain::Status;
-use tidytest_trace::{Policy, Refusal, Tracer, Zone};
+use tidytest_trace::{Address, Policy, Refusal, Tracer, Zone};
 
-use super::config::{Manner, RunConfig};
+use super::config::{MARKER, Manner, Packaged, RunConfig};
 use crate::encoding::{decode, encode};
 use crate::paths::{Area, Zones};
 use crate::sys;
@@ -66,9 +66,22 @@ pub(crate) fn main(ipc_dir: &Path) -> Result<Status> {
     Ok(Status::PASSED)
 }
 
+impl RunPolicy {
+    fn is_offline(&self) -> bool {
+        self.config.manner.packaged().is_some_and(|packaged| packaged.is_offline)
+    }
+}
+
 impl Policy for RunPolicy {
     fn zone(&self, path: &Path) -> Zone {
-        match self.config.manner {
+        match &self.config.manner {
+            Manner::Packaged(Packaged { copy, is_read_only, .. }) if path.starts_with(&**copy) => {
+                if *is_read_only {
+                    Zone::ReadOnly
+                } else {
+                    Zone::Watched
+                }
+            }
             Manner::Forced(_) => self.zones.when_forced(path, Recorder::LARGEST_FILE),
             _ => self.zones.of(path),
         }
@@ -99,11 +112,24 @@ impl Policy for RunPolicy {
     }
 
     fn records_lookup(&self, path: &Path) -> bool {
-        self.config.areas.of(path) == Area::Home || self.config.strays.contains(&path.into())
+        let is_missing_from_copy =
+            |packaged: &Packaged| path.starts_with(&*packaged.copy) && !path.exists();
+        self.config.areas.of(path) == Area::Home
+            || self.config.strays.contains(&path.into())
+            || self.config.manner.packaged().is_some_and(is_missing_from_copy)
+    }
+
+    fn allows_server(&self, address: &Address) -> bool {
+        // A server that a set-up script started belongs to the run, and has its variable.
+        !self.is_offline()
+            || tidytest_trace::is_served_by(
+                address,
+                format!("{MARKER}={}", self.config.ipc_dir.display()).as_ref(),
+            )
     }
 
     fn allows_network(&self) -> bool {
-        !self.config.denies_network
+        !self.config.denies_network && !self.is_offline()
     }
 
     fn names_of(&self, inode: u64) -> Vec<PathBuf> {
@@ -129,7 +155,10 @@ impl Policy for RunPolicy {
     }
 
     fn before_change(&self, path: &Path) {
-        if self.config.areas.of(path) != Area::ObjectStore {
+        // The copy is made again for each run.
+        let is_in_copy =
+            self.config.manner.packaged().is_some_and(|packaged| path.starts_with(&*packaged.copy));
+        if self.config.areas.of(path) != Area::ObjectStore && !is_in_copy {
             self.recorder.lock().unwrap().before_change(path);
         }
     }

@@ -74,7 +74,9 @@ pub(crate) fn decide<'r>(run: &'r Run, rules: Rules<'_>) -> Verdict<'r> {
     }
     let severity = |(index, warning): (usize, Warning)| match review.accepted_warnings.get(index) {
         Some(true) => (warning, Severity::Baselined),
-        _ if rules.levels.is_denied(warning.lint) => (warning, Severity::Denied),
+        _ if rules.levels.denies(warning.lint, warning.proof.is_some()) => {
+            (warning, Severity::Denied)
+        }
         _ => (warning, Severity::Warned),
     };
     let warnings = warnings.into_iter().enumerate().map(severity).collect();

@@ -12,6 +12,7 @@ mod naming;
 mod nextest;
 mod operations;
 mod outside;
+mod portable;
 mod races;
 mod reports;
 mod runners;

@@ -45,6 +45,8 @@ pub(super) enum Call {
     NameThread(u64),
     Lock(LockCall),
     ChangeDir,
+    /// It starts the program at this path, with the address of its arguments.
+    Exec(PathArg, u64),
     /// It starts to watch a path for changes.
     Watch(PathArg),
     /// A wait that does not block, for this process or else for any.
@@ -216,6 +218,8 @@ const LOOKUPS: &[Entry] = &[
     (legacy::STAT, &[], |a| look_up(cwd(a[0]))),
     (legacy::LSTAT, &[], |a| look_up(cwd(a[0]))),
     (legacy::ACCESS, &[], |a| look_up(cwd(a[0]))),
+    (libc::SYS_chdir, &[], |a| look_up(cwd(a[0]))),
+    (libc::SYS_execve, &[], |a| Call::Exec(cwd(a[0]), a[1])),
 ];
 
 const NAMING: &[Entry] =
@@ -227,9 +231,9 @@ const FORCED: &[Entry] =
 fn entries(launch: &Launch) -> impl Iterator<Item = &'static Entry> {
     let groups = [
         (true, CALLS),
-        (launch.watches_lookups, LOOKUPS),
         (launch.lists_tests, NAMING),
         (launch.schedule.is_some(), FORCED),
+        (launch.watches_lookups, LOOKUPS),
     ];
     groups.into_iter().filter(|(is_on, _)| *is_on).flat_map(|(_, entries)| entries)
 }

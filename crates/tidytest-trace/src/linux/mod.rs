@@ -7,7 +7,7 @@
 //! | `elf`, `unwind`, `names`, `failures`, `owner` | a stack, and the test that a thread works for |
 //! | `fuse`, `timeouts` | what would hang, or end late, only because it is traced |
 //! | `history`, `settle`, `log` | the record, and when the tests are done with a path |
-//! | `changes`, `refusal`, `files`, `locks`, `sockets` | what is recorded or refused |
+//! | `changes`, `refusal`, `files`, `locks`, `sockets`, `programs` | what is recorded or refused |
 //! | `points`, `breakpoints`, `sleep`, `scheduler` | a forced order of the tests' steps |
 //! | `tasks`, `session` | the processes of one launch, and the loop over their stops |
 //! | `symbols` | functions and lines, after the run |
@@ -28,6 +28,7 @@ mod names;
 mod owner;
 mod points;
 mod proc;
+mod programs;
 mod protocol;
 mod refusal;
 mod resolve;

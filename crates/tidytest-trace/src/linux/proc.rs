@@ -125,9 +125,13 @@ pub fn is_served_by(address: &Address, variable: &OsStr) -> bool {
     listeners(address).any(|pid| words(pid, "environ").iter().any(|own| own == variable))
 }
 
-/// The processes that now hold a socket bound to `address`, as far as this user may see them.
-pub(super) fn listeners(address: &Address) -> impl Iterator<Item = Tid> {
-    let sockets: Vec<u64> = match address {
+pub(super) fn is_bound(address: &Address) -> bool {
+    !bound_sockets(address).is_empty()
+}
+
+/// The inodes of the sockets at `address`.
+fn bound_sockets(address: &Address) -> Vec<u64> {
+    match address {
         Address::Ip(address) => {
             let tcp = [net::tcp(), net::tcp6()]
                 .into_iter()
@@ -140,7 +144,7 @@ pub(super) fn listeners(address: &Address) -> impl Iterator<Item = Tid> {
                 .flatten()
                 .map(|socket| (socket.local_address, socket.inode));
             tcp.chain(udp)
-                .filter(|(own, _)| own.port() == address.port())
+                .filter(|(own, inode)| own.port() == address.port() && *inode != 0)
                 .map(|(_, inode)| inode)
                 .collect()
         }
@@ -153,7 +157,12 @@ pub(super) fn listeners(address: &Address) -> impl Iterator<Item = Tid> {
                 .map(|socket| socket.inode)
                 .collect()
         }
-    };
+    }
+}
+
+/// The processes that now hold a socket bound to `address`, as far as this user may see them.
+pub(super) fn listeners(address: &Address) -> impl Iterator<Item = Tid> {
+    let sockets = bound_sockets(address);
     let processes = (!sockets.is_empty()).then(procfs::process::all_processes);
     let pids =
         processes.into_iter().flatten().flatten().flatten().map(|process| Tid(process.pid as u32));

@@ -64,6 +64,16 @@ pub(super) fn decide(
             local => foreign.push(local),
         }
     }
+    let is_refused = |address: &&Address| {
+        !shared.policy.allows_server(address)
+            && proc::is_bound(address)
+            && !proc::listeners(address).any(|pid| shared.log().processes.contains_key(&pid))
+    };
+    if let Some(server) = foreign.iter().find(is_refused) {
+        let site = who().site;
+        add_site(shared.log().trace.refused_servers.entry(server.clone()).or_default(), site);
+        return Ok(Decision::Fail(libc::ECONNREFUSED));
+    }
     if !remote.is_empty() {
         let site = who().site;
         for address in remote {

@@ -6,6 +6,7 @@ mod guards;
 mod harness;
 mod helper;
 mod measure;
+mod portable;
 mod races;
 mod record;
 mod tracing;
@@ -18,6 +19,7 @@ pub(crate) enum Part {
     Guards,
     Tracing,
     Races,
+    Portable,
     Record,
     Deps,
     Helper,
@@ -34,6 +36,7 @@ pub(crate) fn run(parts: &[Part], large: bool) -> Result<()> {
             Part::Guards => guards::run(large)?,
             Part::Tracing => tracing::run()?,
             Part::Races => races::run()?,
+            Part::Portable => portable::run()?,
             Part::Record => record::run(large)?,
             Part::Helper => helper::run()?,
             Part::Harness => harness::run()?,

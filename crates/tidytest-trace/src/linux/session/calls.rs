@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::super::calls::{self, Call};
+use super::super::calls::{self, Call, FileCall};
 use super::super::files::{self, Decision};
 use super::super::resolve::{Unresolved, View};
 use super::super::sys::{Resume, Tid};
-use super::super::{changes, failures, sockets};
+use super::super::{changes, failures, programs, sockets};
 use super::{Pending, Session};
 use crate::{Action, Pause};
 
@@ -55,6 +55,17 @@ impl<'s> Session<'s> {
         let decision = match call {
             Some(Call::File(call)) => changes::of(shared, view, call)
                 .map(|changes| files::decide(shared, view, changes, who).map(Pending::Files)),
+            Some(Call::Exec(path, arguments)) => {
+                let found = programs::find(view, path, arguments);
+                if found.is_empty() {
+                    changes::of(shared, view, FileCall::LookUp(path)).map(|changes| {
+                        files::decide(shared, view, changes, who).map(Pending::Files)
+                    })
+                } else {
+                    programs::record(shared, found, { who }().site);
+                    Ok(Decision::Proceed)
+                }
+            }
             Some(Call::Socket(call)) => sockets::decide(shared, view, call, who)
                 .map(|decision| decision.map(Pending::Socket)),
             Some(Call::Lock(call)) => {
