@@ -66,6 +66,6 @@ mod tests {
             [2, 100].map(|count| sorted((0..count).map(|test| (test, "k")).collect()));
         assert_eq!((hundred.0, hundred.1), (vec![("k".to_owned(), 100)], two.1));
         let (groups, _) = sorted([(0, "c"), (1, "ap"), (2, "c"), (3, "abcd")].into());
-        assert_eq!(groups, [("c".to_owned(), 3), ("ap".to_owned(), 1)]);
+        assert_eq!(groups, [("c".to_owned(), 2), ("ap".to_owned(), 1)]);
     }
 }

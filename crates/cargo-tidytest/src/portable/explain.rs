@@ -124,10 +124,16 @@ impl Explainer<'_> {
             .collect()
     }
 
-    /// One for each file or dependency without which the tests cannot be built.
+    /// One for each file, directory of files or dependency without which the tests cannot be built.
     pub(super) fn build_warnings(&self, cause: Condition) -> Vec<Warning> {
         let packages = &self.packager.cargo.workspace.packages;
         let mut groups = BTreeMap::<_, BTreeSet<String>>::new();
+        let mut in_dir = HashMap::<_, usize>::new();
+        for file in
+            BTreeSet::from_iter(self.packager.copy.unshipped_sources.iter().map(|(file, _)| file))
+        {
+            *in_dir.entry(file.parent()).or_default() += 1;
+        }
         for (file, binary) in self
             .packager
             .copy
@@ -135,7 +141,9 @@ impl Explainer<'_> {
             .iter()
             .filter(|_| cause == Condition::NoUnshippedSources)
         {
-            groups.entry(Some(self.shown(file))).or_default().insert(binary.clone());
+            let dir = file.parent().filter(|dir| in_dir[&Some(*dir)] > 1);
+            let subject = dir.map_or_else(|| self.shown(file), |dir| self.shown(dir) + "/");
+            groups.entry(Some(subject)).or_default().insert(binary.clone());
         }
         for package in packages.iter().filter(|_| cause == Condition::NoPathDependencies) {
             for name in Copy::path_dependencies(package) {
