@@ -22,8 +22,7 @@ pub(super) fn update(dir: &Path, files: &BTreeMap<PathBuf, Source>) -> Result<()
         let path = entry.path();
         if !entry.file_type().is_dir() {
             if !files.get(path).is_some_and(|source| source.is_at(path)) {
-                // On Windows, a link to a directory is removed as one.
-                fs_err::remove_file(path).or_else(|_| fs_err::remove_dir(path))?;
+                fs_err::remove_file(path)?;
             }
         } else if !dirs.contains(path) {
             entries.skip_current_dir();
@@ -35,8 +34,13 @@ pub(super) fn update(dir: &Path, files: &BTreeMap<PathBuf, Source>) -> Result<()
         match source {
             Source::File(file) => copy_with_time(file, path)?,
             Source::Text(text) => fs_err::write(path, text)?,
-            Source::Link(target) => sys::symlink(target, path)?,
+            // Windows has no link to give. A test that needs one then fails its control, and gets a note.
+            Source::Link(target) => drop(sys::symlink(target, path)),
         }
+    }
+    // An earlier run's tests may have changed these.
+    for inner in dirs.into_iter().filter(|inner| inner.starts_with(dir)) {
+        sys::set_mode(inner, 0o755)?;
     }
     Ok(())
 }
