@@ -7,6 +7,7 @@
 mod baseline;
 mod cargo_test;
 mod clean_up;
+mod lines;
 mod lints;
 mod naming;
 mod nextest;
