@@ -40,6 +40,9 @@ struct Restarted {
     call: i64,
     first_argument: u64,
     deadline: Instant,
+    /// Whether it is in the call, and has yet to be interrupted. An interrupt that came sooner would
+    /// stop it on its way there, again and again.
+    is_waiting: bool,
     /// What the call returns when it times out.
     result: i64,
 }
@@ -133,6 +136,7 @@ impl Timeouts {
                         call: interrupted.call,
                         first_argument: interrupted.args[0],
                         deadline,
+                        is_waiting: false,
                         result,
                     },
                 );
@@ -144,8 +148,10 @@ impl Timeouts {
 
     /// Called as `tid` enters or leaves a call. One that is interrupted past its deadline times out.
     pub(super) fn at_call(&mut self, tid: Tid) -> Resume {
-        let Some(restarted) = self.0.get(&tid) else { return Resume::Continue };
-        let goes_on = match (tid.entered_call(), tid.registers()) {
+        let Some(restarted) = self.0.get_mut(&tid) else { return Resume::Continue };
+        let entered = tid.entered_call();
+        restarted.is_waiting = entered.is_some();
+        let goes_on = match (entered, tid.registers()) {
             (Some((call, _)), _) => call == restarted.call,
             (None, Some(registers)) if registers.result() == -i64::from(libc::EINTR) => {
                 let is_due = Instant::now() >= restarted.deadline;
@@ -163,10 +169,12 @@ impl Timeouts {
         Resume::Continue
     }
 
-    pub(super) fn interrupt_those_due(&self) {
-        for (tid, _) in self.0.iter().filter(|(_, restarted)| Instant::now() >= restarted.deadline)
-        {
-            tid.interrupt();
+    pub(super) fn interrupt_those_due(&mut self) {
+        for (tid, restarted) in &mut self.0 {
+            if restarted.is_waiting && Instant::now() >= restarted.deadline {
+                restarted.is_waiting = false;
+                tid.interrupt();
+            }
         }
     }
 }

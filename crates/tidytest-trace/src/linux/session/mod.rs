@@ -140,8 +140,8 @@ impl<'s> Session<'s> {
         }
         if next.is_none() {
             self.adopt_orphans();
+            self.timeouts.interrupt_those_due();
         }
-        self.timeouts.interrupt_those_due();
         Ok(next)
     }
 
