@@ -8,8 +8,8 @@ use treeguard::text;
 use super::original::{Fingerprint, Original, link_above};
 use super::record::inode;
 use super::steps::{Step, Steps};
-use crate::git;
 use crate::paths::StoredPath;
+use crate::{git, sys};
 
 /// One path of the journal.
 pub(super) struct Item<'s> {
@@ -150,9 +150,12 @@ impl<'p> Planner<'p> {
             }
             (now, _) => now.is_none_or(Fingerprint::is_dir),
         };
+        // It may also have mended this file under another of its names.
+        let is_same_file = matches!((last.left.flatten(), now), (Some(Fingerprint::Other { inode: then, .. }), Some(Fingerprint::Other { inode, .. })) if then == inode)
+            && item.path.symlink_metadata().is_ok_and(|file| sys::has_other_names(&file));
         self.steps.is_as_left(last, now)
             || last.left.is_some() && is_same_but_for_inode && was_copied()
-            || last.is_undoing && is_half_done
+            || last.is_undoing && (is_half_done || is_same_file)
     }
 
     fn was_committed(&mut self, item: &Item<'_>) -> bool {

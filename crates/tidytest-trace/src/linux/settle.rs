@@ -10,6 +10,7 @@ use std::sync::{Condvar, Mutex};
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
+use rustix::time::{ClockId, clock_gettime};
 
 use super::proc;
 use super::sys::Tid;
@@ -80,13 +81,12 @@ impl Unsettled {
         if !self.is_pending.load(Relaxed) {
             return;
         }
-        let (Ok(mut rests_until), started) = (self.rests_until.try_lock(), Instant::now()) else {
-            return;
-        };
+        let mut rests_until = self.rests_until.lock().unwrap();
+        let (started, spent_before) = (Instant::now(), processor_time());
         if rests_until.is_none_or(|until| until < started + CREDIT) {
             self.look(processes, settled);
-            *rests_until =
-                Some(rests_until.unwrap_or(started).max(started) + started.elapsed() * REST);
+            let spent = processor_time().saturating_sub(spent_before);
+            *rests_until = Some(rests_until.unwrap_or(started).max(started) + spent * REST);
         }
     }
 
@@ -121,4 +121,9 @@ impl Unsettled {
         }
         self.is_pending.store(!paths.is_empty(), Relaxed);
     }
+}
+
+/// This thread's. On a busy machine, the clock would make a look seem far dearer than it is.
+fn processor_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }

@@ -266,6 +266,10 @@ impl<'s> Session<'s> {
     }
 
     fn spawned(&mut self, tid: Tid) -> Resume {
+        // The new task has no descriptor yet that its parent lacks, and may tell someone to go on.
+        if self.unstarted.is_empty() && self.context.shared.fuse.served_mounts(tid).is_empty() {
+            self.context.shared.settle();
+        }
         if let (Some(child), Some(parent)) = (tid.other_of_event(), self.tasks.get_mut(&tid)) {
             let task = parent.spawn(&mut self.context, child);
             if self.scheduler.is_some() && parent.runs_test() && task.pid == child {
