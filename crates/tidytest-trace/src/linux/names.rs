@@ -4,7 +4,7 @@
 //! thread-local variable. Neither layout is promised, so both are searched, and a name counts only
 //! if it starts as the kernel's does and no other name does.
 
-use std::sync::OnceLock;
+use std::sync::Mutex;
 
 use super::proc;
 use super::sys::{THREAD_LOCALS, Tid};
@@ -23,8 +23,9 @@ const LOWEST_ADDRESS: u64 = 1 << 16;
 /// Reads the names of one program's threads.
 #[derive(Default)]
 pub(super) struct NameReader {
-    /// How far the handle's variable lies from the thread pointer. It is the same for each thread.
-    offset: OnceLock<i64>,
+    /// Where the last search found the handle, from the thread pointer. One of these is std's
+    /// variable, which is at the same offset in each thread. A search takes thousands of reads.
+    offsets: Mutex<Vec<i64>>,
 }
 
 impl NameReader {
@@ -39,20 +40,30 @@ impl NameReader {
             return String::from_utf8(short.to_vec()).ok();
         }
         let base = tid.thread_pointer()?;
-        if let Some(&offset) = self.offset.get() {
-            let handle = tid.read_array(base.wrapping_add_signed(offset)).ok()?;
-            return name_in_handle(tid, u64::from_ne_bytes(handle), short);
-        }
-        let found = thread_locals(tid, base)
-            .filter_map(|(offset, word)| Some((offset, name_in_handle(tid, word, short)?)));
-        let found: Vec<_> = found.collect();
-        let (offset, name) =
-            found.first().filter(|(_, name)| found.iter().all(|(_, other)| other == name))?;
-        if found.len() == 1 {
-            let _ = self.offset.set(*offset);
-        }
-        Some(name.clone())
+        let mut offsets = self.offsets.lock().unwrap();
+        let known = offsets.iter().filter_map(|&offset| {
+            let [word] = words(tid, base.wrapping_add_signed(offset))?;
+            Some((offset, word))
+        });
+        let (found, name) = only_name(tid, known, short)
+            .or_else(|| only_name(tid, thread_locals(tid, base), short))?;
+        *offsets = found;
+        Some(name)
     }
+}
+
+/// The name in those of `words` that are handles, with their offsets, if they all give the same.
+fn only_name(
+    tid: Tid,
+    words: impl Iterator<Item = (i64, u64)>,
+    short: &[u8],
+) -> Option<(Vec<i64>, String)> {
+    let (offsets, mut names): (Vec<_>, Vec<_>) = words
+        .filter_map(|(offset, word)| Some((offset, name_in_handle(tid, word, short)?)))
+        .unzip();
+    names.dedup();
+    let name = names.pop()?;
+    names.is_empty().then_some((offsets, name))
 }
 
 /// Each word near the thread pointer `base`, with its offset. It ends where the thread's stack does.
