@@ -68,7 +68,7 @@ mod platform;
 
 pub use call_site::{CallSite, CallSites, Frame};
 pub use launch::{Launch, Outcome};
-pub use platform::{Tracer, attach, is_served_by, outcome, points, serve};
+pub use platform::{Tracer, attach, has_no_link, is_served_by, outcome, points, serve};
 pub use policy::{Policy, Refusal, Zone};
 pub use schedule::{Forced, Pause, Points, Reach, Schedule, Step, Turns};
 pub use trace::{

@@ -42,6 +42,10 @@ pub fn serve(_policy: impl Policy) -> io::Result<()> {
     Err(unsupported())
 }
 
+pub fn has_no_link(_path: &Path) -> bool {
+    false
+}
+
 pub fn is_served_by(_address: &Address, _variable: &std::ffi::OsStr) -> bool {
     false
 }

@@ -46,7 +46,10 @@ pub(super) enum Fingerprint {
 impl Original {
     /// Whether `path` is now as this says, but for its times.
     pub(super) fn is_at(&self, path: &Path, store: &Path) -> bool {
-        let Ok(Some(now)) = look(path) else { return *self == Self::Absent && look(path).is_ok() };
+        let now = match look(path) {
+            Ok(Some(now)) => now,
+            looked => return *self == Self::Absent && looked.is_ok(),
+        };
         let has_mode = |mode: &u32| sys::inode_and_mode(&now).1 == *mode;
         match self {
             Self::File { copy, mode, .. } => {
@@ -137,7 +140,8 @@ pub(super) fn look(path: &Path) -> io::Result<Option<Metadata>> {
 
 /// The outermost link on the way to `path`, which had none when it was recorded.
 pub(super) fn link_above(path: &Path) -> Option<&Path> {
-    path.ancestors().skip(1).filter(|dir| dir.is_symlink()).last()
+    let parent = path.parent().filter(|parent| !tidytest_trace::has_no_link(parent))?;
+    parent.ancestors().filter(|dir| dir.is_symlink()).last()
 }
 
 pub(super) fn have_same_bytes(a: &Path, b: &Path) -> io::Result<bool> {

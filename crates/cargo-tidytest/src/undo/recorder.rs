@@ -161,7 +161,10 @@ impl Recorder {
                 tracked.left = Some(now);
                 add(Event::After(now));
             }
-            let is_same = self.is_as_found(&path, &tracked, now.flatten());
+            let is_same = match tracked.original {
+                Original::Absent => now == Some(None),
+                _ => self.is_as_found(&path, &tracked, now.flatten()),
+            };
             // What someone else did afterwards may have put it back by chance.
             if is_same && tracked.left == now
                 || tracked.left == Some(None) && tracked.found.is_none()

@@ -47,4 +47,5 @@ mod unwind;
 pub use client::{Tracer, attach, outcome};
 pub use points::points;
 pub use proc::is_served_by;
+pub use resolve::has_no_link;
 pub use server::serve;

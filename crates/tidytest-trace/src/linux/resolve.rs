@@ -6,6 +6,9 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::io::Errno;
+
 use super::calls::PathArg;
 use super::proc;
 use super::sys::Tid;
@@ -68,7 +71,7 @@ impl View<'_> {
     ) -> Result<PathBuf, Unresolved> {
         let root = if self.may_differ { self.link("root")? } else { "/".into() };
         let start = self.start(dir, text)?;
-        if let Some(path) = self.plain_path(&start, text) {
+        if let Some(path) = self.direct_path(&start, text, follow) {
             return Ok(path);
         }
         let mut walk = Walk { view: self, root, path: start, links_left: MOST_LINKS };
@@ -112,12 +115,28 @@ impl View<'_> {
         rest.is_some_and(|rest| rest.starts_with(b"/"))
     }
 
-    /// The path, if its text alone shows where it leads. That saves a system call for each part.
-    fn plain_path(self, start: &Path, text: &Path) -> Option<PathBuf> {
-        let path = start.join(text);
-        let mut parts = path.as_os_str().as_bytes().split(|&byte| byte == b'/').skip(1);
-        (self.is_plain(&path) && parts.all(|part| !matches!(part, b"" | b"." | b"..")))
-            .then_some(path)
+    /// The path, if it has no `..` and no link. That saves a system call for each part.
+    fn direct_path(self, start: &Path, text: &Path, follow: bool) -> Option<PathBuf> {
+        let mut path = Vec::with_capacity(start.as_os_str().len() + text.as_os_str().len() + 1);
+        for part in [start, text]
+            .map(|path| path.as_os_str().as_bytes().split(|&byte| byte == b'/'))
+            .into_iter()
+            .flatten()
+        {
+            match part {
+                b"" | b"." => {}
+                b".." => return None,
+                name => {
+                    path.push(b'/');
+                    path.extend(name);
+                }
+            }
+        }
+        let path = PathBuf::from(OsString::from_vec(path));
+        let followed = if follow { &path } else { path.parent()? };
+        let sees_the_same =
+            !self.may_differ && self.served_mounts.is_empty() && !text.as_os_str().is_empty();
+        (self.is_plain(&path) || sees_the_same && has_no_link(followed)).then_some(path)
     }
 
     fn link(self, name: &str) -> Result<PathBuf, Unresolved> {
@@ -198,6 +217,16 @@ impl Walk<'_> {
         self.path.pop();
         self.along(&target, true)
     }
+}
+
+/// Whether the kernel can tell, in one call, that no part of `path` is a symbolic link.
+///
+/// A path that is missing has none. It is `false` wherever that cannot be told, so the caller
+/// must then look at each part.
+pub fn has_no_link(path: &Path) -> bool {
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let opened = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+    matches!(opened, Ok(_) | Err(Errno::NOENT))
 }
 
 /// `/proc` marks an open file that has lost its name in this way.
