@@ -142,6 +142,13 @@ fn shortened(steps: &[Step]) -> Vec<Step> {
             step.original,
             Original::Leftover | Original::Absent | Original::Dir { .. } | Original::Symlink { .. }
         );
+        // The user has removed what a run added. Keeping that would grow the journal with each run.
+        if let [only] = &kept[..]
+            && (&only.original, step.found) == (&Original::Absent, None)
+            && only.left.is_some()
+        {
+            kept.clear();
+        }
         match kept.last_mut() {
             Some(last)
                 if saved_nothing
@@ -204,6 +211,21 @@ mod tests {
         let first =
             |all: &Steps| Some(all.chain(all.paths.values().next()?).first()?.original.clone());
         [first(&steps), first(&Steps::of(steps.to_records()))]
+    }
+
+    #[test]
+    fn a_leftover_that_the_user_removes_after_each_run_keeps_one_step() {
+        let step = |run| Step {
+            run,
+            original: Original::Absent,
+            found: None,
+            left: Some(Some(Fingerprint::Dir { mode: 0o755 })),
+            is_wanted: false,
+            is_undoing: false,
+            has_failed: false,
+        };
+        let kept = shortened(&[step(1), step(2), step(3)]);
+        assert_eq!(kept.iter().map(|step| step.run).collect::<Vec<_>>(), [3]);
     }
 
     #[test]
