@@ -20,6 +20,8 @@ pub(crate) struct Locator<'p> {
     /// says whether the file's function is of a workspace crate.
     files: HashMap<(String, bool), Option<String>>,
     texts: HashMap<String, Rc<str>>,
+    /// Whether each file defines a macro. Most do not, and so need no outline.
+    has_macros: HashMap<String, bool>,
     outlines: HashMap<String, Outline>,
 }
 
@@ -31,6 +33,7 @@ impl<'p> Locator<'p> {
             binaries,
             files: HashMap::new(),
             texts: HashMap::new(),
+            has_macros: HashMap::new(),
             outlines: HashMap::new(),
         }
     }
@@ -76,7 +79,9 @@ impl<'p> Locator<'p> {
         let (Some(line), Some(test)) = (in_test.next(), test) else {
             return stack.iter().rev().find_map(|frame| frame.location.clone());
         };
-        let is_in_macro = self.text(&line.file).contains("macro_rules!")
+        let text = self.text(&line.file);
+        let has_macros = self.has_macros.entry(line.file.clone());
+        let is_in_macro = *has_macros.or_insert_with(|| text.contains("macro_rules!"))
             && self.outline(&line.file).is_in_macro(line.line);
         is_in_macro.then(|| self.declaration(test, program?)).flatten().or(Some(line))
     }

@@ -82,8 +82,9 @@ impl Unsettled {
             return;
         }
         let mut rests_until = self.rests_until.lock().unwrap();
-        let (started, spent_before) = (Instant::now(), processor_time());
+        let started = Instant::now();
         if rests_until.is_none_or(|until| until < started + CREDIT) {
+            let spent_before = processor_time();
             self.look(processes, settled);
             let spent = processor_time().saturating_sub(spent_before);
             *rests_until = Some(rests_until.unwrap_or(started).max(started) + spent * REST);

@@ -1,51 +1,87 @@
 //! Turns the addresses of stacks into functions and lines, after the run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use addr2line::Loader;
+use foldhash::{HashMap, HashSet};
 
 use super::elf::Elf;
 use super::owner::RawCaller;
 use super::unwind::Stack;
 use crate::{CallSite, CallSites, Frame};
 
-/// The frames at each address of one file, as a range of all frames.
-type FileFrames<'c> = (&'c Elf, BTreeMap<u64, Range<u32>>);
+/// The frames that have been looked up.
+#[derive(Default)]
+struct Found {
+    frames: Vec<Frame>,
+    /// Those at each address of each file.
+    ranges: HashMap<(usize, u64), Range<u32>>,
+}
+
+/// libtest calls each test from this function. What lies further out is the same for every test.
+const TEST_START: &str = "test::__rust_begin_short_backtrace";
+/// The debug information of each file takes megabytes, so only this many are read at a time.
+const MOST_READERS: usize = 4;
 
 pub(super) fn resolve(callers: &[&RawCaller]) -> CallSites {
-    let mut files: BTreeMap<usize, FileFrames<'_>> = BTreeMap::new();
+    let mut files: BTreeMap<usize, (&Elf, BTreeSet<u64>)> = BTreeMap::new();
+    let mut seen = HashSet::default();
+    let all = callers.iter().flat_map(|caller| stacks(caller)).flatten();
     for (elf, address) in
-        callers.iter().flat_map(|caller| stacks(caller)).flatten().flat_map(|stack| stack.iter())
+        all.filter(|stack| seen.insert(Arc::as_ptr(stack).addr())).flat_map(|stack| stack.iter())
     {
         files
             .entry(Arc::as_ptr(elf).addr())
-            .or_insert_with(|| (elf, BTreeMap::new()))
+            .or_insert_with(|| (elf, BTreeSet::new()))
             .1
-            .insert(*address, 0..0);
+            .insert(*address);
     }
-    // One file at a time, since the debug information of each takes megabytes.
-    let mut frames = Vec::new();
-    for (elf, addresses) in files.values_mut() {
-        let Ok(loader) = Loader::new(elf.lasting_path()) else { continue };
-        for (address, range) in addresses {
-            let start = frames.len() as u32;
-            frames.extend(look_up(&loader, *address));
-            *range = start..frames.len() as u32;
+    let (files, found) = (Mutex::new(files), Mutex::new(Found::default()));
+    let next_file = || files.lock().unwrap().pop_first();
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|scope| {
+        for _ in 0..cores.min(MOST_READERS) {
+            scope.spawn(|| {
+                while let Some((file, (elf, addresses))) = next_file() {
+                    let Ok(loader) = Loader::new(elf.lasting_path()) else { continue };
+                    for address in addresses {
+                        let frames = look_up(&loader, address);
+                        found.lock().unwrap().add((file, address), frames);
+                    }
+                }
+            });
         }
-    }
+    });
+    let Found { frames, ranges } = found.into_inner().unwrap();
+
     let indexes = |stack: Option<&Stack>| {
         let addresses = stack.into_iter().flat_map(|stack| stack.iter());
-        addresses
-            .flat_map(|(elf, address)| files[&Arc::as_ptr(elf).addr()].1[address].clone())
-            .collect()
+        let ranges =
+            addresses.filter_map(|(elf, address)| ranges.get(&(Arc::as_ptr(elf).addr(), *address)));
+        let is_inside_test = |&index: &u32| {
+            !frames[index as usize]
+                .function
+                .as_ref()
+                .is_some_and(|name| name.starts_with(TEST_START))
+        };
+        ranges.cloned().flatten().take_while(is_inside_test).collect()
     };
     let describe = |caller: &&RawCaller| {
         let [stack, thread_start] = stacks(caller).map(indexes);
         CallSite { command: caller.command.as_deref().map(str::to_owned), stack, thread_start }
     };
-    CallSites { frames, sites: callers.iter().map(describe).collect() }
+    let sites = callers.iter().map(describe).collect();
+    CallSites { frames, sites }
+}
+
+impl Found {
+    fn add(&mut self, place: (usize, u64), frames: Vec<Frame>) {
+        let start = self.frames.len() as u32;
+        self.frames.extend(frames);
+        self.ranges.insert(place, start..self.frames.len() as u32);
+    }
 }
 
 /// The caller's own stack, and the one that started its thread.
