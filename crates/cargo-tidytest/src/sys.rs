@@ -3,6 +3,7 @@
 use std::fs::Metadata;
 use std::io;
 use std::path::Path;
+use std::process::Command;
 
 /// A file's inode and permission bits.
 #[cfg(unix)]
@@ -25,6 +26,17 @@ pub(crate) fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
 #[cfg(unix)]
 pub(crate) fn symlink(target: &Path, link: &Path) -> io::Result<()> {
     fs_err::os::unix::fs::symlink(target, link)
+}
+
+/// Starts `command` in place of this process. It returns only an error.
+#[cfg(unix)]
+pub(crate) fn replace_process(command: &mut Command) -> io::Error {
+    std::os::unix::process::CommandExt::exec(command)
+}
+
+#[cfg(windows)]
+pub(crate) fn replace_process(_command: &mut Command) -> io::Error {
+    io::ErrorKind::Unsupported.into()
 }
 
 /// The files that this process has open, and that its children may inherit.

@@ -1,3 +1,5 @@
+use std::time::SystemTime;
+
 use serde::{Deserialize, Serialize};
 
 /// One start of a command under the tracer.
@@ -28,6 +30,21 @@ impl Launch {
     pub fn new(id: u64) -> Self {
         Self { id, ..Self::default() }
     }
+}
+
+/// How a launch that was [entered](crate::enter) ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ending {
+    /// Whether its first program exited with 0.
+    pub passed: bool,
+    /// When that program ended.
+    pub time: SystemTime,
+    /// What it asked for that tracing denies, such as `ptrace`.
+    pub denied: Vec<String>,
+    /// The processes that it left and that were killed, by command line and id.
+    pub killed: Vec<(String, u32)>,
+    /// The processes that [the policy](crate::Policy::allows_process) let stay.
+    pub survivors: Vec<(String, u32)>,
 }
 
 /// How tracing went for one [`Launch`].

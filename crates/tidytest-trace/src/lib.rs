@@ -3,7 +3,8 @@
 //! Three processes take part, and all must be one build of one program:
 //!
 //! - The *tracer* calls [`serve`] with a [`Policy`], which says what to record and what to refuse.
-//! - A *runner* calls [`attach`] on each command before it starts it.
+//! - A *runner* calls [`attach`] on each command before it starts it, or [`enter`] before it
+//!   becomes the command.
 //! - The *owner* starts the tracer, and after the tests asks it for the [`Trace`].
 //!
 //! ```no_run
@@ -67,8 +68,8 @@ mod trace;
 mod platform;
 
 pub use call_site::{CallSite, CallSites, Frame};
-pub use launch::{Launch, Outcome};
-pub use platform::{Tracer, attach, has_no_link, is_served_by, outcome, points, serve};
+pub use launch::{Ending, Launch, Outcome};
+pub use platform::{Tracer, attach, enter, has_no_link, is_served_by, outcome, points, serve};
 pub use policy::{Policy, Refusal, Zone};
 pub use schedule::{Forced, Pause, Points, Reach, Schedule, Step, Turns};
 pub use trace::{

@@ -1,4 +1,5 @@
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 /// What the tracer records and refuses. Each path is absolute, with its links resolved.
 pub trait Policy: Send + Sync + 'static {
@@ -32,6 +33,16 @@ pub trait Policy: Send + Sync + 'static {
 
     /// Whether tests may reach `address` on this machine, if a program that is not traced listens there.
     fn allows_server(&self, _address: &crate::Address) -> bool {
+        true
+    }
+
+    /// How long a process may outlive a launch that was [entered](crate::enter), before it is killed.
+    fn grace(&self, _was_interrupted: bool) -> Duration {
+        Duration::ZERO
+    }
+
+    /// Whether the process with this command line may outlive such a launch, with its descendants.
+    fn allows_process(&self, _launch: u64, _command: &str) -> bool {
         true
     }
 

@@ -37,6 +37,8 @@ pub struct Trace {
     pub programs: BTreeMap<Program, Vec<Site>>,
     /// Who was kept from each server that [the policy](crate::Policy::allows_server) refuses.
     pub refused_servers: BTreeMap<Address, Vec<Site>>,
+    /// How each launch that was [entered](crate::enter) ended, by its id.
+    pub endings: BTreeMap<u64, crate::Ending>,
     /// What happened under the schedule, if one launch had one.
     pub forced: crate::Forced,
 }

@@ -34,6 +34,10 @@ pub fn attach(_socket: &Path, _command: &mut Command, _launch: Launch) -> io::Re
     Err(unsupported())
 }
 
+pub fn enter(_socket: &Path, _program: &std::ffi::OsStr, _launch: Launch) -> io::Result<()> {
+    Err(unsupported())
+}
+
 pub fn outcome(_socket: &Path, _launch: u64) -> io::Result<Outcome> {
     Err(unsupported())
 }

@@ -10,7 +10,7 @@ use treeguard::Allowlist;
 use crate::evidence::{LaunchRecord, Run, Scope};
 use crate::paths::{Area, Areas};
 use crate::project::{Driver, Project};
-use crate::runner::{self, RunConfig};
+use crate::runner::RunConfig;
 use crate::sys;
 
 /// The parts of the paths that a home starts with.
@@ -69,13 +69,7 @@ pub(super) fn add_side_channels(run: &mut Run, config: &RunConfig) {
     if unexplained.is_empty() {
         return;
     }
-    // A server that a set-up script started belongs to the run, and has its variable.
-    let variable = format!("{}={}", runner::MARKER, config.ipc_dir.display());
-    let foreign = run
-        .trace
-        .foreign_sockets
-        .iter()
-        .find(|address| !tidytest_trace::is_served_by(address, variable.as_ref()));
+    let foreign = run.trace.foreign_sockets.iter().find(|address| !config.is_own_server(address));
     run.side_channels
         .extend(foreign.map(|address| format!("a test talked to another program, at {address}")));
     let inherited = sys::open_files();

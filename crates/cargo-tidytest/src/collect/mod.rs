@@ -44,7 +44,7 @@ pub(crate) fn run(project: &Project, request: Request) -> Result<Run> {
     strays.watch(&mut config);
 
     let started = SystemTime::now();
-    let (tests, mut tracer) = run_tests(project, &mut config)?;
+    let (mut tests, mut tracer) = run_tests(project, &mut config)?;
     if matches!(tests.status, Status::Exited(1..))
         && tests.snapshots.is_none()
         && tests.launches.is_empty()
@@ -53,8 +53,11 @@ pub(crate) fn run(project: &Project, request: Request) -> Result<Run> {
     {
         bail!("the tests could not be built or started; cargo gives the cause above");
     }
-    sandbox.keep_if_needed(request.keeps_temp, &config, &tests.launches)?;
     let trace = tracer.as_mut().map(Tracer::finish).transpose();
+    if let Ok(Some(trace)) = &trace {
+        tests.add_endings(trace, &config)?;
+    }
+    sandbox.keep_if_needed(request.keeps_temp, &config, &tests.launches)?;
     let trace = trace.map_err(|error| {
         anyhow!(
             "{error}\nhelp: `cargo tidytest --undo` puts back what the tests had changed by then"

@@ -9,8 +9,8 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use testmain::Env;
 use testmain::scratch::SharedDir;
-use tidytest_trace::Schedule;
-use treeguard::Allowlist;
+use tidytest_trace::{Address, Schedule};
+use treeguard::{Allowlist, Delegation};
 
 use crate::cargo::Target;
 use crate::cargo::binaries::Binaries;
@@ -21,7 +21,7 @@ use crate::settings::SandboxSettings;
 /// Holds the path of the directory that has the configuration.
 pub(super) const VARIABLE: &str = "TIDYTEST_RUN";
 /// Holds the same, and is never removed, so it marks every process that the run has started.
-pub(crate) const MARKER: &str = "TIDYTEST_PART_OF";
+pub(super) const MARKER: &str = "TIDYTEST_PART_OF";
 /// The group that the command is in for as long as it lives.
 pub(super) const COMMAND: &str = "command";
 /// The group that each runner is in.
@@ -119,6 +119,32 @@ impl RunConfig {
         let mut allowlist = Allowlist::new();
         allowlist.add_bytes(&self.allowlist)?;
         Ok(allowlist)
+    }
+
+    /// The link to the guards inside the binary of one launch.
+    pub(super) fn delegation(&self, launch: u64) -> Delegation {
+        Delegation::new(self.ipc(), launch)
+    }
+
+    /// What those guards allow, encoded, if they allow anything.
+    pub(super) fn own_allowlist(&self, launch: u64) -> Result<Option<Vec<u8>>> {
+        let own = self.delegation(launch).allowlist()?;
+        Ok((!own.rules().is_empty()).then(|| own.to_bytes()))
+    }
+
+    /// Whether a process with this command line may outlive `launch`.
+    pub(super) fn process_rule(&self, launch: u64) -> Result<impl Fn(&str) -> bool + use<>> {
+        let (allowlist, delegation) = (self.allowlist()?, self.delegation(launch));
+        Ok(move |command: &str| {
+            allowlist.allows_process(command)
+                || delegation.allowlist().is_ok_and(|own| own.allows_process(command))
+        })
+    }
+
+    /// Whether a process of this run listens at `address`, such as a set-up script's server.
+    pub(crate) fn is_own_server(&self, address: &Address) -> bool {
+        let variable = format!("{MARKER}={}", self.ipc_dir.display());
+        tidytest_trace::is_served_by(address, variable.as_ref())
     }
 
     /// The tracer's socket.

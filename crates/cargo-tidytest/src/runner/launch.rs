@@ -4,12 +4,13 @@ use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use testmain::{Env, Status, libtest};
 use tidytest_trace::Outcome;
-use treeguard::{Check, Delegation, ProcessCheck, TempCheck, ToolOutput};
+use treeguard::{Check, ProcessCheck, TempCheck, ToolOutput};
 
 use super::config::{Manner, RunConfig, fingerprint};
 use super::packaged::Output;
@@ -35,7 +36,9 @@ pub(super) struct Launch<'c> {
 impl Launch<'_> {
     /// A record of it that says nothing yet of how it went.
     pub(super) fn new_record(&self) -> Result<LaunchRecord> {
-        let id = RandomState::new().hash_one(std::process::id());
+        // A process is the runner of one launch. Ids of processes are used again, so they would not do.
+        static ID: LazyLock<u64> =
+            LazyLock::new(|| RandomState::new().hash_one(std::process::id()));
         Ok(LaunchRecord {
             test: self.only_test().filter(|_| self.binary.is_some()),
             runs_tests: self.runs_tests(),
@@ -46,7 +49,7 @@ impl Launch<'_> {
             snapshot_variables: self.snapshot_variables(),
             executable: (&self.executable).into(),
             invocation: self.invocation(),
-            ..LaunchRecord::new(id, self.binary.clone(), SystemTime::now())
+            ..LaunchRecord::new(*ID, self.binary.clone(), SystemTime::now())
         })
     }
 
@@ -74,20 +77,33 @@ impl Launch<'_> {
         command
     }
 
+    /// Becomes the test, if nextest asks for one test and the tracer can take over from this runner.
+    ///
+    /// That saves two processes for each test. It returns only if the launch must [`run`](Self::run).
+    pub(super) fn try_to_become_test(&self) -> Result<()> {
+        let RunConfig { cargo, manner, .. } = self.config;
+        let is_plain = matches!(manner, Manner::AsAsked) && self.reason_not_to_trace().is_none();
+        let is_wanted = cargo.uses_nextest && is_plain && self.runs_tests();
+        let Some(socket) = self.config.socket().filter(|_| is_wanted) else { return Ok(()) };
+        let (record, mut command) = (self.new_record()?, self.command());
+        self.env(record.id)?.apply(&mut command);
+        // Saved first, since from `enter` on each write of this process would count as the test's.
+        record::save(&record, &self.config.ipc())?;
+        if testmain::process::interrupted().is_none()
+            && tidytest_trace::enter(&socket, command.get_program(), self.traced(record.id)).is_ok()
+        {
+            let error = crate::sys::replace_process(&mut command);
+            bail!("cannot run {:?}: {error}", command.get_program());
+        }
+        Ok(())
+    }
+
     /// Runs it to the end.
     pub(super) fn run(&self) -> Result<(Status, LaunchRecord)> {
         let mut record =
             LaunchRecord { untraced: self.reason_not_to_trace(), ..self.new_record()? };
-        let delegation = Delegation::new(self.config.ipc(), record.id);
-        let mut env = delegation.request(self.sandboxed_env()?, &self.executable);
-        let allowlist = self.config.allowlist()?;
-        let processes = ProcessCheck::start(&mut env, {
-            let delegation = delegation.clone();
-            move |command| {
-                allowlist.allows_process(command)
-                    || delegation.allowlist().is_ok_and(|own| own.allows_process(command))
-            }
-        });
+        let mut env = self.env(record.id)?;
+        let processes = ProcessCheck::start(&mut env, self.config.process_rule(record.id)?);
 
         let mut command = self.command();
         let output = Output::capture(self.config, record.id, &mut command)?;
@@ -123,9 +139,7 @@ impl Launch<'_> {
             .map(|process| (process.command, process.pid))
             .collect();
         record.warnings = report.warnings;
-        record.allowlist = Some(delegation.allowlist()?)
-            .filter(|own| !own.rules().is_empty())
-            .map(|own| own.to_bytes());
+        record.allowlist = self.config.own_allowlist(record.id)?;
         match socket.map(|socket| tidytest_trace::outcome(&socket, record.id)).transpose()? {
             Some(Outcome::Traced { denied }) => record.denied = denied,
             Some(Outcome::Untraced(reason)) => record.untraced = Some(Untraced::Because(reason)),
@@ -158,6 +172,10 @@ impl Launch<'_> {
         }
         (!self.user_runner.is_empty())
             .then(|| Untraced::Because("it has a target runner".to_owned()))
+    }
+
+    fn env(&self, id: u64) -> Result<Env> {
+        Ok(self.config.delegation(id).request(self.sandboxed_env()?, &self.executable))
     }
 
     fn sandboxed_env(&self) -> Result<Env> {

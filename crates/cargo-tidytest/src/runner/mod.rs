@@ -11,6 +11,6 @@ mod start;
 mod target_runner;
 pub(crate) mod tracer;
 
-pub(crate) use config::{CargoSetup, MARKER, Manner, Packaged, RunConfig};
+pub(crate) use config::{CargoSetup, Manner, Packaged, RunConfig};
 pub(crate) use start::{TestRun, cargo_command, command_again, run_cargo, run_command};
 pub(crate) use target_runner::{SUBCOMMAND, main};

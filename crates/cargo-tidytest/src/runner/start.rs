@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use testmain::{Env, Status};
+use tidytest_trace::Trace;
 
 use super::config::{self, COMMAND, CargoSetup, RUNNERS, RunConfig, fingerprint};
 use super::launch::Launch;
@@ -21,6 +22,21 @@ pub(crate) struct TestRun {
     pub(crate) launches: Vec<LaunchRecord>,
     /// The tree as it was before them; `None` if no test was started.
     pub(crate) snapshots: Option<Vec<u8>>,
+}
+
+impl TestRun {
+    /// Completes the records of the runners that became their tests, with what the tracer saw.
+    pub(crate) fn add_endings(&mut self, trace: &Trace, config: &RunConfig) -> Result<()> {
+        for launch in &mut self.launches {
+            if let Some(ending) = trace.endings.get(&launch.id).cloned() {
+                (launch.ended, launch.passed, launch.denied) =
+                    (ending.time, ending.passed, ending.denied);
+                (launch.killed, launch.survivors) = (ending.killed, ending.survivors);
+                launch.allowlist = config.own_allowlist(launch.id)?;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// The command that runs `cargo` through our runner. What the runners must know goes into `config`.

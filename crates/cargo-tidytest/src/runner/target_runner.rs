@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use testmain::Status;
+use testmain::scratch::SharedDir;
 
 use super::config::{COMMAND, Manner, RUNNERS, RunConfig};
 use super::launch::Launch;
@@ -55,29 +56,32 @@ pub(crate) fn main(mut args: impl Iterator<Item = OsString>) -> Result<Status> {
 pub(super) fn run_and_record(launch: &Launch<'_>) -> Result<Status> {
     let ipc_dir = launch.config.ipc();
     let _registration = ipc_dir.register(RUNNERS)?;
-    // nextest puts each test in a process group of its own, which a kill of the user's group misses.
-    std::thread::spawn({
-        let ipc_dir = ipc_dir.clone();
-        move || {
-            // Waiting on the lock would add a line to `/proc/locks` that some tests cannot parse.
-            loop {
-                std::thread::sleep(Duration::from_millis(200));
-                if ipc_dir.is_empty(COMMAND).unwrap_or(!ipc_dir.path().exists()) {
-                    std::process::exit(1);
-                }
-            }
-        }
-    });
     let manner = &launch.config.manner;
     if launch.runs_tests() && matches!(manner, Manner::AsAsked | Manner::OneThread) {
         launch.config.take_snapshots_once()?;
     }
+    launch.try_to_become_test()?;
+    exit_with_command(ipc_dir.clone());
     let (status, record) = match manner {
         Manner::Skipped => (Status::PASSED, launch.new_record()?),
         _ => launch.run()?,
     };
     record::save(&record, &ipc_dir)?;
     Ok(status)
+}
+
+/// Ends this process when the command is gone. nextest puts each test in a process group of its own,
+/// which a kill of the user's group misses.
+fn exit_with_command(ipc_dir: SharedDir) {
+    std::thread::spawn(move || {
+        // Waiting on the lock would add a line to `/proc/locks` that some tests cannot parse.
+        loop {
+            std::thread::sleep(Duration::from_millis(200));
+            if ipc_dir.is_empty(COMMAND).unwrap_or(!ipc_dir.path().exists()) {
+                std::process::exit(1);
+            }
+        }
+    });
 }
 
 pub(super) fn binary_id(config: &RunConfig, executable: &Path) -> Option<String> {

@@ -10,8 +10,9 @@ use std::time::Duration;
 use anyhow::Result;
 use testmain::Status;
 use tidytest_trace::{Address, Policy, Refusal, Tracer, Zone};
+use treeguard::ProcessCheck;
 
-use super::config::{MARKER, Manner, Packaged, RunConfig};
+use super::config::{Manner, Packaged, RunConfig};
 use crate::encoding::{decode, encode};
 use crate::paths::{Area, Zones};
 use crate::sys;
@@ -120,12 +121,15 @@ impl Policy for RunPolicy {
     }
 
     fn allows_server(&self, address: &Address) -> bool {
-        // A server that a set-up script started belongs to the run, and has its variable.
-        !self.is_offline()
-            || tidytest_trace::is_served_by(
-                address,
-                format!("{MARKER}={}", self.config.ipc_dir.display()).as_ref(),
-            )
+        !self.is_offline() || self.config.is_own_server(address)
+    }
+
+    fn grace(&self, was_interrupted: bool) -> Duration {
+        ProcessCheck::grace(was_interrupted)
+    }
+
+    fn allows_process(&self, launch: u64, command: &str) -> bool {
+        self.config.process_rule(launch).is_ok_and(|allows| allows(command))
     }
 
     fn allows_network(&self) -> bool {

@@ -1,4 +1,4 @@
-use tidytest_tests::signals::{Job, SIGKILL, is_running};
+use tidytest_tests::signals::{Job, SIGKILL, is_running, send};
 use tidytest_tests::{Project, Run, names, wait_until};
 
 use crate::{PRELUDE, paste_reruns, suite};
@@ -100,6 +100,24 @@ fn the_tool_compares_once_and_names_the_tests() {
         pasted.len() == 3 && pasted.iter().all(|said| said.contains("1 test run")),
         "{pasted:?}"
     );
+}
+
+#[test]
+#[ignore = "needs nextest"]
+fn a_daemon_is_killed_and_an_allowed_process_stays_with_its_children() {
+    let tests = r#"
+        fn start(script: &str) { Command::new("sh").args(["-c", script]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(); }
+        #[test] fn daemon() { start("setsid sleep 601 & echo $! > ../daemon") }
+        #[test] fn server() { start("sleep 602 & echo $! > ../child; wait") }
+        #[test] fn brief() { start("true") }"#;
+    let project = Project::new(&format!("{PRELUDE}{tests}"));
+    let mut run = project.tidytest("--allow process:sh nextest run");
+    run.run_to_end().exits(1);
+    assert_eq!(project.findings(), ["process added sleep 601 by daemon"]);
+    let [daemon, child] =
+        ["../daemon", "../child"].map(|file| project.read(file).trim().parse().unwrap());
+    assert!(!is_running(daemon) && is_running(child));
+    send(child as i32, SIGKILL);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The owner's and the runners' side of the tracer's socket.
 
+use std::ffi::OsStr;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -11,7 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::protocol::{OwnerRequest, RunnerRequest, receive, send};
-use super::sys::{self, Tid, handshake_before_exec};
+use super::sys::{self, Handshake, Tid};
 use super::{calls, proc};
 use crate::{CallSites, Launch, Outcome, Site, Trace};
 
@@ -49,7 +50,7 @@ impl Tracer {
         Ok(Self { connection })
     }
 
-    /// Ends the recording, and gives it. From now on no call is refused.
+    /// Ends the recording, once each launch that was entered has ended, and gives it. From now on no call is refused.
     pub fn finish(&mut self) -> io::Result<Trace> {
         ask(&self.connection, &OwnerRequest::Finish)
     }
@@ -65,14 +66,35 @@ impl Tracer {
 /// After an error, which gives the reason, the command is unchanged and can run untraced. It also
 /// runs untraced if the kernel refuses later; [`outcome`] tells.
 pub fn attach(socket: &Path, command: &mut Command, launch: Launch) -> io::Result<()> {
-    let connection = UnixStream::connect(socket)?;
-    let filter = (!launch.only_names_doctests).then(|| calls::filter(&launch));
-    let program = command.get_program().to_owned();
-    let request = RunnerRequest::Attach { launch, program, runner_pid: std::process::id() };
-    let tracer_pid =
-        ask::<Result<u32, String>>(&connection, &request)?.map_err(io::Error::other)?;
-    handshake_before_exec(command, connection, tracer_pid, filter);
+    ask_to_trace(socket, command.get_program(), launch)?.before_exec(command);
     Ok(())
+}
+
+/// Puts this process under the tracer at `socket`. It must start `program` next, in its own place.
+///
+/// That saves the processes of a runner that waits. The tracer then ends what the program leaves
+/// running, and tells how it went in [`Trace::endings`]. After an error, which gives the reason,
+/// this process goes on untraced.
+pub fn enter(socket: &Path, program: &OsStr, launch: Launch) -> io::Result<()> {
+    let id = launch.id;
+    if ask_to_trace(socket, program, launch)?.run()? {
+        return Ok(());
+    }
+    match outcome(socket, id)? {
+        Outcome::Untraced(reason) => Err(io::Error::other(reason)),
+        Outcome::Traced { .. } => Ok(()),
+    }
+}
+
+fn ask_to_trace(socket: &Path, program: &OsStr, launch: Launch) -> io::Result<Handshake> {
+    let tracer = UnixStream::connect(socket)?;
+    let filter = (!launch.only_names_doctests).then(|| calls::filter(&launch));
+    let (program, runner_pid) = (program.to_owned(), std::process::id());
+    let answer = ask::<Result<u32, String>>(
+        &tracer,
+        &RunnerRequest::Attach { launch, program, runner_pid },
+    )?;
+    Ok(Handshake { tracer, tracer_pid: answer.map_err(io::Error::other)?, filter })
 }
 
 /// How tracing went for the launch with this id, once its command has ended.

@@ -41,6 +41,8 @@ pub(super) struct Log {
     pub(super) callers: Vec<RawCaller>,
     pub(super) harnesses: Vec<Arc<Harness>>,
     pub(super) outcomes: HashMap<u64, Outcome>,
+    /// How many launches that were entered have yet to report their ending.
+    pub(super) open_launches: usize,
     /// The owner of each process that rustdoc started, for the runner among them to inherit.
     pub(super) started_by_rustdoc: HashMap<Tid, Owner>,
     /// The traced processes that are alive, and who started them.

@@ -44,7 +44,7 @@ mod tasks;
 mod timeouts;
 mod unwind;
 
-pub use client::{Tracer, attach, outcome};
+pub use client::{Tracer, attach, enter, outcome};
 pub use points::points;
 pub use proc::is_served_by;
 pub use resolve::has_no_link;

@@ -27,6 +27,19 @@ pub(super) fn argv(tid: Tid) -> Vec<String> {
     words(tid, "cmdline").iter().map(|word| word.to_string_lossy().into_owned()).collect()
 }
 
+/// The command line or, where a process has none, its name.
+pub(super) fn command(pid: Tid) -> String {
+    match argv(pid).join(" ").trim_end() {
+        "" => String::from_utf8_lossy(&thread_name(pid).unwrap_or_default()).into_owned(),
+        line => line.to_owned(),
+    }
+}
+
+/// The process, its parent, and so on up.
+pub(super) fn lineage(pid: Tid) -> impl Iterator<Item = Tid> {
+    std::iter::successors(Some(pid), |&pid| Some(Tid(open(pid)?.stat().ok()?.ppid as u32)))
+}
+
 /// The first 15 bytes of the thread's name.
 pub(super) fn thread_name(tid: Tid) -> Option<Vec<u8>> {
     let mut name = fs::read(entry(tid, "comm")).ok()?;

@@ -10,13 +10,13 @@ use serde::{Deserialize, Serialize};
 use crate::{Launch, Site};
 
 /// Starts each message, so that a process of another build is told apart.
-const VERSION: [u8; 4] = *b"ttr2";
+const VERSION: [u8; 4] = *b"ttr3";
 
 /// What a runner asks, on a connection of its own.
 #[derive(Serialize, Deserialize)]
 pub(super) enum RunnerRequest {
     /// The answer is the tracer's process id, or why the program must run untraced. The handshake
-    /// of the new process follows.
+    /// of the new process follows. That is the runner itself, if it has entered.
     Attach { launch: Launch, program: OsString, runner_pid: u32 },
     /// The answer is an `Outcome`.
     Outcome(u64),

@@ -4,6 +4,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::{Arc, RwLock};
+use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -67,7 +68,8 @@ pub fn serve(policy: impl Policy) -> io::Result<()> {
 
 /// Answers until the owner is gone, and tells whether it had finished the run by then.
 fn answer_owner(shared: &Shared, owner: &UnixStream) -> bool {
-    let finishes = matches!(receive(owner), Ok(OwnerRequest::Finish));
+    let finishes =
+        matches!(receive(owner), Ok(OwnerRequest::Finish)) && await_open_launches(shared, owner);
     let (trace, callers) = shared.finish();
     shared.policy.on_finish();
     if !finishes || send(owner, &trace).is_err() {
@@ -79,6 +81,17 @@ fn answer_owner(shared: &Shared, owner: &UnixStream) -> bool {
         let _ = send(owner, &symbols::resolve(&asked));
     }
     true
+}
+
+/// Waits for the ending of each launch that was entered. It gives `false` if the owner goes first.
+fn await_open_launches(shared: &Shared, mut owner: &UnixStream) -> bool {
+    let _ = owner.set_read_timeout(Some(Duration::from_millis(1)));
+    while shared.log().open_launches > 0 {
+        if owner.read(&mut [0]).is_ok() {
+            return false;
+        }
+    }
+    owner.set_read_timeout(None).is_ok()
 }
 
 fn answer_runner(shared: &Shared, runner: UnixStream) -> io::Result<()> {
@@ -130,7 +143,7 @@ fn follow(shared: &Shared, mut process: UnixStream, launch: Launch, runner: Tid)
         session::release();
     } else {
         let owner = shared.log().started_by_rustdoc.remove(&runner).unwrap_or_default();
-        session::run(shared, launch, pid, owner);
+        session::run(shared, launch, pid, owner, pid == runner);
     }
     Ok(())
 }

@@ -155,6 +155,13 @@ impl Task {
         } else if let (Role::Scheduler, Some(harness)) = (self.role, &self.owner.harness) {
             new.role = Role::Test;
             new.owner.test = Some(harness.start_test());
+        } else if self
+            .owner
+            .harness
+            .as_ref()
+            .is_some_and(|harness| harness.pid == self.tid && harness.elf.is_libtest())
+        {
+            // libtest starts the launch's only test, from a stack that has no line worth showing.
         } else if self.program.code.is_some() {
             // Only the harness's own process runs other tests that the thread could serve.
             let may_outlive = matches!(self.role, Role::Test | Role::Worker);

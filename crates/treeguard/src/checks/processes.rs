@@ -9,10 +9,6 @@ use super::check::Check;
 use crate::finding::Finding;
 use crate::report::Report;
 
-/// How long a descendant may outlive the command before it counts as left behind.
-const GRACE: Duration = Duration::from_millis(100);
-/// After an interrupt the descendants are cleaning up too.
-const GRACE_AFTER_INTERRUPT: Duration = Duration::from_secs(3);
 /// How long to go on killing leftovers that fork, or are slow to die.
 const KILL_LIMIT: Duration = Duration::from_secs(2);
 
@@ -47,6 +43,12 @@ impl ProcessCheck {
         Self { outcome }
     }
 
+    /// How long a descendant may outlive its command before it counts as left behind.
+    pub fn grace(was_interrupted: bool) -> Duration {
+        // After an interrupt the descendants are cleaning up too.
+        Duration::from_millis(if was_interrupted { 3000 } else { 100 })
+    }
+
     /// The processes that were allowed to stay.
     pub fn survivors(&self) -> Vec<Process> {
         self.outcome.lock().unwrap().iter().flat_map(|outcome| outcome.allowed.clone()).collect()
@@ -76,7 +78,7 @@ impl Outcome {
         descendants: &mut Descendants<'_>,
         is_allowed: &dyn Fn(&str) -> bool,
     ) -> io::Result<()> {
-        if descendants.wait(if interrupted().is_some() { GRACE_AFTER_INTERRUPT } else { GRACE })? {
+        if descendants.wait(ProcessCheck::grace(interrupted().is_some()))? {
             return Ok(());
         }
         for process in

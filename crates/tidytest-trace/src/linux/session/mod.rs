@@ -1,6 +1,7 @@
 //! The loop over the stops of one launch. Each launch has a thread of its own in the tracer.
 
 mod calls;
+mod leftovers;
 
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
@@ -8,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
+use self::leftovers::Leftovers;
 use super::changes::Change;
 use super::files::{PendingChanges, Who};
 use super::history::Step;
@@ -58,13 +60,15 @@ struct Session<'s> {
     scheduler: Option<Scheduler<'s>>,
     /// The tasks that the scheduler may hold at their next stop.
     pauses: HashMap<Tid, Pause>,
+    /// Set if the launch was entered.
+    leftovers: Option<Leftovers<'s>>,
 }
 
 /// Whether a new task must be told to report its exit, or not to, unlike its parent.
 type ExitReport = Option<bool>;
 
 /// Follows the seized process `root` and all that it starts, until none is left.
-pub(super) fn run(shared: &Shared, launch: Launch, root: Tid, owner: Owner) {
+pub(super) fn run(shared: &Shared, launch: Launch, root: Tid, owner: Owner, is_entered: bool) {
     let launch = Arc::new(launch);
     let mut session = Session {
         context: Context {
@@ -84,6 +88,7 @@ pub(super) fn run(shared: &Shared, launch: Launch, root: Tid, owner: Owner) {
         view_may_differ: false,
         scheduler: launch.schedule.as_ref().map(|schedule| Scheduler::new(shared, schedule)),
         pauses: HashMap::default(),
+        leftovers: is_entered.then(|| Leftovers::new(shared, launch.id)),
     };
     let mut spins = false;
     while let Ok(next) = session.next_event(spins) {
@@ -97,6 +102,20 @@ pub(super) fn run(shared: &Shared, launch: Launch, root: Tid, owner: Owner) {
             (Some(scheduler), None) => spins = scheduler.idle(&session.tasks),
             (None, _) => {}
         }
+        if let Some(leftovers) = &mut session.leftovers {
+            leftovers.check(
+                session
+                    .tasks
+                    .values()
+                    .map(|task| task.pid)
+                    .chain(session.unannounced.keys().copied()),
+            );
+        }
+    }
+    // Only processes that have left the tracer can be alive by now.
+    while let Some(leftovers) = session.leftovers.as_mut().filter(|leftovers| leftovers.is_due()) {
+        std::thread::sleep(LONG_POLL);
+        leftovers.check(std::iter::empty());
     }
 }
 
@@ -133,7 +152,10 @@ impl<'s> Session<'s> {
         }
         // Nothing wakes a wait at a given time, so it polls while anything is due.
         let next = sys::wait(
-            self.unannounced.is_empty() && self.timeouts.is_empty() && self.scheduler.is_none(),
+            self.unannounced.is_empty()
+                && self.timeouts.is_empty()
+                && self.scheduler.is_none()
+                && !self.leftovers.as_ref().is_some_and(Leftovers::is_due),
         )?;
         if next.is_none() && !(spins && *HAS_SPARE_CORE && self.scheduler.is_some()) {
             std::thread::sleep(if self.unannounced.is_empty() { LONG_POLL } else { SHORT_POLL });
@@ -146,7 +168,12 @@ impl<'s> Session<'s> {
     }
 
     fn handle(&mut self, tid: Tid, event: Event) {
-        if let Event::Dead { failed, dumped_core } = event {
+        if let Event::Dead { failed, signal, dumped_core } = event {
+            if let Some(leftovers) = &mut self.leftovers
+                && self.main.is_none_or(|main| main == tid)
+            {
+                leftovers.main_ended(failed, signal);
+            }
             if let (Some(scheduler), Some(task)) = (&mut self.scheduler, self.tasks.get(&tid)) {
                 scheduler.ended(task, failed);
             }
@@ -188,6 +215,11 @@ impl<'s> Session<'s> {
             Event::Started | Event::Dead { .. } => Resume::Continue,
         };
         if let Resume::Detach = resume {
+            if let Some(leftovers) = &mut self.leftovers
+                && self.tasks[&tid].pid == tid
+            {
+                leftovers.detach(tid);
+            }
             self.dead(tid);
         }
         let is_due = |pause: &&Pause| event != Event::CallEntry || **pause == Pause::Start;

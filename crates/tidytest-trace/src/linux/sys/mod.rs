@@ -11,7 +11,7 @@ mod seccomp;
 
 pub(crate) use arch::{BREAKPOINT, Registers, THREAD_LOCALS, UnwindCache, Unwinder, legacy};
 pub(crate) use ptrace::{Event, Resume, Tid, wait};
-pub(crate) use seccomp::{Condition, Filter, TRACED, filter_error, handshake_before_exec};
+pub(crate) use seccomp::{Condition, Filter, Handshake, TRACED, filter_error};
 
 /// A call that a signal has just made fail with `EINTR`.
 pub(crate) struct Interrupted {

@@ -37,8 +37,8 @@ pub(crate) enum Event {
     Exec,
     /// It is about to end.
     Exiting,
-    /// It is gone. A thread that ends by itself has not `failed`.
-    Dead { failed: bool, dumped_core: bool },
+    /// It is gone, by `signal` if one killed it. A thread that ends by itself has not `failed`.
+    Dead { failed: bool, signal: Option<i32>, dumped_core: bool },
     /// A signal is about to reach it.
     Signal(i32),
     /// Its process was stopped by a signal.
@@ -81,6 +81,7 @@ fn wait_for(wanted: i32, block: bool) -> io::Result<Option<(Tid, Event)>> {
     let event = match (status >> 16, libc::WSTOPSIG(status)) {
         _ if !libc::WIFSTOPPED(status) => Event::Dead {
             failed: status != 0,
+            signal: libc::WIFSIGNALED(status).then(|| libc::WTERMSIG(status)),
             dumped_core: libc::WIFSIGNALED(status) && libc::WCOREDUMP(status),
         },
         (libc::PTRACE_EVENT_SECCOMP, _) => Event::CallEntry,

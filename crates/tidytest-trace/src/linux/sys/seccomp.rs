@@ -49,7 +49,18 @@ impl Filter {
 
         let is_native = step(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH, 1, 0);
         let mut program = vec![load(ARCH), is_native, allow, load(NUMBER)];
-        for (number, conditions) in calls.into_iter().filter(|(number, _)| *number >= 0) {
+        let (plain, conditional): (Vec<_>, Vec<_>) = calls
+            .into_iter()
+            .filter(|(number, _)| *number >= 0)
+            .partition(|(_, conditions)| conditions.is_empty());
+        // They share one return, since the kernel compiles the program again for each launch.
+        for (index, (number, _)) in plain.iter().enumerate() {
+            let further = (plain.len() - 1 - index) as u8;
+            let is_last = further == 0;
+            program.push(step(BPF_JMP | BPF_JEQ | BPF_K, *number as u32, further, is_last.into()));
+        }
+        program.extend(plain.first().map(|_| stop));
+        for (number, conditions) in conditional {
             let mut left = 2 * conditions.len() as u8;
             program.push(skip_unless(BPF_JEQ, number as u32, left + 2));
             for condition in conditions {
@@ -83,31 +94,40 @@ impl Filter {
     }
 }
 
-/// Makes the process of `command` send its id to the tracer, wait to be seized, and only then
-/// install `filter`. If a step fails, the program starts untraced.
-pub(crate) fn handshake_before_exec(
-    command: &mut Command,
-    mut tracer: UnixStream,
-    tracer_pid: u32,
-    filter: Option<Filter>,
-) {
-    let mut handshake = move || {
+/// How a process comes under the tracer: it sends its id, waits to be seized, and only then installs
+/// the filter.
+pub(crate) struct Handshake {
+    pub(crate) tracer: UnixStream,
+    pub(crate) tracer_pid: u32,
+    pub(crate) filter: Option<Filter>,
+}
+
+impl Handshake {
+    /// Does it for this process, and tells whether each step worked.
+    pub(crate) fn run(&mut self) -> io::Result<bool> {
         // Under Yama only an ancestor may trace, unless the tracee names another.
         // SAFETY: this `prctl` touches no memory.
-        unsafe { libc::prctl(libc::PR_SET_PTRACER, tracer_pid as usize, 0usize, 0usize, 0usize) };
+        unsafe {
+            libc::prctl(libc::PR_SET_PTRACER, self.tracer_pid as usize, 0usize, 0usize, 0usize)
+        };
         let mut reply = [0];
-        tracer.write_all(&std::process::id().to_ne_bytes())?;
-        tracer.read_exact(&mut reply)?;
-        if reply == [TRACED] {
-            let error = filter.as_ref().and_then(|filter| filter.install().err());
-            tracer.write_all(&[
-                error.map_or(TRACED, |error| error.raw_os_error().unwrap_or(1) as u8)
-            ])?;
+        self.tracer.write_all(&std::process::id().to_ne_bytes())?;
+        self.tracer.read_exact(&mut reply)?;
+        if reply != [TRACED] {
+            return Ok(false);
         }
-        io::Result::Ok(())
-    };
-    // SAFETY: the handshake makes only plain system calls, and neither allocates nor locks.
-    unsafe { command.pre_exec(move || handshake().or(Ok(()))) };
+        let error = self.filter.as_ref().and_then(|filter| filter.install().err());
+        let result = error.map_or(TRACED, |error| error.raw_os_error().unwrap_or(1) as u8);
+        self.tracer.write_all(&[result])?;
+        // The tracer hangs up once it has noted the failure.
+        Ok(result == TRACED || self.tracer.read(&mut reply).map(|_| false)?)
+    }
+
+    /// Does it for the process of `command`. If a step fails, the program starts untraced.
+    pub(crate) fn before_exec(mut self, command: &mut Command) {
+        // SAFETY: `run` makes only plain system calls, and neither allocates nor locks.
+        unsafe { command.pre_exec(move || self.run().map(drop).or(Ok(()))) };
+    }
 }
 
 /// The tracer's reading of the last byte of the handshake.
