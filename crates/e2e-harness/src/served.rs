@@ -26,44 +26,39 @@ pub struct Served {
 impl Served {
     pub(crate) async fn list(peer: &Peer<RoleClient>) -> Result<Self, ServiceError> {
         let declared = peer.peer_info().map(|info| info.capabilities.clone()).unwrap_or_default();
+        let has_resources = declared.resources.is_some();
+        // All at once, since each answer costs a switch to the server and back.
+        let (tools, prompts, resources, templates) = tokio::try_join!(
+            if_declared(declared.tools.is_some(), peer.list_all_tools()),
+            if_declared(declared.prompts.is_some(), peer.list_all_prompts()),
+            if_declared(has_resources, async { or_none(peer.list_all_resources().await) }),
+            if_declared(has_resources, async { or_none(peer.list_all_resource_templates().await) }),
+        )?;
         let mut served = Self::default();
-        if declared.tools.is_some() {
-            for tool in peer.list_all_tools().await? {
-                let properties =
-                    tool.input_schema.get("properties").and_then(|all| all.as_object());
-                if let Some(properties) = properties.filter(|all| !all.is_empty()) {
-                    let names = properties.keys().cloned().collect();
-                    served
-                        .tool_arguments
-                        .push(ToolArguments { tool: tool.name.to_string(), names });
-                }
-                served.tools.push(tool.name.into());
+        for tool in tools {
+            let properties = tool.input_schema.get("properties").and_then(|all| all.as_object());
+            if let Some(properties) = properties.filter(|all| !all.is_empty()) {
+                let names = properties.keys().cloned().collect();
+                served.tool_arguments.push(ToolArguments { tool: tool.name.to_string(), names });
             }
+            served.tools.push(tool.name.into());
         }
-        if declared.prompts.is_some() {
-            for prompt in peer.list_all_prompts().await? {
-                let arguments = prompt.arguments.iter().flatten();
-                served
-                    .completions
-                    .extend(arguments.map(|argument| format!("{} {}", prompt.name, argument.name)));
-                served.prompts.push(prompt.name);
-            }
+        for prompt in prompts {
+            let arguments = prompt.arguments.iter().flatten();
+            served
+                .completions
+                .extend(arguments.map(|argument| format!("{} {}", prompt.name, argument.name)));
+            served.prompts.push(prompt.name);
         }
-        if let Some(resources) = declared.resources {
-            served.resources = or_none(peer.list_all_resources().await)?
-                .into_iter()
-                .map(|resource| resource.uri)
-                .collect();
-            for template in or_none(peer.list_all_resource_templates().await)? {
-                let template = template.uri_template;
-                served
-                    .completions
-                    .extend(variables(&template).map(|variable| format!("{template} {variable}")));
-                served.resource_templates.push(template);
-            }
-            if resources.subscribe == Some(true) {
-                served.subscribable = [&served.resources[..], &served.resource_templates].concat();
-            }
+        served.resources = resources.into_iter().map(|resource| resource.uri).collect();
+        for template in templates.into_iter().map(|template| template.uri_template) {
+            served
+                .completions
+                .extend(variables(&template).map(|variable| format!("{template} {variable}")));
+            served.resource_templates.push(template);
+        }
+        if declared.resources.is_some_and(|resources| resources.subscribe == Some(true)) {
+            served.subscribable = [&served.resources[..], &served.resource_templates].concat();
         }
         if declared.completions.is_none() {
             served.completions.clear();
@@ -103,6 +98,13 @@ impl Served {
             ..rest
         }
     }
+}
+
+async fn if_declared<V>(
+    is_declared: bool,
+    list: impl Future<Output = Result<Vec<V>, ServiceError>>,
+) -> Result<Vec<V>, ServiceError> {
+    if is_declared { list.await } else { Ok(Vec::new()) }
 }
 
 /// One capability covers resources and templates, and a server may have only one of the lists.

@@ -66,7 +66,7 @@ impl Receiver {
             ("OTEL_TRACES_EXPORTER", "otlp"),
             ("OTEL_TRACES_SAMPLER", "parentbased_always_on"),
             // The default is 5 s, longer than a test lives.
-            ("OTEL_BSP_SCHEDULE_DELAY", "5"),
+            ("OTEL_BSP_SCHEDULE_DELAY", "1"),
         ];
         let endpoints = [
             ("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{}", self.address)),
