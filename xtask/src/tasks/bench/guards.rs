@@ -1,10 +1,10 @@
-use std::path::{Path, PathBuf};
-use std::process::Command;
+//! What the macros and the command add to a clean run.
 
 use anyhow::Result;
 
-use super::measure::{Row, Side, peak_memory, race};
-use crate::shell::{built, cargo, empty_work_dir, root, work_dir, write};
+use super::measure::{Row, Side, race, usage};
+use super::project::{Project, numbered};
+use crate::shell::built;
 
 const LAYERS: &str =
     "treeguard::testmain::main!(|suite| treeguard::all(testenv::isolate(suite)));\n";
@@ -12,29 +12,25 @@ const MACROS: &str = "treeguard::main!();\ntestenv::main!();\n";
 const FILES_PER_FOLDER: usize = 20;
 
 pub(super) fn run(large: bool) -> Result<()> {
-    let tool = built(cargo(root(), "build --quiet --locked --release --package cargo-tidytest"))?;
-    macros(&tool)?;
-    clean_suite(&tool)?;
-    big_tree(&tool, 100_000)?;
+    macros()?;
+    clean_suite()?;
+    big_tree(100_000)?;
     if large {
-        big_tree(&tool, 1_000_000)?;
+        big_tree(1_000_000)?;
     }
     Ok(())
 }
 
-fn macros(tool: &Path) -> Result<()> {
-    let dir = package("macros", &["treeguard", "testenv"])?;
-    let thousand: String = (0..1000).map(|n| format!("#[test] fn t{n}() {{}}\n")).collect();
-    let sources = [("guarded", LAYERS), ("macros", MACROS), ("plain", "")];
-    for (name, header) in sources {
-        write(&dir.join(format!("tests/{name}.rs")), header)?;
-        write(&dir.join(format!("tests/{name}_many.rs")), format!("{header}{thousand}"))?;
+fn macros() -> Result<()> {
+    let project = Project::new("macros", &["treeguard", "testenv"])?;
+    let tests = numbered(500, |n| format!("#[test] fn t{n}() {{}}"));
+    for (name, header) in [("guarded", LAYERS), ("macros", MACROS), ("plain", "")] {
+        project.write(&format!("tests/{name}.rs"), header)?;
+        project.write(&format!("tests/{name}_many.rs"), format!("{header}{tests}"))?;
     }
     let binary = |name| {
-        let mut command =
-            Command::new(built(cargo(&dir, &format!("test --quiet --no-run --test {name}")))?);
-        command.current_dir(&dir);
-        anyhow::Ok(Side::passing([command]))
+        let binary = built(project.cargo(&format!("test --quiet --no-run --test {name}")))?;
+        anyhow::Ok(Side::passing([project.command(binary, [])]))
     };
     let [guarded, macros, plain] =
         race(500, [binary("guarded")?, binary("macros")?, binary("plain")?])?;
@@ -43,64 +39,53 @@ fn macros(tool: &Path) -> Result<()> {
     Row { work: "the same under two macros", peer: "unguarded", target: Some(3.0) }
         .seconds([macros, plain]);
 
-    let nextest = |name| Side::passing([cargo(&dir, &format!("nextest run --test {name}_many"))]);
-    let mut tidytest = Command::new(tool);
-    tidytest.args(["nextest", "run", "--test", "plain_many"]).current_dir(&dir);
-    let [guarded, traced, plain] =
-        race(3, [nextest("guarded"), Side::passing([tidytest]), nextest("plain")])?;
+    let commands = [
+        project.cargo("nextest run --test guarded_many"),
+        project.tidytest("nextest run --test plain_many"),
+        project.cargo("nextest run --test plain_many"),
+    ];
+    let [guarded, traced, plain] = race(7, commands.map(|command| Side::passing([command])))?;
+    Row { work: "500 empty tests under those layers and nextest", peer: "unguarded", target: None }
+        .seconds([guarded, plain]);
     Row {
-        work: "1,000 empty tests under those layers and nextest",
+        work: "the same under `cargo tidytest nextest run`",
         peer: "unguarded",
-        target: None,
+        target: Some(1.35),
     }
-    .seconds([guarded, plain]);
-    Row { work: "the same under `cargo tidytest nextest run`", peer: "unguarded", target: None }
-        .seconds([traced, plain]);
+    .seconds([traced, plain]);
     Ok(())
 }
 
-fn clean_suite(tool: &Path) -> Result<()> {
-    let dir = package("suite", &[])?;
-    let sleeps = |millis| {
-        format!(
-            "#[test] fn t() {{ std::thread::sleep(std::time::Duration::from_millis({millis})) }}"
-        )
-    };
-    write(
-        &dir.join("src/lib.rs"),
-        format!("//! ```\n//! assert!(true);\n//! ```\n{}", sleeps(600)),
-    )?;
+fn clean_suite() -> Result<()> {
+    let project = Project::new("suite", &[])?;
+    let sleeps = "#[test] fn t() { std::thread::sleep(std::time::Duration::from_millis(600)) }";
+    project.write("src/lib.rs", format!("//! ```\n//! assert!(true);\n//! ```\n{sleeps}"))?;
     for name in ["a", "b"] {
-        write(&dir.join(format!("tests/{name}.rs")), sleeps(600))?;
+        project.write(&format!("tests/{name}.rs"), sleeps)?;
     }
-    let mut tidytest = Command::new(tool);
-    tidytest.current_dir(&dir);
     Row {
         work: "`cargo tidytest` on a clean, built, 2-second suite",
         peer: "`cargo test`",
         target: Some(1.05),
     }
-    .seconds(race(9, [Side::passing([tidytest]), Side::passing([cargo(&dir, "test")])])?);
+    .seconds(race(
+        5,
+        [Side::passing([project.tidytest("")]), Side::passing([project.cargo("test")])],
+    )?);
     Ok(())
 }
 
-fn big_tree(tool: &Path, files: usize) -> Result<()> {
-    let dir = empty_work_dir("bench/tree")?;
-    // It keeps this workspace's settings out of the run.
-    write(&dir.join("Cargo.toml"), "[workspace]")?;
+fn big_tree(files: usize) -> Result<()> {
+    let project = Project::new("tree", &[])?;
     for directory in 0..files / FILES_PER_FOLDER {
-        let directory = dir.join(format!("group-{}/directory-{directory}", directory / 100));
+        let directory =
+            project.dir.join(format!("group-{}/directory-{directory}", directory / 100));
         fs_err::create_dir_all(&directory)?;
         (0..FILES_PER_FOLDER)
             .try_for_each(|file| fs_err::write(directory.join(format!("file-{file}.rs")), ""))?;
     }
-    let command = |program: &Path, args: [&str; 3]| {
-        let mut command = Command::new(program);
-        command.args(args).current_dir(&dir);
-        command
-    };
-    let tidytest = || command(tool, ["exec", "--", "true"]);
-    let find = || command("find".as_ref(), [".", "-printf", "%p %s %T@\\n"]);
+    let tidytest = || project.tidytest("exec -- true");
+    let find = || project.command("find", [".", "-printf", "%p %s %T@\\n"]);
     let work = format!(
         "`cargo tidytest exec -- true` on {files} files in {} directories",
         files / FILES_PER_FOLDER
@@ -108,20 +93,6 @@ fn big_tree(tool: &Path, files: usize) -> Result<()> {
     Row { work: &work, peer: "`find -printf`, twice", target: Some(0.6) }
         .seconds(race(11, [Side::passing([tidytest()]), Side::passing([find(), find()])])?);
     Row { work: "its peak memory", peer: "`find`, which keeps nothing", target: None }
-        .kibibytes([peak_memory(&tidytest())?, peak_memory(&find())?]);
-    Ok(fs_err::remove_dir_all(&dir)?)
-}
-
-/// A package outside this workspace, with dev-dependencies on its crates.
-pub(super) fn package(name: &str, crates: &[&str]) -> Result<PathBuf> {
-    let dir = work_dir(&format!("bench/{name}"))?;
-    let line = |name: &&str| format!("{name}.path = {:?}\n", root().join("crates").join(name));
-    let dependencies: String = crates.iter().map(line).collect();
-    let manifest = format!(
-        "[workspace]\n[package]\nname = {name:?}\nedition = \"2024\"\n[dev-dependencies]\n{dependencies}"
-    );
-    write(&dir.join("Cargo.toml"), manifest)?;
-    write(&dir.join("src/lib.rs"), "")?;
-    fs_err::copy(root().join("Cargo.lock"), dir.join("Cargo.lock"))?;
-    Ok(dir)
+        .kibibytes([usage(&tidytest())?.peak, usage(&find())?.peak]);
+    Ok(fs_err::remove_dir_all(&project.dir)?)
 }

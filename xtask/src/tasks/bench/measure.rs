@@ -62,8 +62,8 @@ impl Side {
         Self { code, ..Self::passing([command]) }
     }
 
-    pub(super) fn after(self, set_up: Option<Command>) -> Self {
-        Self { set_up, ..self }
+    pub(super) fn after(self, set_up: Command) -> Self {
+        Self { set_up: Some(set_up), ..self }
     }
 }
 
@@ -94,18 +94,37 @@ pub(super) fn median(values: &mut [f64]) -> f64 {
     values[values.len() / 2]
 }
 
-/// The peak resident memory of `command` in KiB, by GNU time.
-pub(super) fn peak_memory(command: &Command) -> Result<f64> {
-    let figure = tempfile::NamedTempFile::new()?;
-    let mut timed = Command::new("time");
-    timed.args(["--quiet", "--format=%M", "--output"]).arg(figure.path());
+/// What a command used, with all that it started.
+pub(super) struct Usage {
+    /// Seconds on a processor.
+    pub(super) processor: f64,
+    /// The most resident memory of any one process, in KiB.
+    pub(super) peak: f64,
+    pub(super) status: i32,
+}
+
+/// Runs a command as a subreaper. GNU time would miss the tracer, which its parent does not wait for.
+const USAGE: &str = "
+import ctypes, os, resource, subprocess, sys
+ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+try:
+    while os.wait(): pass
+except ChildProcessError:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    print([used.ru_utime + used.ru_stime, used.ru_maxrss, status])
+";
+
+pub(super) fn usage(command: &Command) -> Result<Usage> {
+    let mut timed = Command::new("python3");
+    timed.args(["-c", USAGE]);
     timed.arg(command.get_program()).args(command.get_args());
     timed.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
     if let Some(dir) = command.get_current_dir() {
         timed.current_dir(dir);
     }
-    timed.stdout(Stdio::null()).stderr(Stdio::null()).status().context("cannot run GNU time")?;
-    Ok(fs_err::read_to_string(figure.path())?.trim().parse()?)
+    let (processor, peak, status) = serde_json::from_str(&crate::shell::read(&mut timed)?)?;
+    Ok(Usage { processor, peak, status })
 }
 
 fn run_quietly(command: &mut Command, code: i32) -> Result<()> {

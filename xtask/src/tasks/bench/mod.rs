@@ -2,13 +2,17 @@
 
 mod deps;
 mod footprint;
+mod growth;
 mod guards;
 mod harness;
 mod helper;
 mod measure;
 mod portable;
+mod project;
 mod races;
 mod record;
+mod recorders;
+mod shards;
 mod tracing;
 
 use anyhow::Result;
@@ -18,9 +22,11 @@ use clap::ValueEnum;
 pub(crate) enum Part {
     Guards,
     Tracing,
+    Growth,
     Races,
     Portable,
     Record,
+    Recorders,
     Deps,
     Helper,
     Harness,
@@ -35,6 +41,8 @@ pub(crate) fn run(parts: &[Part], large: bool) -> Result<()> {
         match part {
             Part::Guards => guards::run(large)?,
             Part::Tracing => tracing::run()?,
+            Part::Growth => growth::run()?,
+            Part::Recorders => recorders::run()?,
             Part::Races => races::run()?,
             Part::Portable => portable::run()?,
             Part::Record => record::run(large)?,

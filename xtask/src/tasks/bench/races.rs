@@ -1,13 +1,9 @@
 //! What `--races` costs: beside a one-thread `cargo test`, and beside plain reruns.
 
-use std::path::Path;
-use std::process::Command;
-
 use anyhow::Result;
 
-use super::guards::package;
-use super::measure::{Row, Side, peak_memory, race};
-use crate::shell::{built, cargo, root, write};
+use super::measure::{Row, Side, race, usage};
+use super::project::{Project, numbered};
 
 const RERUNS: usize = 300;
 /// The pause keeps plain runs from ever failing, as in many real suites.
@@ -26,44 +22,36 @@ fn resets() {
 "#;
 
 pub(super) fn run() -> Result<()> {
-    let tool = built(cargo(root(), "build --quiet --locked --release --package cargo-tidytest"))?;
     let mut sizes = Vec::new();
     for count in [200, 2000] {
-        let dir = suite(count, "")?;
-        let plain = cargo(&dir, "test --lib -- --test-threads=1");
-        let [ours, plain] = race(3, [Side::passing([races(&tool, &dir)]), Side::passing([plain])])?;
+        let project = suite(count, "")?;
+        let plain = project.cargo("test --lib -- --test-threads=1");
+        let [ours, plain] =
+            race(3, [Side::passing([project.tidytest("--races --lib")]), Side::passing([plain])])?;
         let work = &format!("ten rounds on {count} clean tests");
         let peer = "15 one-thread runs of `cargo test`, and a second";
         Row { work, peer, target: Some(1.0) }.seconds([ours, 15.0 * plain + 1.0]);
-        sizes.push([ours, peak_memory(&races(&tool, &dir))?]);
+        sizes.push([ours, usage(&project.tidytest("--races --lib"))?.peak]);
     }
     let growth = Row { work: "the same on 2,000", peer: "200", target: Some(10.0) };
     growth.seconds([sizes[1][0], sizes[0][0]]);
     growth.kibibytes([sizes[1][1], sizes[0][1]]);
 
-    let dir = suite(200, RACE)?;
-    let reruns = (0..RERUNS).map(|_| cargo(&dir, "test --lib"));
-    let pair = race(1, [Side::exiting(1, races(&tool, &dir)), Side::passing(reruns)])?;
+    let project = suite(200, RACE)?;
+    let reruns = (0..RERUNS).map(|_| project.cargo("test --lib"));
+    let pair =
+        race(1, [Side::exiting(1, project.tidytest("--races --lib")), Side::passing(reruns)])?;
     let peer = &format!("{RERUNS} runs of `cargo test`");
     Row { work: "naming a pair among 200 tests", peer, target: Some(0.5) }.seconds(pair);
     Ok(())
 }
 
 /// A built package with so many small tests, and `more`.
-fn suite(count: usize, more: &str) -> Result<std::path::PathBuf> {
+fn suite(count: u32, more: &str) -> Result<Project> {
     let test = |n| {
         format!(
             "#[test]\nfn t{n}() {{\n    let text = {n}.to_string();\n    let back: u32 = text.parse().unwrap();\n    assert_eq!(back, {n});\n}}\n"
         )
     };
-    let dir = package("racing", &[])?;
-    write(&dir.join("src/lib.rs"), (0..count).map(test).collect::<String>() + more)?;
-    built(cargo(&dir, "test --quiet --no-run --lib"))?;
-    Ok(dir)
-}
-
-fn races(tool: &Path, dir: &Path) -> Command {
-    let mut command = Command::new(tool);
-    command.args(["--races", "--lib"]).current_dir(dir);
-    command
+    Project::with_tests("racing", &(numbered(count, test) + more))
 }

@@ -1,112 +1,141 @@
-//! What tracing costs: beside `cargo test`, and beside strace.
-
-use std::path::Path;
-use std::process::Command;
+//! What tracing costs: beside `cargo test`, beside strace, and beside a stop that does nothing.
 
 use anyhow::Result;
 
-use super::guards::package;
-use super::measure::{Row, Side, peak_memory, race};
-use crate::shell::{built, cargo, root, write};
+use super::measure::{Row, Side, race, usage};
+use super::project::{PRELUDE, Project, numbered};
 
-const PRELUDE: &str = "#![allow(unused)]\nuse std::{env, fs, process::*};\n";
 const STRACE: [&str; 6] = ["-f", "--seccomp-bpf", "-e", "trace=%file", "-o", "/dev/null"];
+const CALLS: f64 = 20_000.0;
+const TEMP_FILES: &str = r#"#[test] fn t() {
+    let dir = env::temp_dir().join("a/b/c/d");
+    fs::create_dir_all(&dir).unwrap();
+    deep(30, &|| for n in 0..10_000 {
+        fs::write(dir.join(n.to_string()), "x").unwrap();
+        fs::remove_file(dir.join(n.to_string())).unwrap();
+    });
+    fs::remove_dir_all(env::temp_dir().join("a")).unwrap();
+}"#;
+/// The tracer stops at this call, and lets it go on at once.
+const BARE_STOPS: &str =
+    r#"#[test] fn t() { for _ in 0..20_000 { fs::symlink_metadata("").unwrap_err(); } }"#;
+/// As in fs_extra, each test makes a few nested directories, fills them, copies them, and leaves all.
+const COPIES: &str = r#"fn copies(test: &str) {
+    let top = Path::new("./tests/temp").join(test);
+    let _ = fs::remove_dir_all(&top);
+    deep(10, &|| for dir in ["source/sub", "out/source/sub"] { fs::create_dir_all(top.join(dir)).unwrap() });
+    deep(10, &|| for file in ["source/a.txt", "source/sub/b.txt"] {
+        fs::write(top.join(file), "content").unwrap();
+        fs::copy(top.join(file), top.join("out").join(file)).unwrap();
+        assert_eq!(fs::read(top.join("out").join(file)).unwrap(), b"content");
+    });
+}"#;
 
 pub(super) fn run() -> Result<()> {
-    let tool = built(cargo(root(), "build --quiet --locked --release --package cargo-tidytest"))?;
-    let tests: String = (0..2000).map(|n| format!("#[test] fn t{n}() {{}}\n")).collect();
     let children =
         r#"#[test] fn t() { for _ in 0..300 { Command::new("true").status().unwrap(); } }"#;
-    let files = r#"#[test] fn t() { for n in 0..10_000 {
-        let file = env::temp_dir().join(n.to_string());
-        fs::write(&file, "x").unwrap();
-        fs::remove_file(file).unwrap();
-    } }"#;
-    for (work, source) in [
-        ("2,000 empty tests", &*tests),
-        ("300 child processes", children),
-        ("10,000 files made and removed", files),
-    ] {
-        beside_strace(&tool, work, source)?;
-    }
-    red_run(&tool)?;
-    growth(&tool)
+    let beside_strace =
+        |work, pair| Row { work, peer: "what strace adds", target: Some(0.5) }.seconds(pair);
+    beside_strace(
+        "what tracing adds to 2,000 empty tests",
+        added(&numbered(2000, |n| format!("#[test] fn t{n}() {{}}")))?,
+    );
+    beside_strace("what it adds to 300 child processes", added(children)?);
+    let [call, stop] =
+        [added(TEMP_FILES)?, added(BARE_STOPS)?].map(|pair| pair.map(|time| time / CALLS));
+    beside_strace("what it adds to a file call in the temp directory", call);
+    Row { work: "the same", peer: "a stop that records nothing", target: Some(2.0) }
+        .seconds([call[0], stop[0]]);
+    red_run()?;
+    doctests()?;
+    tree_writes()
 }
 
-/// Tracing adds what a traced run takes over an untraced one.
-fn beside_strace(tool: &Path, work: &str, source: &str) -> Result<()> {
-    let dir = package("traced", &[])?;
-    write(&dir.join("src/lib.rs"), format!("{PRELUDE}{source}"))?;
-    let binary = built(cargo(&dir, "test --quiet --no-run --lib"))?;
-    let temp = tempfile::tempdir()?;
-    let side = |program: &Path, args: &[&str]| {
-        let mut command = Command::new(program);
-        command.args(args).arg(&binary).current_dir(&dir).env("TMPDIR", temp.path());
-        // Cargo set it for this program. Each child would search it, and strace stop at each try.
-        command.env_remove("LD_LIBRARY_PATH");
-        Side::passing([command])
-    };
-    let sides = [
-        side(tool, &["exec"]),
-        side(tool, &["--no-trace", "exec"]),
-        side("strace".as_ref(), &STRACE),
-        side("env".as_ref(), &[]),
+/// What tracing and what strace add to the time of these tests.
+fn added(tests: &str) -> Result<[f64; 2]> {
+    let (project, temp) = (Project::with_tests("traced", tests)?, tempfile::tempdir()?);
+    let binary = project.test_binary()?;
+    let commands = [
+        project.tidytest("exec"),
+        project.tidytest("--no-trace exec"),
+        project.command("strace", STRACE),
+        project.command("env", []),
     ];
-    let [traced, untraced, straced, bare] = race(9, sides)?;
-    let work = format!("what tracing adds to {work}, which take {:.0} ms", bare * 1e3);
-    Row { work: &work, peer: "what strace adds", target: Some(0.5) }
-        .seconds([(traced - untraced).max(0.0), straced - bare]);
-    Ok(())
+    let sides = commands.map(|mut command| {
+        command.arg(&binary).env("TMPDIR", temp.path());
+        Side::passing([command])
+    });
+    let [traced, untraced, straced, bare] = race(5, sides)?;
+    Ok([(traced - untraced).max(0.0), straced - bare])
 }
 
-/// Each test also does 5 ms of other work.
-fn red_run(tool: &Path) -> Result<()> {
-    let dir = package("red", &[])?;
-    let leak = r#"fn leak(test: u32) {
-        std::thread::sleep(std::time::Duration::from_millis(5));
-        fs::create_dir_all(format!("out/{test}")).unwrap();
-        for n in 0..4 { fs::write(format!("out/{test}/{n}"), "x").unwrap() }
-    }"#;
-    let tests: String = (0..150)
-        .map(|n| format!("#[test] fn a_test_with_a_long_name_{n}() {{ leak({n}) }}\n"))
-        .collect();
-    write(&dir.join("src/lib.rs"), format!("{PRELUDE}{leak}\n{tests}"))?;
-    let clean = || {
-        let mut remove = Command::new("rm");
-        remove.args(["-rf", "out"]).current_dir(&dir);
-        remove
-    };
-    for (work, before) in [
-        ("a red run that leaks 600 files from 150 tests", Some(clean)),
-        ("the same, with the last run's files still there", None),
+fn red_run() -> Result<()> {
+    let project = Project::new("red", &[])?;
+    for binary in ["dir", "file", "lib"] {
+        let test = |n| {
+            format!("#[test] fn it_copies_with_a_long_name_{n}() {{ copies(\"{binary}/{n}\") }}")
+        };
+        project.write(
+            &format!("tests/{binary}.rs"),
+            format!("{PRELUDE}{COPIES}\n{}", numbered(50, test)),
+        )?;
+    }
+    for (work, set_up) in [
+        ("a red run that leaks 600 files from 150 tests", "rm -rf tests/temp"),
+        ("the same, with the last run's files still there", "true"),
     ] {
-        let mut tidytest = Command::new(tool);
-        tidytest.current_dir(&dir);
-        let sides = [Side::exiting(1, tidytest), Side::passing([cargo(&dir, "test")])];
-        let pair = race(11, sides.map(|side| side.after(before.map(|clean| clean()))))?;
+        let sides = [
+            Side::exiting(1, project.tidytest("--tests")),
+            Side::passing([project.cargo("test --tests")]),
+        ];
+        let pair = race(9, sides.map(|side| side.after(project.shell(set_up))))?;
         Row { work, peer: "`cargo test`", target: Some(1.5) }.seconds(pair);
     }
     Ok(())
 }
 
-fn growth(tool: &Path) -> Result<()> {
-    let dir = package("growth", &[])?;
-    let test = r#"#[test] fn leaks() { for n in 0u32..env::var("LEAKS").unwrap().parse().unwrap() {
-        let name = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), n);
-        fs::write(env::temp_dir().join(format!("{name:x}")), "").unwrap();
-    } }"#;
-    write(&dir.join("src/lib.rs"), format!("{PRELUDE}{test}"))?;
-    let run = |leaks: &str| {
-        let mut command = Command::new(tool);
-        command
-            .args(["--lib", "--report-json", "target/report.json"])
-            .env("LEAKS", leaks)
-            .current_dir(&dir);
-        command
+fn doctests() -> Result<()> {
+    let leaking = |count| {
+        numbered(count, |n| {
+            format!(
+                "/// ```\n/// docs::save{n}();\n/// ```\npub fn save{n}() {{ std::fs::write(\"out{n}\", \"\").unwrap() }}"
+            )
+        })
     };
-    let pair = race(5, [Side::exiting(1, run("20000")), Side::exiting(1, run("2000"))])?;
-    Row { work: "20,000 randomly named leaks", peer: "2,000", target: Some(10.0) }.seconds(pair);
-    Row { work: "their peak memory", peer: "2,000", target: Some(10.0) }
-        .kibibytes([peak_memory(&run("20000"))?, peak_memory(&run("2000"))?]);
+    // Before edition 2024 each doctest is a binary of its own. As in sled, a dependency makes it large.
+    let project = Project::new("docs", &[])?;
+    let manifest = |edition| {
+        format!(
+            "[workspace]\n[package]\nname = 'docs'\nedition = '{edition}'\n[dependencies]\nserde_json = '1'"
+        )
+    };
+    project.write("Cargo.toml", manifest(2021))?;
+    project
+        .write("src/lib.rs", leaking(30).replace("\"\")", "serde_json::json!([1]).to_string())"))?;
+    let sides =
+        [Side::exiting(1, project.tidytest("--doc")), Side::passing([project.cargo("test --doc")])];
+    Row {
+        work: "30 leaking doctests, each a binary",
+        peer: "`cargo test --doc`",
+        target: Some(1.3),
+    }
+    .seconds(race(3, sides.map(|side| side.after(project.shell("rm -f out*"))))?);
+
+    project.write("Cargo.toml", manifest(2024))?;
+    project.write("src/lib.rs", leaking(150))?;
+    project.test_binary()?;
+    Row { work: "naming 150 leaking doctests", peer: "the limit", target: Some(1.0) }
+        .kibibytes([usage(&project.tidytest("--doc"))?.peak, 300.0 * 1024.0]);
+    Ok(())
+}
+
+fn tree_writes() -> Result<()> {
+    let test = r#"#[test] fn t() { deep(30, &|| for n in 0..10_000 {
+        fs::write(format!("f{n}"), "").unwrap();
+        fs::remove_file(format!("f{n}")).unwrap();
+    }) }"#;
+    let project = Project::with_tests("churn", test)?;
+    Row { work: "10,000 files made and removed in the tree", peer: "the limit", target: Some(1.0) }
+        .kibibytes([usage(&project.tidytest("--lib"))?.peak, 60.0 * 1024.0]);
     Ok(())
 }
