@@ -23,6 +23,7 @@ pub(super) struct Tables {
 /// One thread's state.
 pub(super) struct Gatherer<'t> {
     names: Interner<'t, Arc<str>>,
+    tests: Interner<'t, Arc<str>>,
     requests: Interner<'t, Request>,
     argument_lists: Interner<'t, Box<[Name]>>,
     dispatches: Interner<'t, Dispatch>,
@@ -36,6 +37,7 @@ impl<'t> Gatherer<'t> {
     pub(super) fn new(tables: &'t Tables) -> Self {
         Self {
             names: Interner::new(&tables.names),
+            tests: Interner::forgetful(&tables.names),
             requests: Interner::new(&tables.requests),
             argument_lists: Interner::new(&tables.argument_lists),
             dispatches: Interner::new(&tables.dispatches),
@@ -120,7 +122,7 @@ impl<'t> Gatherer<'t> {
             ran_other_tool: false,
         };
         Call {
-            test: self.names.name(&call.test),
+            test: self.tests.name(&call.test),
             request: self.requests.intern(&request, || request),
         }
     }

@@ -46,11 +46,19 @@ impl Names {
 pub(super) struct Interner<'t, T> {
     shared: &'t Mutex<Table<T>>,
     known: HashMap<T, u32>,
+    /// How many values `known` may hold before it starts afresh.
+    most_known: usize,
 }
 
 impl<'t, T: Clone + Hash + Eq> Interner<'t, T> {
     pub(super) fn new(shared: &'t Mutex<Table<T>>) -> Self {
-        Self { shared, known: HashMap::default() }
+        Self { shared, known: HashMap::default(), most_known: usize::MAX }
+    }
+
+    /// For values that come in runs and are then never seen again, as tests' names do. Keeping them
+    /// all would double their memory, and slow each lookup.
+    pub(super) fn forgetful(shared: &'t Mutex<Table<T>>) -> Self {
+        Self { most_known: 256, ..Self::new(shared) }
     }
 
     pub(super) fn intern<K>(&mut self, key: &K, own: impl FnOnce() -> T) -> u32
@@ -60,6 +68,9 @@ impl<'t, T: Clone + Hash + Eq> Interner<'t, T> {
     {
         if let Some(&known) = self.known.get(key) {
             return known;
+        }
+        if self.known.len() >= self.most_known {
+            self.known.clear();
         }
         let mut shared = self.shared.lock().expect("no reader panics");
         let number = number(&mut shared, own());
