@@ -97,7 +97,7 @@ impl Session {
         ));
         let line = line(
             "completion/complete",
-            &format!("{} {argument}", uri::hide_password(prompt_or_template)),
+            &format!("{} {argument}", e2ecalls::mask_uri(prompt_or_template)),
         );
         Request::new(self, t, line, Ok(request.into()), |result| match result {
             ServerResult::CompleteResult(result) => Some(result.completion.values),

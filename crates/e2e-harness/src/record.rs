@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::sync::{Mutex, OnceLock};
 use std::time::SystemTime;
 
-use e2ecalls::{Call, Line, Purpose, Run, Skip, TestStatus, Writer, run_id};
+use e2ecalls::{Call, Line, Purpose, Run, Skip, TestStatus, Writer, mask_text, run_id};
 use helper_loc::{T, Verdict};
 
 use crate::Suite;
@@ -60,18 +60,21 @@ impl Record {
 
     /// Notes a test that did not pass. Without a line, an earlier run's pass could hide a failure.
     pub(crate) fn end(&self, t: &T, verdict: &Verdict) {
-        let test = t.name().to_owned();
+        let test = mask_text(t.name()).into_owned();
         match verdict {
             Verdict::Passed => {}
-            Verdict::Skipped(reason) => {
-                self.write(t, &Line::Skip(Skip { test, reason: reason.clone() }))
-            }
+            Verdict::Skipped(reason) => self.skip(t, reason),
             _ if self.callers.lock().expect("no panic").contains(&test) => {}
             _ => {
                 let (purpose, test_status) = (Purpose::Raw, TestStatus::Failed);
                 self.write(t, &Line::Call(Call { test, purpose, test_status, ..Call::default() }));
             }
         }
+    }
+
+    fn skip(&self, t: &T, reason: &str) {
+        let [test, reason] = [t.name(), reason].map(|text| mask_text(text).into_owned());
+        self.write(t, &Line::Skip(Skip { test, reason }));
     }
 
     /// Keeps `call` until the test ends. A test that is killed writes none.
@@ -83,7 +86,8 @@ impl Record {
         let top = t.ancestors().last().unwrap_or(&t).clone();
         let e2ecalls::Session { label, surface, mode, capabilities, credential, .. } =
             session.clone();
-        let (test, requirement) = (top.name().to_owned(), self.suite.0.requirement.clone());
+        let (test, requirement) =
+            (mask_text(top.name()).into_owned(), self.suite.0.requirement.clone());
         self.callers.lock().expect("no panic").insert(test.clone());
         let call = Call {
             test,
@@ -106,7 +110,7 @@ impl Record {
                 None => TestStatus::Passed,
                 Some(Some(Verdict::Skipped(reason))) => {
                     if *own == Verdict::Passed {
-                        self.write(&t, &Line::Skip(Skip { test: t.name().to_owned(), reason }));
+                        self.skip(&t, &reason);
                     }
                     TestStatus::Skipped
                 }
@@ -138,6 +142,8 @@ fn describe(suite: &Suite) -> Run {
         } else {
             filter(std::env::args_os().skip(1).map(|arg| arg.display().to_string()))
         },
+        selection: variable(e2ecalls::SELECTION_VARIABLE).unwrap_or_default(),
+        reason: mask_text(&suite.0.reason).into_owned(),
         package,
         ..suite.0.clone()
     }
@@ -159,7 +165,7 @@ fn filter(mut args: impl Iterator<Item = String>) -> String {
             words.push(arg);
         }
     }
-    words.join(" ")
+    mask_text(&words.join(" ")).into_owned()
 }
 
 #[cfg(test)]

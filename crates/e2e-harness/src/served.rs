@@ -1,4 +1,4 @@
-use e2ecalls::ToolArguments;
+use e2ecalls::{ToolArguments, mask_uri};
 use rmcp::model::ErrorCode;
 use rmcp::{Peer, RoleClient, ServiceError};
 
@@ -80,8 +80,16 @@ impl Served {
     /// The lists, as a session line records them.
     pub(crate) fn line(&self, rest: e2ecalls::Session) -> e2ecalls::Session {
         let name = |uri: &String| match self.resource_templates.contains(uri) {
-            true => uri::hide_password(uri),
+            true => mask_uri(uri).into_owned(),
             false => uri::recorded(uri, &self.resources),
+        };
+        let completion = |text: &String| match text.rsplit_once(' ') {
+            Some((template, variable))
+                if self.resource_templates.iter().any(|known| known == template) =>
+            {
+                format!("{} {variable}", mask_uri(template))
+            }
+            _ => text.clone(),
         };
         e2ecalls::Session {
             tools: self.tools.clone(),
@@ -90,10 +98,10 @@ impl Served {
             resource_templates: self
                 .resource_templates
                 .iter()
-                .map(|text| uri::hide_password(text))
+                .map(|text| mask_uri(text).into_owned())
                 .collect(),
             prompts: self.prompts.clone(),
-            completions: self.completions.iter().map(|text| uri::hide_password(text)).collect(),
+            completions: self.completions.iter().map(completion).collect(),
             subscribable_kinds: self.subscribable.iter().map(name).collect(),
             ..rest
         }

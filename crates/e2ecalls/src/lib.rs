@@ -36,13 +36,15 @@ mod line;
 mod payloads;
 mod read;
 pub mod run_id;
+mod secrets;
 mod text;
 mod vocabulary;
 mod wire;
 
-pub use line::{DIR_VARIABLE, ForCalls, Line, OLDEST_SCHEMA, PATTERN, SCHEMA};
+pub use line::{DIR_VARIABLE, ForCalls, Line, OLDEST_SCHEMA, PATTERN, SCHEMA, SELECTION_VARIABLE};
 pub use payloads::{Call, Dispatch, Fixtures, Run, Session, Skip, ToolArguments};
 pub use read::{is_shard, read, read_by_shard, read_for_calls, read_for_calls_by_shard};
+pub use secrets::{mask_text, mask_uri};
 pub use shardio::{self, Error, Shard, release};
 pub use text::Text;
 pub use vocabulary::{Credential, Expectation, Outcome, Purpose, RunStatus, TestStatus};

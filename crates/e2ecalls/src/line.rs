@@ -8,6 +8,8 @@ pub const SCHEMA: u32 = 2;
 pub const OLDEST_SCHEMA: u32 = 1;
 /// The variable that names the directory.
 pub const DIR_VARIABLE: &str = "TIDYTEST_E2E_CALLS_DIR";
+/// The variable that holds the [`selection`](Run::selection), where only the command line shows it.
+pub const SELECTION_VARIABLE: &str = "TIDYTEST_E2E_SELECTION";
 /// The names of the shards.
 pub const PATTERN: &str = "calls-*.jsonl";
 

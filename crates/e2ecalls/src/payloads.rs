@@ -84,6 +84,8 @@ payloads! {
         commit: S = optional,
         /// The test filter of a partial run.
         filter: S = optional,
+        /// The choice of files, packages or partitions, if the run is one part of the suite.
+        selection: S = optional,
         /// What the runtime offered.
         fixtures: Fixtures<S>,
         /// Whether the tests ran.
@@ -186,6 +188,8 @@ payloads! {
         arguments: Vec<S> = optional,
         /// How it ended.
         outcome: Outcome,
+        /// Whether the test called the server object itself, through no transport.
+        direct: bool = optional,
         /// How long it took.
         duration_ms: f64 = optional,
         /// What ties it to a [`Dispatch`].

@@ -145,6 +145,7 @@ fn any_line() -> impl Strategy<Value = Line> {
         let flag = |bit: u32| number >> bit & 1 == 1;
         match kind {
             0 => Line::Run(Run {
+                selection: String::new(),
                 package: s(),
                 requirement: s(),
                 edition: s(),
@@ -184,6 +185,7 @@ fn any_line() -> impl Strategy<Value = Line> {
                 idle: flag(1),
             }),
             2 => Line::Call(Call {
+                direct: false,
                 test: s(),
                 purpose: (*s()).into(),
                 expectation: (*s()).into(),
