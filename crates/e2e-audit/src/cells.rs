@@ -18,6 +18,8 @@ type Credit = [Option<(u32, State)>; 2];
 #[derive(Default)]
 struct Column {
     cells: HashMap<Key, u32>,
+    /// The cells that were called and that no session lists, each with whether it answered.
+    unlisted: HashMap<(Kind, Name), (u32, bool)>,
     templates: HashMap<Kind, Templates<Name>>,
 }
 
@@ -31,7 +33,7 @@ pub(crate) fn of<'i>(index: &'i CallIndex, catalog: Option<&'i Catalog>) -> Vec<
     let (columns, mut tallies) = tally(index);
     let mut take = |position: u32| std::mem::replace(&mut tallies[position as usize], Tally::new());
     let mut cells = Vec::new();
-    for (place, Column { cells: mut keys, .. }) in columns {
+    for (place, Column { cells: mut keys, unlisted, .. }) in columns {
         let context = context(names, place);
         let cell = |kind, name, argument, is_served, Tally { state, tests }| Cell {
             context,
@@ -40,13 +42,18 @@ pub(crate) fn of<'i>(index: &'i CallIndex, catalog: Option<&'i Catalog>) -> Vec<
             argument,
             state,
             is_served,
+            is_listed: true,
+            is_exempt: false,
             tests,
             names,
         };
         let key = |kind, text: &str| Some((kind, names.find(text)?, Name::EMPTY));
         for (action, tools) in catalog.iter().flat_map(|catalog| &catalog.0) {
             let mut tools = tools.iter().filter_map(|tool| key(Kind::Tool, tool));
-            let is_served = tools.any(|tool| keys.contains_key(&tool));
+            let is_served = tools.any(|tool| {
+                keys.contains_key(&tool)
+                    || unlisted.get(&(tool.0, tool.1)).is_some_and(|&(_, answered)| answered)
+            });
             let earned = key(Kind::Action, action).and_then(|action| keys.remove(&action));
             let unearned = Tally {
                 state: if is_served { State::Untested } else { State::Absent },
@@ -58,6 +65,18 @@ pub(crate) fn of<'i>(index: &'i CallIndex, catalog: Option<&'i Catalog>) -> Vec<
         cells.extend(keys.into_iter().map(|((kind, name, argument), position)| {
             cell(kind, names.text(name), names.text(argument), kind != Kind::Action, take(position))
         }));
+        for (&(kind, name), &(position, answered)) in &unlisted {
+            // One template may serve any number of URIs, so those say nothing of the total.
+            let is_served = match kind {
+                Kind::Tool | Kind::Prompt => answered,
+                Kind::ErrorPath => unlisted[&(Kind::Tool, name)].1,
+                _ => false,
+            };
+            cells.push(Cell {
+                is_listed: false,
+                ..cell(kind, names.text(name), "", is_served, take(position))
+            });
+        }
     }
     cells.sort_unstable_by_key(Cell::key);
     cells
@@ -124,30 +143,59 @@ impl Column {
     }
 
     fn add(&mut self, key: Key, tallies: &mut Vec<Tally>) -> u32 {
-        *self.cells.entry(key).or_insert_with(|| {
-            tallies.push(Tally::new());
-            (tallies.len() - 1) as u32
-        })
+        *self.cells.entry(key).or_insert_with(|| Tally::add_to(tallies))
+    }
+
+    /// The cell of something that was called, though no session lists it.
+    fn add_unlisted(
+        &mut self,
+        kind: Kind,
+        request: &Request,
+        tallies: &mut Vec<Tally>,
+    ) -> Option<u32> {
+        if request.subject == Name::EMPTY {
+            return None;
+        }
+        let mut add = |kind| {
+            let (position, answered) = self
+                .unlisted
+                .entry((kind, request.subject))
+                .or_insert_with(|| (Tally::add_to(tallies), false));
+            *answered |= request.facts.was_answered();
+            *position
+        };
+        if kind == Kind::Tool {
+            add(Kind::ErrorPath);
+        }
+        Some(add(kind))
     }
 
     /// Arguments and error paths keep no tests, so they earn their state here, once.
     fn credit(&mut self, request: &Request, index: &CallIndex, tallies: &mut Vec<Tally>) -> Credit {
         let grade = |is_confirmed| request.facts.grade(is_confirmed);
+        let subject = request.facts.kind.and_then(|kind| {
+            self.find(kind, request.subject, &index.names)
+                .or_else(|| self.add_unlisted(kind, request, tallies))
+        });
         let Some(state) = grade(!request.ran_other_tool) else { return [None; 2] };
         if request.facts.is_tool_call() && !request.ran_other_tool && state >= State::Preview {
             let sent = index.arguments(request).iter().map(|&name| (Kind::Argument, name));
             let failed = matches!(state, State::ErrorPath | State::Refused);
             for (kind, argument) in sent.chain(failed.then_some((Kind::ErrorPath, Name::EMPTY))) {
-                if let Some(&position) = self.cells.get(&(kind, request.subject, argument)) {
-                    tallies[position as usize].state = State::Asserted;
+                let unlisted = || Some(&self.unlisted.get(&(kind, request.subject))?.0);
+                if let Some(&position) =
+                    self.cells.get(&(kind, request.subject, argument)).or_else(unlisted)
+                {
+                    let earned =
+                        if request.facts.is_direct { State::Direct } else { State::Asserted };
+                    let state = &mut tallies[position as usize].state;
+                    *state = earned.max(*state);
                 }
             }
         }
         let action = request.dispatched.or(request.asked);
         let action =
             (action != Name::EMPTY).then(|| self.add((Kind::Action, action, Name::EMPTY), tallies));
-        let subject =
-            request.facts.kind.and_then(|kind| self.find(kind, request.subject, &index.names));
         [action.zip(grade(request.dispatched != Name::EMPTY)), subject.zip(Some(state))]
     }
 
@@ -180,6 +228,12 @@ impl Column {
 impl Tally {
     fn new() -> Self {
         Self { state: State::Untested, tests: Vec::new() }
+    }
+
+    /// Adds a new one, and gives its position.
+    fn add_to(tallies: &mut Vec<Self>) -> u32 {
+        tallies.push(Self::new());
+        (tallies.len() - 1) as u32
     }
 
     fn earn(&mut self, state: State, test: Name) {

@@ -1,7 +1,9 @@
 //! The gate between two runs.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+
+use e2ecalls::mask_uri;
 
 use crate::{Cell, Context, Kind, Report, State};
 
@@ -24,8 +26,9 @@ pub struct Regression<'i> {
 ///
 /// Where one side has no server's name, the cell is compared with the best of any server.
 pub fn diff<'i>(old: &Report<'i>, new: &Report<'i>) -> Vec<Regression<'i>> {
+    // Earlier recorders masked less of a URI.
     let key = |cell: &Cell<'i>| {
-        (Context { server: None, ..cell.context }, cell.kind, cell.name, cell.argument)
+        (Context { server: None, ..cell.context }, cell.kind, mask_uri(cell.name), cell.argument)
     };
     let mut now = HashMap::<_, Vec<_>>::new();
     new.cells_and_details().for_each(|cell| now.entry(key(cell)).or_default().push(cell));
@@ -48,7 +51,15 @@ impl<'i> Report<'i> {
     /// The cells and details that [`diff`] compares: those that earned a state, but for the actions
     /// that only repeat their tool.
     pub fn earned(&self) -> impl Iterator<Item = &Cell<'i>> {
-        let cells = self.distinct_cells().into_iter().chain(&self.details);
-        cells.filter(|cell| cell.state > State::Untested)
+        let actions = self.cells.iter().filter(|cell| cell.kind == Kind::Action);
+        let actions: HashSet<_> = actions.map(|cell| (cell.context, cell.name)).collect();
+        // A tool that no list shows is compared as its action, if it has one.
+        let is_compared = move |cell: &&Cell<'i>| {
+            cell.is_listed || cell.is_served && !actions.contains(&(cell.context, cell.name))
+        };
+        let cells = self.distinct_cells().into_iter().chain(&self.details).filter(is_compared);
+        cells.filter(|cell| {
+            cell.state > State::Untested && !cell.is_exempt && (cell.is_listed || cell.is_served)
+        })
     }
 }

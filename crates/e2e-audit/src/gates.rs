@@ -14,7 +14,7 @@ pub struct Gate {
     /// The kinds that it applies to. With none, it is those that have a share and are really
     /// served, but not arguments and error paths.
     pub kinds: Vec<Kind>,
-    /// The cells that need no coverage.
+    /// The cells that are left out of the share.
     pub exemptions: Vec<Exemption>,
 }
 
@@ -37,34 +37,25 @@ pub fn check(report: &Report<'_>, gate: &Gate) -> Vec<String> {
     failures.extend((!remarks.has_test_call).then(|| "no test made a call".to_owned()));
     failures.extend(low_coverage(report, gate));
 
-    let names = |wanted: &dyn Fn(&Cell<'_>) -> bool| -> HashSet<_> {
-        let cells = report.cells_and_details().filter(|cell| wanted(cell));
-        cells.map(|cell| (cell.kind, cell.full_name())).collect()
-    };
-    let (gaps, known) =
-        (names(&|cell| report.is_gap(cell)), names(&|cell| cell.state != State::Absent));
+    let known = report.cells_and_details().filter(|cell| cell.state != State::Absent);
+    let known: HashSet<_> = known.map(|cell| (cell.kind, cell.full_name())).collect();
     let covers = gate.scope(report);
-    for Exemption { kind, name, .. } in
-        gate.exemptions.iter().filter(|exemption| covers(exemption.kind))
-    {
-        let key = (*kind, name.into());
-        let why = match (gaps.contains(&key), known.contains(&key)) {
-            (false, true) => "it is covered",
-            // With no catalog, an action that nobody called has no cell.
-            (false, false) if report.has_share(*kind) => "no session serves it",
-            _ => continue,
-        };
-        failures.push(format!("the exemption for the {kind} {name:?} is no longer needed: {why}"));
+    for Exemption { kind, name, .. } in &gate.exemptions {
+        // With no catalog, an action that nobody called has no cell. Another server may have the rest.
+        let is_checked =
+            covers(*kind) && report.has_share(*kind) && report.options.server.is_none();
+        if is_checked && !known.contains(&(*kind, name.into())) {
+            failures.push(format!(
+                "the exemption for the {kind} {name:?} is no longer needed: no session serves it"
+            ));
+        }
     }
     failures.dedup();
     failures
 }
 
 fn low_coverage(report: &Report<'_>, gate: &Gate) -> Vec<String> {
-    let exempt: HashSet<_> =
-        gate.exemptions.iter().map(|exemption| (exemption.kind, exemption.name.as_str())).collect();
-    let is_exempt =
-        |cell: &Cell<'_>| report.is_gap(cell) && exempt.contains(&(cell.kind, &cell.full_name()));
+    let is_exempt = Exemption::matcher(&gate.exemptions);
     let covers = gate.scope(report);
     let cells = || report.cells_and_details().filter(|cell| covers(cell.kind) && !is_exempt(cell));
     let mut failures = Vec::new();
@@ -87,9 +78,9 @@ fn low_coverage(report: &Report<'_>, gate: &Gate) -> Vec<String> {
             ));
         }
     }
-    // A minimum over nothing could never fail.
+    // A minimum over nothing, or over only what answered, could never fail.
     let measured: Vec<_> = report
-        .coverage_of(report.cells_and_details().filter(|cell| covers(cell.kind)))
+        .coverage_of(report.cells_and_details().filter(|cell| cell.is_listed && covers(cell.kind)))
         .iter()
         .filter(|total| total.percent().is_some())
         .map(|total| total.kind)

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Kind {
-    /// A tool that a session listed.
+    /// A tool that a session listed, or that a test called.
     Tool,
     /// What the server ran for a call. One tool may carry many.
     Action,
@@ -70,6 +70,8 @@ pub enum State {
     ErrorPath,
     /// It was only one of many in a sweep.
     Sweep,
+    /// A passing test called it on the server object itself, so the call crossed no transport.
+    Direct,
     /// A passing test called it, but no span confirms the action, or the span names another tool.
     Unobserved,
     /// A passing test called it, and it ran.
@@ -81,7 +83,7 @@ pub fn grade<S: Deref<Target = str>>(call: &Call<S>) -> Option<State> {
     Facts::of(call).grade(!call.dispatched.is_empty())
 }
 
-/// All of a call that its grade depends on, in four bytes.
+/// All of a call that its grade depends on, in five bytes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Facts {
     /// What its method is about.
@@ -90,6 +92,7 @@ pub(crate) struct Facts {
     /// The state that the test's verdict alone decides.
     verdict: Option<State>,
     ending: Ending,
+    pub(crate) is_direct: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -120,6 +123,7 @@ impl Facts {
                 "resources/subscribe" | "subscriptions/listen" => Some(Kind::Subscription),
                 _ => None,
             },
+            is_direct: call.direct,
             why: match call.purpose {
                 Purpose::Test => Why::Test,
                 Purpose::Cleanup => Why::Cleanup,
@@ -149,6 +153,11 @@ impl Facts {
         self.why == Why::Test
     }
 
+    /// Whether the answer shows that the server has what was called. An error may mean that it has not.
+    pub(crate) fn was_answered(self) -> bool {
+        matches!(self.ending, Ending::Ok | Ending::Preview)
+    }
+
     /// The server's span gave a reason for refusing.
     pub(crate) fn learn_of_refusal(&mut self) {
         if self.ending == Ending::Error {
@@ -166,6 +175,7 @@ impl Facts {
             (.., Ending::Error) => State::ErrorPath,
             (.., Ending::Other) => return None,
             (Why::Sweep, ..) => State::Sweep,
+            _ if self.is_direct => State::Direct,
             _ if self.is_tool_call() && !is_confirmed => State::Unobserved,
             _ => State::Asserted,
         })

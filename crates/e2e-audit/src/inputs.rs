@@ -1,19 +1,19 @@
 //! The two files that people write: the catalog and the exemptions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::path::Path;
 
 use serde::de::{DeserializeOwned, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::{Error, Kind};
+use crate::{Cell, Error, Kind};
 
 /// Each action, with the tools that can carry it.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog(pub BTreeMap<String, Vec<String>>);
 
-/// Cells that need no coverage.
+/// Cells that are left out of the share, such as a tool that needs a paid plan or only a test has.
 #[derive(Clone, Debug, Deserialize)]
 
 pub struct Exemption {
@@ -35,6 +35,16 @@ impl Catalog {
 }
 
 impl Exemption {
+    /// Tells whether a cell is one of `exemptions`. A tool's takes its arguments and error path too.
+    pub(crate) fn matcher(exemptions: &[Self]) -> impl Fn(&Cell<'_>) -> bool {
+        let named: HashSet<_> =
+            exemptions.iter().map(|one| (one.kind, one.name.as_str())).collect();
+        move |cell| {
+            named.contains(&(cell.kind, &cell.full_name()))
+                || cell.kind.is_detail() && named.contains(&(Kind::Tool, cell.name))
+        }
+    }
+
     /// Reads a JSON list of exemptions.
     pub fn read(path: &Path) -> Result<Vec<Self>, Error> {
         read(path, r#"a JSON list of {"kind", "name", "reason"}"#, |all: &Vec<Self>| {

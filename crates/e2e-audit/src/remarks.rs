@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use crate::index::{Name, Shard};
-use crate::{CallIndex, Context, cells};
+use crate::{CallIndex, Context, Options, cells};
 
 const LONGEST_RUN_HOURS: i64 = 6;
 
@@ -48,6 +48,8 @@ pub struct RunSummary<'i> {
     pub commit: &'i str,
     /// The filter of a partial run, or nothing.
     pub filter: &'i str,
+    /// Its choice of files, packages or partitions, or nothing.
+    pub selection: &'i str,
     /// Why it refused to run, if it did.
     pub refused: Option<&'i str>,
     /// When its first process started, in RFC 3339.
@@ -83,7 +85,7 @@ pub struct SessionSummary<'i> {
 }
 
 impl<'i> Remarks<'i> {
-    pub(crate) fn of(index: &'i CallIndex) -> Self {
+    pub(crate) fn of(index: &'i CallIndex, options: &Options) -> Self {
         let text = |name| index.names.text(name);
         let rewrites = index.requests().map(|request| (request.asked, request.dispatched));
         let rewrites =
@@ -93,6 +95,9 @@ impl<'i> Remarks<'i> {
             for session in shard.all(|part| &part.sessions) {
                 let context =
                     cells::context(&index.names, (shard.runtime, session.server, session.setup));
+                if !options.grades(context) {
+                    continue;
+                }
                 *incomplete.entry(context).or_insert(true) &= session.is_incomplete;
                 let (observed, busy) =
                     sessions.entry((text(session.label), context)).or_insert((false, false));
@@ -136,7 +141,14 @@ impl<'i> Remarks<'i> {
     }
 }
 
-fn runs(index: &CallIndex) -> Vec<RunSummary<'_>> {
+impl RunSummary<'_> {
+    /// Whether it left tests out.
+    pub fn is_narrowed(&self) -> bool {
+        !self.filter.is_empty() || !self.selection.is_empty()
+    }
+}
+
+fn runs<'i>(index: &'i CallIndex) -> Vec<RunSummary<'i>> {
     let text = |name| index.names.text(name);
     let mut starts = BTreeMap::new();
     for (shard, run) in index
@@ -150,12 +162,19 @@ fn runs(index: &CallIndex) -> Vec<RunSummary<'_>> {
             hash: text(run.hash),
             commit: text(run.commit),
             filter: text(run.filter),
+            selection: text(run.selection),
             refused: run.refusal.map(text),
             started: None,
         };
         let first = starts.entry(summary).or_insert(run.started);
         *first = run.started.into_iter().chain(*first).min();
     }
+    // A runner's main process may know of a narrowing that its workers do not.
+    let run_of = |run: &RunSummary<'i>| (run.package, run.runtime, run.hash);
+    let narrowed: HashSet<_> = starts.keys().filter(|run| run.is_narrowed()).map(run_of).collect();
+    starts.retain(|run, _| {
+        run.is_narrowed() || run.refused.is_some() || !narrowed.contains(&run_of(run))
+    });
     let dated = |(summary, started): (_, Option<_>)| RunSummary {
         started: started
             .and_then(|time| Timestamp::try_from(time).ok())

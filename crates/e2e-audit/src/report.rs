@@ -7,7 +7,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::index::{Name, Names};
-use crate::{CallIndex, Catalog, Kind, Remarks, State, cells};
+use crate::{CallIndex, Catalog, Exemption, Kind, Remarks, State, cells};
 
 /// How to audit.
 #[derive(Clone, Debug, Default)]
@@ -16,13 +16,24 @@ pub struct Options {
     pub catalog: Option<Catalog>,
     /// Count unobserved actions as covered, for a server with no telemetry.
     pub count_unobserved: bool,
+    /// Count direct calls as covered, for a suite that calls the server object itself.
+    pub count_direct: bool,
+    /// The only server to grade, by its name.
+    pub server: Option<String>,
+}
+
+impl Options {
+    pub(crate) fn grades(&self, context: Context<'_>) -> bool {
+        self.server.as_deref().is_none_or(|server| context.server == Some(server))
+    }
 }
 
 /// Grades every cell. It does no I/O, and does not depend on the order of shards or on copies.
 pub fn audit<'i>(index: &'i CallIndex, options: &'i Options) -> Report<'i> {
-    let cells = cells::of(index, options.catalog.as_ref());
+    let mut cells = cells::of(index, options.catalog.as_ref());
+    cells.retain(|cell| options.grades(cell.context));
     let (details, cells) = cells.into_iter().partition(|cell| cell.kind.is_detail());
-    Report { cells, details, remarks: Remarks::of(index), options }
+    Report { cells, details, remarks: Remarks::of(index, options), options }
 }
 
 /// The result of an [`audit`].
@@ -66,6 +77,10 @@ pub struct Cell<'i> {
     pub state: State,
     /// Whether the server offered it there. Only served cells count towards a share.
     pub is_served: bool,
+    /// False if it was called, and no session lists it. A tool or a prompt that answered is served.
+    pub is_listed: bool,
+    /// Whether it is [left out](Report::exempt) of the share.
+    pub is_exempt: bool,
     pub(crate) tests: Vec<Name>,
     pub(crate) names: &'i Names,
 }
@@ -77,6 +92,9 @@ pub struct Coverage {
     pub kind: Kind,
     /// How many cells were served; `None` for actions with no catalog.
     pub served: Option<usize>,
+    /// False if the server may have more than that, since its lists were not all read or hide some.
+    #[serde(rename = "total_known")]
+    pub is_total_known: bool,
     /// How many of them are covered.
     pub covered: usize,
     /// How many of them are unobserved.
@@ -106,6 +124,14 @@ impl<'i> Cell<'i> {
 }
 
 impl<'i> Report<'i> {
+    /// Takes the cells that `exemptions` name out of the shares, covered or not.
+    pub fn exempt(&mut self, exemptions: &[Exemption]) {
+        let is_exempt = Exemption::matcher(exemptions);
+        for cell in self.cells.iter_mut().chain(&mut self.details) {
+            cell.is_exempt |= is_exempt(cell);
+        }
+    }
+
     /// The totals of each kind among its `cells`.
     pub fn coverage(&self) -> Vec<Coverage> {
         self.coverage_of(self.cells.iter())
@@ -116,14 +142,18 @@ impl<'i> Report<'i> {
         'i: 'c,
     {
         let mut totals = BTreeMap::new();
-        for cell in cells {
+        for cell in cells.filter(|cell| cell.is_listed || cell.is_served) {
             let served = self.has_share(cell.kind).then_some(0);
             let total = totals.entry(cell.kind).or_insert(Coverage {
                 kind: cell.kind,
                 served,
+                is_total_known: true,
                 covered: 0,
                 unobserved: 0,
             });
+            let is_hidden = cell.is_served && !cell.is_listed;
+            total.is_total_known &=
+                !is_hidden && !self.remarks.incomplete_lists.contains(&cell.context);
             if self.counts(cell) {
                 total.served = total.served.map(|served| served + 1);
                 total.covered += usize::from(self.is_covered(cell));
@@ -139,7 +169,7 @@ impl<'i> Report<'i> {
 
     /// The cells, without the actions that only repeat their tool.
     pub(crate) fn distinct_cells(&self) -> Vec<&Cell<'i>> {
-        let tools = self.cells.iter().filter(|cell| cell.kind == Kind::Tool);
+        let tools = self.cells.iter().filter(|cell| cell.kind == Kind::Tool && cell.is_listed);
         let tools: HashMap<_, _> =
             tools.map(|cell| ((cell.context, cell.name), cell.state)).collect();
         // A catalog's action counts towards a share, so a state of its own is worth a row.
@@ -155,7 +185,8 @@ impl<'i> Report<'i> {
     pub(crate) fn only_advertised(&self) -> Vec<Kind> {
         let mut kinds = vec![Kind::Completion, Kind::Subscription];
         kinds.retain(|&kind| {
-            let mut cells = self.cells.iter().filter(|cell| cell.kind == kind).peekable();
+            let mut cells =
+                self.cells.iter().filter(|cell| cell.kind == kind && cell.is_listed).peekable();
             cells.peek().is_some()
                 && cells.all(|cell| matches!(cell.state, State::Untested | State::ErrorPath))
         });
@@ -180,12 +211,13 @@ impl<'i> Report<'i> {
             State::Unobserved if self.options.count_unobserved && cell.kind == Kind::Action => {
                 State::Asserted
             }
+            State::Direct if self.options.count_direct => State::Asserted,
             state => state,
         }
     }
 
     fn counts(&self, cell: &Cell<'_>) -> bool {
-        cell.is_served || !self.has_share(cell.kind)
+        !cell.is_exempt && (cell.is_served || !self.has_share(cell.kind))
     }
 }
 

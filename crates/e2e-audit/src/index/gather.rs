@@ -140,6 +140,7 @@ impl<'t> Gatherer<'t> {
             started: run_id::time(&run.run_id),
             commit: self.names.name(&run.commit),
             filter: self.names.name(&run.filter),
+            selection: self.names.name(&run.selection),
             refusal: is_refused.then(|| self.names.name(&run.reason)),
         }
     }

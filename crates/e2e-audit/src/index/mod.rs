@@ -5,6 +5,7 @@ mod interner;
 mod join;
 mod read;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -58,6 +59,7 @@ pub(crate) struct Run {
     pub(crate) started: Option<SystemTime>,
     pub(crate) commit: Name,
     pub(crate) filter: Name,
+    pub(crate) selection: Name,
     pub(crate) refusal: Option<Name>,
 }
 
@@ -114,6 +116,15 @@ struct Dispatch {
 }
 
 impl CallIndex {
+    /// The names of the servers that its sessions reached, sorted.
+    pub fn servers(&self) -> BTreeSet<&str> {
+        let sessions = self.shards.iter().flat_map(|shard| shard.all(|part| &part.sessions));
+        sessions
+            .map(|session| self.names.text(session.server))
+            .filter(|name| !name.is_empty())
+            .collect()
+    }
+
     pub(crate) fn request(&self, call: &Call) -> &Request {
         &self.requests[call.request as usize]
     }

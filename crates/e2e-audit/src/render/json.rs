@@ -30,6 +30,9 @@ struct JsonCell<'r> {
     kind: Kind,
     name: &'r str,
     state: State,
+    served: bool,
+    listed: bool,
+    exempt: bool,
     tests: Vec<&'r str>,
 }
 
@@ -56,6 +59,15 @@ pub(super) fn write(report: &Report<'_>, out: &mut impl Write) -> io::Result<()>
 fn cells<S: Serializer>(cells: &&[Cell<'_>], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(cells.iter().map(|cell| {
         let &Cell { context, kind, name, state, .. } = cell;
-        JsonCell { context, kind, name, state, tests: cell.tests() }
+        JsonCell {
+            context,
+            kind,
+            name,
+            state,
+            served: cell.is_served,
+            listed: cell.is_listed,
+            exempt: cell.is_exempt,
+            tests: cell.tests(),
+        }
     }))
 }

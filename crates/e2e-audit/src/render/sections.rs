@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::view;
-use crate::{Context, Coverage, Kind, Report, SessionSummary};
+use crate::{Context, Coverage, Kind, Report, SessionSummary, State};
 
 pub(super) const GAPS: &str = "Not covered";
 const MOST_CONTEXTS: usize = 3;
@@ -75,6 +75,7 @@ pub(super) fn sections(report: &Report<'_>) -> impl Iterator<Item = Section> {
         .map(|rewrite| vec![rewrite.asked.to_owned(), rewrite.ran.to_owned()]);
     let rest = [
         gaps(report),
+        unlisted(report),
         tools(report),
         Section::new("Skipped tests", &["test", "reason"], skips),
         Section::new("Rewritten calls", &["asked for", "ran"], rewrites),
@@ -106,7 +107,13 @@ fn totals(report: &Report<'_>) -> Section {
             total.kind.to_string(),
             total.served.map_or_else(
                 || total.covered.to_string(),
-                |served| format!("{} of {served}", total.covered),
+                |served| {
+                    format!(
+                        "{} of {}{served}",
+                        total.covered,
+                        if total.is_total_known { "" } else { "at least " }
+                    )
+                },
             ),
             total.share_text(total.covered).unwrap_or_else(|| "-".to_owned()),
             match total.share_text(total.unobserved) {
@@ -121,6 +128,15 @@ fn totals(report: &Report<'_>) -> Section {
         (
             coverage.iter().any(|total| total.served.is_none()),
             "Actions have no share without --catalog, the list of those that the server has.",
+        ),
+        (
+            report.cells.iter().any(|cell| cell.state == State::Direct),
+            match report.options.count_direct {
+                true => "Direct calls count as covered here.",
+                false => {
+                    "Direct: a passing test called the server object itself, through no transport. To count that, pass --count-direct."
+                }
+            },
         ),
         (has_unobserved(Kind::Tool), "An unobserved tool is one whose span names another tool."),
         (
@@ -160,6 +176,41 @@ fn gaps(report: &Report<'_>) -> Section {
     Section::new(GAPS, &["kind", "name", "state", "where"], rows)
 }
 
+/// What tests called, though no session lists it.
+fn unlisted(report: &Report<'_>) -> Section {
+    let (labels, mut rows) = (Labels::new(report), BTreeMap::<_, Vec<_>>::new());
+    for cell in report.cells.iter().filter(|cell| !cell.is_listed && !cell.is_exempt) {
+        rows.entry((!cell.is_served, cell.kind, cell.name, cell.state))
+            .or_default()
+            .push(cell.context);
+    }
+    let rows = rows.into_iter().map(|((is_left_out, kind, name, state), contexts)| {
+        let counts = if is_left_out { "no" } else { "yes" };
+        vec![
+            kind.to_string(),
+            name.to_owned(),
+            state.to_string(),
+            counts.to_owned(),
+            labels.list(&contexts),
+        ]
+    });
+    let note = "A tool or a prompt that answered is in the total. The server may hide others, so that total is not known.";
+    Section {
+        notes: report
+            .cells
+            .iter()
+            .any(|cell| !cell.is_listed && cell.is_served)
+            .then(|| note.to_owned())
+            .into_iter()
+            .collect(),
+        ..Section::new(
+            "Called, but not listed",
+            &["kind", "name", "state", "in the total", "where"],
+            rows,
+        )
+    }
+}
+
 /// The tools that a passing test reached, and what is left to test in them.
 fn tools(report: &Report<'_>) -> Section {
     let mut rows = BTreeMap::<_, Vec<_>>::new();
@@ -186,11 +237,12 @@ fn tools(report: &Report<'_>) -> Section {
 fn runs(report: &Report<'_>) -> Section {
     let mut runs: Vec<_> = report.remarks.runs.iter().collect();
     // These must not be cut from a long list.
-    runs.sort_by_key(|run| run.refused.is_none() && run.filter.is_empty());
+    runs.sort_by_key(|run| run.refused.is_none() && !run.is_narrowed());
     let rows = runs.into_iter().map(|run| {
         let status = match (run.refused, run.filter) {
             (Some(reason), _) => format!("refused: {reason}"),
-            (None, "") => "whole".to_owned(),
+            (None, "") if run.selection.is_empty() => "whole".to_owned(),
+            (None, "") => format!("part: {}", run.selection),
             (None, filter) => format!("filtered: {filter}"),
         };
         let (started, commit) =

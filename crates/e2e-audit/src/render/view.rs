@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::{Cell, Context, Coverage, Kind, Report, State};
+use crate::{Cell, Context, Coverage, Kind, Report};
 
 /// How thoroughly one tool was tested, in one context.
 #[derive(Serialize)]
@@ -18,17 +18,20 @@ pub(super) struct Tool<'i> {
     pub(super) unsent_arguments: Vec<&'i str>,
 }
 
-/// Every listed tool, sorted by context and name.
+/// Every tool that counts, sorted by context and name.
 pub(super) fn tools<'i>(report: &Report<'i>) -> Vec<Tool<'i>> {
     let tool = |cell: &Cell<'i>| Tool {
         context: cell.context,
         name: cell.name,
-        success_tested: cell.state == State::Asserted,
+        success_tested: report.is_covered(cell),
         error_tested: false,
         arguments: Vec::new(),
         unsent_arguments: Vec::new(),
     };
-    let cells = report.cells.iter().filter(|cell| cell.kind == Kind::Tool);
+    let cells = report
+        .cells
+        .iter()
+        .filter(|cell| cell.kind == Kind::Tool && cell.is_served && !cell.is_exempt);
     let mut tools: BTreeMap<_, _> =
         cells.map(|cell| ((cell.context, cell.name), tool(cell))).collect();
     for detail in &report.details {

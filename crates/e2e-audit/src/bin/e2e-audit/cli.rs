@@ -8,7 +8,7 @@ use e2e_audit::{Format, Kind};
 
 /// Coverage of an MCP server, from the record of what its end-to-end tests really called.
 ///
-/// Start with `e2e-audit record -- pytest`, or with vitest or cargo in its place. A tool is covered
+/// Start with `e2e-audit record -- pytest`, or with your own test command in its place. A tool is covered
 /// when a passing test called it and the server answered.
 #[derive(Parser)]
 #[command(
@@ -28,6 +28,15 @@ pub(crate) struct Cli {
     #[arg(long, global = true)]
     pub(crate) count_unobserved: bool,
 
+    /// Count a call that a test made on the server object itself, through no transport
+    #[arg(long, global = true)]
+    pub(crate) count_direct: bool,
+    /// Grade only the server with this name, and leave out any other, such as a test's stub
+    #[arg(long, global = true, value_name = "NAME")]
+    pub(crate) server: Option<String>,
+    /// A JSON list of {"kind", "name", "reason"} to leave out of the shares
+    #[arg(long, global = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub(crate) exempt: Option<PathBuf>,
     /// Keep the whole lines of a shard whose last line is torn
     #[arg(long, global = true)]
     pub(crate) allow_torn: bool,
@@ -35,10 +44,10 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Run an unchanged pytest, vitest or e2e-harness suite, and report what it covered
+    /// Run an unchanged pytest, vitest, jest, node:test or e2e-harness suite, and report what it covered
     ///
     /// The status is the command's if that fails. It is 1 if no call was recorded, or if the gate
-    /// of `check` fails, which any of its options turns on.
+    /// of `check` fails, which --min-coverage, --kind or --exempt turns on.
     Record {
         /// Keep the shards in this directory, which must have none yet
         #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
@@ -93,9 +102,6 @@ pub(crate) struct GateArgs {
     /// Apply the minimum to these kinds only. Arguments and error paths count only when named
     #[arg(long, value_enum, value_delimiter = ',')]
     pub(crate) kind: Vec<Kind>,
-    /// A JSON list of {"kind", "name", "reason"} that need no coverage
-    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
-    pub(crate) exempt: Option<PathBuf>,
 }
 
 fn percent(text: &str) -> Result<f64, &'static str> {
