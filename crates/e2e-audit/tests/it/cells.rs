@@ -14,11 +14,17 @@ fn a_cell_has_its_best_state_and_the_tests_that_earned_that() {
     ]);
     assert_eq!(
         dir.cells("calls"),
-        ["tool a asserted", "tool b untested", "action a.run asserted", "action unlisted asserted"]
+        [
+            "tool a asserted",
+            "tool b untested",
+            "tool unlisted asserted",
+            "action a.run asserted",
+            "action unlisted asserted"
+        ]
     );
     let report = dir.json("calls");
     let first = json!({"server": null, "runtime": "oss/free", "surface": "flat", "mode": "default", "credential": "classic",
-        "kind": "tool", "name": "a", "state": "asserted", "tests": ["b", "z"]});
+        "kind": "tool", "name": "a", "state": "asserted", "served": true, "listed": true, "exempt": false, "tests": ["b", "z"]});
     assert_eq!((&report["version"], &report["cells"][0]), (&json!(1), &first));
     assert_eq!(
         [&report["coverage"][0]["percent"], &report["coverage"][1]["percent"]],
@@ -118,7 +124,7 @@ fn each_context_has_cells_of_its_own() {
     );
     assert_eq!(
         dir.json("calls")["coverage"][0],
-        json!({"kind": "tool", "served": 5, "covered": 1, "unobserved": 0, "percent": 20.0})
+        json!({"kind": "tool", "served": 5, "total_known": true, "covered": 1, "unobserved": 0, "percent": 20.0})
     );
 }
 
@@ -140,7 +146,7 @@ fn a_catalogs_action_is_served_where_one_of_its_tools_is_listed() {
         let dir = dir.file("catalog.json", saved);
         let actions =
             ["action a asserted", "action b untested", "action c absent", "action extra asserted"];
-        assert_eq!(dir.cells("calls --catalog catalog.json")[1..], actions);
+        assert_eq!(dir.cells("calls --catalog catalog.json")[2..], actions);
         assert_eq!(dir.json("calls --catalog catalog.json")["coverage"][1]["percent"], 50.0);
     }
 }
@@ -211,7 +217,7 @@ fn unreadable_input_exits_2_and_names_the_cause() {
 
     let torn = Dir::with(&[good.concat(), asserted("b")[..40].to_owned()]);
     torn.says("report calls", 2, "calls-1.jsonl:3: the last line is torn");
-    assert_eq!(torn.cells("calls --allow-torn"), ["action a asserted"]);
+    assert_eq!(torn.cells("calls --allow-torn"), ["tool a asserted", "action a asserted"]);
     assert!(
         torn.audit("report calls --allow-torn").stdout.starts_with("warning: The torn last line")
     );
@@ -228,4 +234,46 @@ fn a_large_shard_is_read_whole_and_its_first_bad_line_is_numbered_truly() {
         lines[bad] = "bad\n".to_owned();
     }
     Dir::with(&lines).says("report calls", 2, "calls-1.jsonl:3001: ");
+}
+
+#[test]
+fn a_call_that_no_list_has_shows_and_counts_only_if_it_was_answered() {
+    let resource = json!({"method": "resources/read", "target": "x://1"});
+    let dir = Dir::with(&[
+        run(json!({})),
+        session(json!({"tools": ["listed"]})),
+        call("hidden", json!({"outcome": "tool_error"})),
+        call("hidden", json!({})),
+        call("unknown", json!({"outcome": "protocol_error"})),
+        call("", resource),
+    ]);
+    let expected = [
+        "tool hidden asserted",
+        "tool listed untested",
+        "tool unknown error-path",
+        "resource x://1 asserted",
+    ];
+    assert_eq!(dir.cells("calls"), expected);
+    let coverage = &dir.json("calls")["coverage"];
+    assert_eq!(
+        *coverage,
+        json!([{"kind": "tool", "served": 2, "total_known": false, "covered": 1, "unobserved": 0, "percent": 50.0}])
+    );
+    let table = dir.audit("report calls").stdout;
+    assert!(
+        table.contains("1 of at least 2") && table.contains("Called, but not listed"),
+        "{table}"
+    );
+}
+
+#[test]
+fn a_direct_call_is_covered_only_on_request() {
+    let dir = Dir::with(&[
+        run(json!({})),
+        session(json!({"tools": ["a"]})),
+        call("a", json!({"direct": true})),
+    ]);
+    assert_eq!(dir.cells("calls"), ["tool a direct"]);
+    dir.says("check calls --min-coverage 100", 1, "not covered: a");
+    dir.says("check calls --min-coverage 100 --count-direct", 0, "ok");
 }

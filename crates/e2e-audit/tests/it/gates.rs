@@ -61,11 +61,6 @@ fn an_exemption_excuses_a_gap_until_it_is_no_longer_needed() {
     let (tool, prompt) = (("tool", "c", "costs money"), ("prompt", "p", "needs a person"));
     check(&[tool, prompt], 0, "ok");
     check(&[tool], 1, "prompt coverage");
-    check(
-        &[tool, prompt, ("tool", "a", "old")],
-        1,
-        r#"the tool "a" is no longer needed: it is covered"#,
-    );
     check(&[tool, prompt, ("tool", "gone", "old")], 1, "no session serves it");
     check(&[("tool", "c", " ")], 2, "has an empty reason");
     check(&[("tol", "c", "typo")], 2, "unknown variant `tol`");
@@ -151,4 +146,42 @@ fn diff_fails_where_any_kind_fell() {
     for fall in ["tool a fell from asserted to failed", "prompt p fell", "argument a x fell"] {
         dir.says("diff old calls", 1, fall);
     }
+}
+
+#[test]
+fn an_exemption_takes_a_covered_tool_out_of_the_share() {
+    let dir = Dir::with(&[
+        run(json!({})),
+        session(json!({"tools": ["add", "remove", "fake"]})),
+        asserted("add"),
+        asserted("fake"),
+    ])
+    .file("exempt.json", r#"[{"kind": "tool", "name": "fake", "reason": "only a test has it"}]"#);
+    dir.says("check calls --min-coverage 60", 0, "ok");
+    dir.says("check calls --min-coverage 60 --exempt exempt.json", 1, "tool coverage is 50.0%");
+    assert!(dir.audit("report calls --exempt exempt.json").stdout.contains("1 of 2"));
+}
+
+#[test]
+fn one_server_can_be_graded_alone() {
+    let stub =
+        session(json!({"label": "stub", "server": "stub", "tools": ["x"], "incomplete": true}));
+    let notes = session(json!({"server": "notes", "tools": ["add"]}));
+    let dir = Dir::with(&[run(json!({})), notes, stub, call("add", json!({"session": "main"}))]);
+    dir.says("check calls --min-coverage 100", 1, "not covered: x");
+    dir.says("check calls --min-coverage 100 --server notes", 0, "ok");
+    dir.says("report calls --server note", 2, r#"the shards have ["notes", "stub"]"#);
+}
+
+#[test]
+fn a_part_of_a_suite_passes_the_gate_and_is_not_called_whole() {
+    let dir = Dir::with(&[
+        run(json!({})),
+        run(json!({"selection": "--shard 1/2"})),
+        session(json!({"tools": ["a"]})),
+        asserted("a"),
+    ]);
+    dir.says("check calls", 0, "the parts that were given");
+    let table = dir.audit("report calls").stdout;
+    assert!(table.contains("part: --shard 1/2") && !table.contains("whole"), "{table}");
 }

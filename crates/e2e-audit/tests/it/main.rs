@@ -5,6 +5,8 @@ mod formats;
 mod gates;
 mod order;
 mod record;
+mod recorders;
+mod secrets;
 mod servers;
 
 use std::path::Path;

@@ -24,10 +24,10 @@ fn servers_with_the_same_tool_stay_apart() {
     let dir = dir.file("calls/calls-2.jsonl", run(json!({})) + &server("two", "main"));
     assert_eq!(states(&dir), ["one asserted", "two untested"]);
 
-    // A call that could be either's, or a third's, counts for neither.
+    // A call that could be either's, or a third's, counts for neither, and shows under no server.
     for label in ["", "unlisted"] {
         let dir = Dir::with(&[run(json!({})), server("one", "1"), server("two", "2"), to(label)]);
-        assert_eq!(states(&dir), ["one untested", "two untested"]);
+        assert_eq!(states(&dir), ["null asserted", "one untested", "two untested"]);
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod cli;
 mod record;
+mod selection;
 
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
@@ -12,7 +13,7 @@ use std::process::ExitCode;
 use anstyle::AnsiColor;
 use clap::{CommandFactory, Parser};
 use e2e_audit::{
-    CallIndex, Catalog, Exemption, Format, Gate, Kind, Options, Reading, Regression, Report, audit,
+    CallIndex, Catalog, Exemption, Format, Gate, Kind, Options, Reading, Regression, Report,
     printable,
 };
 use indicatif::{ProgressBar, ProgressStyle};
@@ -23,9 +24,18 @@ use record::Recording;
 /// Less input than this is read before a bar could be seen.
 const LONG_READ: u64 = 200 << 20;
 
-const NOTHING_RECORDED: &str = "no test made a call through an MCP client, so nothing was recorded";
-const WHAT_IS_RECORDED: &str = "pytest and vitest are recorded where they use the official SDK's client or FastMCP's, \
-    and Rust tests where they use e2e-harness; a test that calls a handler directly is not end-to-end";
+/// The two reasons for an empty record, each with its remedy.
+const NEVER_LOADED: [&str; 2] = [
+    "the recorder never loaded, so nothing was recorded",
+    "it loads into pytest through PYTHONPATH, and into vitest, jest and node:test through NODE_OPTIONS. \
+    If your command sets one of those, add to its value instead; under tox or in a container, run \
+    `e2e-audit record` inside. Rust tests need e2e-harness, and other runners are not supported",
+];
+const NO_CALL: [&str; 2] = [
+    "the recorder loaded and saw no MCP call, so nothing was recorded",
+    "it sees the official SDK's client, FastMCP's client, and a Python server's own `call_tool`. \
+    It does not see a test that calls a tool's function, or that writes JSON-RPC by hand",
+];
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -43,8 +53,10 @@ fn conclude(outcome: Result<Vec<String>>) -> ExitCode {
     match outcome {
         Ok(failures) => {
             failures.iter().for_each(|failure| say("error", AnsiColor::Red, failure));
-            if failures == [NOTHING_RECORDED] {
-                say("help", AnsiColor::Cyan, WHAT_IS_RECORDED);
+            if let Some([_, help]) =
+                [NEVER_LOADED, NO_CALL].iter().find(|[reason, _]| failures == [*reason])
+            {
+                say("help", AnsiColor::Cyan, help);
             }
             ExitCode::from(u8::from(!failures.is_empty()))
         }
@@ -75,23 +87,28 @@ fn conclude(outcome: Result<Vec<String>>) -> ExitCode {
 /// Gives the gates that failed.
 fn run(cli: Cli, suite_status: &mut i32) -> Result<Vec<String>> {
     let catalog = cli.catalog.as_deref().map(Catalog::read).transpose()?;
-    let options = Options { catalog, count_unobserved: cli.count_unobserved };
+    let Cli { count_unobserved, count_direct, server, .. } = cli;
+    let options = Options { catalog, count_unobserved, count_direct, server };
+    let exemptions = cli.exempt.as_deref().map(Exemption::read).transpose()?.unwrap_or_default();
     let read = |dirs: &[PathBuf], for_calls| {
         read(dirs, Reading { for_calls, allow_torn: cli.allow_torn, progress: None })
     };
+    let gate = |args| gate(args, exemptions.clone(), &options);
     match cli.command {
         Command::Record { into, format, gate: args, command } => {
-            let gate = (args != GateArgs::default()).then(|| gate(args, &options)).transpose()?;
+            let gate = (args != GateArgs::default() || cli.exempt.is_some())
+                .then(|| gate(args))
+                .transpose()?;
             let recording = Recording::new(into.as_deref())?;
             *suite_status = recording.run(&command, format == Format::Table)?;
-            let index = recording
-                .has_shards()?
-                .then(|| read(&[recording.dir().into()], false))
-                .transpose()?;
-            let report = index.as_ref().map(|index| audit(index, &options));
-            let Some(report) = report.filter(|report| report.remarks.has_test_call) else {
-                return Ok(vec![NOTHING_RECORDED.to_owned()]);
-            };
+            if !recording.has_shards()? {
+                return Ok(vec![NEVER_LOADED[0].to_owned()]);
+            }
+            let index = read(&[recording.dir().into()], false)?;
+            let report = audit(&index, &options, &exemptions)?;
+            if !report.remarks.has_test_call {
+                return Ok(vec![NO_CALL[0].to_owned()]);
+            }
             // A closed pipe must not hide a failed gate.
             let printed = print(&report, format);
             let failures = gate.map(|gate| check(&report, &gate)).unwrap_or_default();
@@ -101,17 +118,17 @@ fn run(cli: Cli, suite_status: &mut i32) -> Result<Vec<String>> {
             Ok(failures)
         }
         Command::Report { dirs, format } => {
-            print(&audit(&read(&dirs, false)?, &options), format)?;
+            print(&audit(&read(&dirs, false)?, &options, &exemptions)?, format)?;
             Ok(Vec::new())
         }
         Command::Check { dirs, gate: args } => {
-            let gate = gate(args, &options)?;
-            Ok(check(&audit(&read(&dirs, false)?, &options), &gate))
+            let gate = gate(args)?;
+            Ok(check(&audit(&read(&dirs, false)?, &options, &exemptions)?, &gate))
         }
         Command::Diff { old_dir, new_dir } => {
             let indexes = [read(&[old_dir], true)?, read(&[new_dir], false)?];
-            let [old, new] = indexes.each_ref().map(|index| audit(index, &options));
-            Ok(diff(&old, &new))
+            let [old, new] = indexes.each_ref().map(|index| audit(index, &options, &exemptions));
+            Ok(diff(&old?, &new?))
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -120,6 +137,23 @@ fn run(cli: Cli, suite_status: &mut i32) -> Result<Vec<String>> {
             Ok(Vec::new())
         }
     }
+}
+
+fn audit<'i>(
+    index: &'i CallIndex,
+    options: &'i Options,
+    exemptions: &[Exemption],
+) -> Result<Report<'i>> {
+    if let Some(wanted) = options.server.as_deref().filter(|name| !index.servers().contains(name)) {
+        return Err(format!(
+            "no session is of the server {wanted:?}; the shards have {:?}",
+            Vec::from_iter(index.servers())
+        )
+        .into());
+    }
+    let mut report = e2e_audit::audit(index, options);
+    report.exempt(exemptions);
+    Ok(report)
 }
 
 fn print(report: &Report<'_>, format: Format) -> Result<()> {
@@ -132,20 +166,22 @@ fn print(report: &Report<'_>, format: Format) -> Result<()> {
 }
 
 fn gate(
-    GateArgs { min_coverage, kind: kinds, exempt }: GateArgs,
+    GateArgs { min_coverage, kind: kinds }: GateArgs,
+    exemptions: Vec<Exemption>,
     options: &Options,
 ) -> Result<Gate> {
     if kinds.contains(&Kind::Action) && options.catalog.is_none() {
         return Err("`--kind action` needs `--catalog`: without it, actions have no share".into());
     }
-    let exemptions = exempt.as_deref().map(Exemption::read).transpose()?.unwrap_or_default();
     Ok(Gate { min_coverage: min_coverage.unwrap_or(0.0), kinds, exemptions })
 }
 
 fn check(report: &Report<'_>, gate: &Gate) -> Vec<String> {
     let failures = e2e_audit::check(report, gate);
     if failures.is_empty() {
-        let verdict = format!("one whole run, with coverage of at least {}%", gate.min_coverage);
+        let is_part = report.remarks.runs.iter().any(|run| run.is_narrowed());
+        let run = if is_part { "one run of the parts that were given" } else { "one whole run" };
+        let verdict = format!("{run}, with coverage of at least {}%", gate.min_coverage);
         say("ok", AnsiColor::Green, &verdict);
     }
     failures

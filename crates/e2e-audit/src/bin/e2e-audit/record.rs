@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
 
-use e2ecalls::{Error, Line, run_id, shardio};
+use e2ecalls::{Error, Line, mask_text, run_id, shardio};
 use tempfile::TempDir;
 
-use crate::Result;
+use crate::{Result, selection};
 
 macro_rules! embed {
     ($name:literal) => {
@@ -18,17 +18,32 @@ macro_rules! embed {
 }
 
 const PRELOAD: &str = "node/preload.cjs";
-/// pytest finds the plugin as it finds an installed one. `PYTEST_PLUGINS` would instead break a
-/// run whose script replaces `PYTHONPATH`.
-const FILES: [(&str, &str); 8] = [
-    embed!("python/tidytest_pytest.py"),
-    embed!("python/tidytest_mcp.py"),
-    ("python/tidytest-0.dist-info/METADATA", "Metadata-Version: 2.1\nName: tidytest\nVersion: 0\n"),
-    ("python/tidytest-0.dist-info/entry_points.txt", "[pytest11]\ntidytest = tidytest_pytest\n"),
+const FILES: &[(&str, &str)] = &[
+    embed!("node/clients.cjs"),
+    embed!("node/connection.cjs"),
+    embed!("node/jest.cjs"),
+    embed!("node/module-hooks.cjs"),
+    embed!("node/network.cjs"),
+    embed!("node/node-test-hook.cjs"),
+    embed!("node/node-test.cjs"),
     embed!("node/preload.cjs"),
-    embed!("node/vite-hook.mjs"),
-    embed!("node/setup.mjs"),
-    embed!("node/mcp.mjs"),
+    embed!("node/recorder.cjs"),
+    embed!("node/sdk-source.cjs"),
+    embed!("node/secrets.cjs"),
+    embed!("node/shard.cjs"),
+    embed!("node/vitest-hook.cjs"),
+    embed!("node/vitest-plugin.mjs"),
+    embed!("node/vitest-setup.mjs"),
+    embed!("python/sitecustomize.py"),
+    embed!("python/tidytest_calls.py"),
+    embed!("python/tidytest_clients.py"),
+    embed!("python/tidytest_connection.py"),
+    embed!("python/tidytest_direct.py"),
+    embed!("python/tidytest_imports.py"),
+    embed!("python/tidytest_isolation.py"),
+    embed!("python/tidytest_narrowing.py"),
+    embed!("python/tidytest_pytest.py"),
+    embed!("python/tidytest_secrets.py"),
 ];
 
 /// The directories of one recorded run. The temporary one is removed when this is dropped.
@@ -77,7 +92,7 @@ impl Recording {
         // Windows finds `npx.cmd` only by its full name.
         let found = cfg!(windows).then(|| which::which(program).ok()).flatten();
         let mut command = Command::new(found.map_or_else(|| program.clone(), OsString::from));
-        command.args(args).envs(self.variables()?);
+        command.args(args).envs(self.variables(words)?);
         if !shares_stdout {
             command.stdout(std::io::stderr());
         }
@@ -92,16 +107,18 @@ impl Recording {
         Ok(status.code().unwrap_or(1))
     }
 
-    fn variables(&self) -> Result<[(&str, OsString); 4]> {
+    fn variables(&self, words: &[OsString]) -> Result<[(&str, OsString); 5]> {
         let temp = std::path::absolute(self.temp.path())?;
         let own = env::var_os("PYTHONPATH").filter(|paths| !paths.is_empty());
-        let python = own.iter().flat_map(env::split_paths).chain([temp.join("python")]);
+        // First, so that its `sitecustomize` is the one that Python runs.
+        let python = [temp.join("python")].into_iter().chain(own.iter().flat_map(env::split_paths));
         let mut node = env::var_os("NODE_OPTIONS").unwrap_or_default();
         node.push(format!(" --require {}", serde_json::to_string(&temp.join(PRELOAD))?));
         let id = run_id::mint(SystemTime::now(), None, "");
         Ok([
             (e2ecalls::DIR_VARIABLE, self.dir.clone().into()),
             (run_id::VARIABLE, id.trim_end_matches('-').into()),
+            (e2ecalls::SELECTION_VARIABLE, mask_text(&selection::of(words)).into_owned().into()),
             ("PYTHONPATH", env::join_paths(python)?),
             ("NODE_OPTIONS", node),
         ])

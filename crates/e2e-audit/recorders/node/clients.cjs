@@ -1,0 +1,222 @@
+// Wraps the official SDK's client, to note what it calls and what its server lists.
+
+const { Call, Connection, KEYS, LISTS } = require("./connection.cjs");
+const { fenced } = require("./network.cjs");
+
+/** @typedef {import("./connection.cjs").Client} Client */
+/** @typedef {import("./connection.cjs").Params} Params */
+/** @typedef {import("./connection.cjs").Result} Result */
+/** @typedef {import("./recorder.cjs").Attempt} Attempt */
+/** @typedef {(message: { method?: string, error?: { code: unknown, message: string } }, ...rest: unknown[]) => unknown} Receiver */
+/**
+ * @typedef {object} Tests What the clients need to know of the tests.
+ * @property {(call: InstanceType<typeof Call>) => void} onCall
+ * @property {() => Attempt | undefined} current
+ * @property {() => boolean} mayList Whether the caller is a test or its set-up, and no clean-up.
+ * @property {() => boolean} runsAlone Whether at most one test is running.
+ */
+
+const CALLS = new Set(["tools/call", "resources/read", "prompts/get", "completion/complete", "resources/subscribe"]);
+const METHOD_NOT_FOUND = -32601;
+const LISTING_MS = 5000;
+// A schema that takes anything, for either major version of the SDK. `listTools` would not do: it
+// makes the client check each later result against the tool's output schema.
+const ANY_RESULT = {
+  safeParse: (/** @type {unknown} */ data) => ({ success: true, data }),
+  "~standard": { version: 1, vendor: "tidytest", validate: (/** @type {unknown} */ value) => ({ value }) },
+};
+// Taken now, since a test may fake the timers.
+const { setTimeout, clearTimeout } = require("node:timers");
+
+/** Every client of one process, or of one sandbox. */
+class Clients {
+  /** @type {Map<Client, InstanceType<typeof Connection>>} */
+  #open = new Map();
+  /** @type {Set<InstanceType<typeof Connection>>} */
+  #connections = new Set();
+  /** @type {WeakMap<Client, Client["request"]>} The SDK's own method, for each prototype. */
+  #requests = new WeakMap();
+  /** @type {Set<string>} The servers that left a request unanswered. */
+  #silent = new Set();
+  #tests;
+  #scope;
+
+  /**
+   * @param {Tests} tests
+   * @param {{ fetch: typeof fetch }} scope The tests' global object.
+   */
+  constructor(tests, scope) {
+    this.#tests = tests;
+    this.#scope = scope;
+  }
+
+  /** @param {{ Client: { prototype: Client } }} sdk */
+  wrap(sdk) {
+    // A mock of the SDK has no server behind it.
+    const prototype = "Client" in sdk && !("mock" in sdk.Client) ? sdk.Client.prototype : undefined;
+    if (!prototype?.request || !prototype.getServerVersion || this.#requests.has(prototype)) return;
+    const { connect, request, close } = prototype;
+    this.#requests.set(prototype, request);
+    const [use, note, list] = [this.#use.bind(this), this.#note.bind(this), this.#list.bind(this)];
+    const [open, tests] = [this.#open, this.#tests];
+
+    prototype.connect = async function (...args) {
+      open.delete(this);
+      await connect.apply(this, args);
+      use(this);
+    };
+    prototype.request = function (message, ...rest) {
+      // To the test, a client is closed from its call of `close` on.
+      const send = () => request.call(this, message, ...rest);
+      const answer = open.get(this)?.closing?.then(send, send) ?? send();
+      const params = /** @type {Params} */ (message?.params ?? {});
+      return /** @type {never} */ (note(use(this), message?.method, params, /** @type {Promise<Result>} */ (answer)));
+    };
+    prototype.close = function () {
+      const finish = () => {
+        open.delete(this);
+        return close.call(this);
+      };
+      const [known, closing] = [open.get(this), tests.mayList() ? list(this)?.then(finish) : undefined];
+      if (known) known.closing = closing;
+      return closing ?? finish();
+    };
+    const receivers = /** @type {Record<string, Receiver>} */ (/** @type {unknown} */ (prototype));
+    for (const name of ["_onresponse", "_onnotification"].filter((one) => one in receivers)) {
+      const receive = receivers[name];
+      /** @this {Client} */
+      receivers[name] = function (message, ...rest) {
+        const connection = open.get(this);
+        if (message.error) connection?.errors.push(message.error);
+        if (connection && message.method?.endsWith("/list_changed")) connection.hasChanged = true;
+        return receive.call(this, message, ...rest);
+      };
+    }
+  }
+
+  /**
+   * Lists the servers that `attempt` or its set-up used. Its body has just ended, so its assertions
+   * are over and its mocks are still in force.
+   * @param {Attempt} attempt
+   */
+  async listFor(attempt) {
+    for (const [client, connection] of this.#open) {
+      if ((connection.user ??= attempt) === attempt && !connection.closing) await this.#list(client);
+    }
+  }
+
+  takeSessionLines() {
+    const lines = [...this.#connections].flatMap((connection) => connection.lines());
+    this.#connections = new Set();
+    return [...new Map(lines.map((line) => [JSON.stringify(line), line])).values()];
+  }
+
+  /** @param {Client} client */
+  #use(client) {
+    const connection = this.#open.get(client) ?? new Connection();
+    this.#open.set(client, connection);
+    this.#connections.add(connection);
+    connection.name = client.getServerVersion()?.name ?? connection.name;
+    connection.capabilities = client.getServerCapabilities() ?? connection.capabilities;
+    [connection.user, connection.fetch] = [this.#tests.current(), this.#scope.fetch];
+    return connection;
+  }
+
+  /**
+   * @param {InstanceType<typeof Connection>} connection
+   * @param {string} method
+   * @param {Params} params
+   * @param {Promise<Result>} answer
+   */
+  async #note(connection, method, params, answer) {
+    const call = CALLS.has(method) ? new Call(connection, method, params) : undefined;
+    if (call) this.#tests.onCall(call);
+    connection.inFlight += 1;
+    try {
+      const result = await answer;
+      call?.answer(result);
+      for (const key of KEYS.filter((one) => LISTS[one][0] === method)) {
+        connection.learn(key, result);
+        if (!result.nextCursor) connection.complete.add(key);
+      }
+      const final = method === "tasks/result" ? result : method === "tasks/get" && result.result;
+      if (final) connection.tasks.get(params.taskId)?.answer(final);
+      return result;
+    } catch (error) {
+      if (!connection.claimError(error)) this.#silent.add(connection.name);
+      else if (call) call.outcome = "protocol_error";
+      throw error;
+    } finally {
+      connection.inFlight -= 1;
+    }
+  }
+
+  /**
+   * Reads the lists that the suite has not asked for, if there are any and the server can be asked.
+   * @param {Client} client
+   */
+  #list(client) {
+    const connection = this.#open.get(client);
+    const keys = connection?.missingLists() ?? [];
+    // A test may close a client to end a call, which must then not get its answer.
+    if (!connection || keys.length === 0 || connection.inFlight > 0 || !client.transport) return undefined;
+    // A server that left a request unanswered may not answer now, so it is asked only if it must be.
+    const isKnown = (/** @type {typeof connection} */ other) => other.name === connection.name && other.missingLists().length === 0;
+    if (this.#silent.has(connection.name) && [...this.#connections].some(isKnown)) return undefined;
+
+    /** @type {typeof keys} */
+    const read = [];
+    const readAll = () =>
+      new Promise((done) => {
+        const timer = setTimeout(() => done(this.#silent.add(connection.name)), LISTING_MS);
+        const lists = keys.map((key) => this.#readPages(client, connection, key).then(() => read.push(key)));
+        void Promise.allSettled(lists).then(() => done(clearTimeout(timer)));
+      });
+    // Beside other tests, the fence would refuse their connections too.
+    const isWhole = this.#tests.runsAlone() ? this.#withFetch(connection.fetch, () => fenced(readAll)) : readAll().then(() => true);
+    return isWhole.then((stayedInside) => {
+      if (stayedInside) for (const key of read) connection.complete.add(key);
+      connection.hasChanged = false;
+    });
+  }
+
+  /**
+   * Runs `work` with `fetch` as the global one, since a test may have put the real one back by now.
+   * @param {typeof globalThis.fetch | undefined} fetch
+   * @param {() => Promise<boolean>} work
+   */
+  #withFetch(fetch, work) {
+    const now = this.#scope.fetch;
+    if (!fetch || fetch === now) return work();
+    Reflect.set(this.#scope, "fetch", fetch);
+    return work().finally(() => Reflect.set(this.#scope, "fetch", now));
+  }
+
+  /**
+   * @param {Client} client
+   * @param {InstanceType<typeof Connection>} connection
+   * @param {import("./connection.cjs").List} key
+   */
+  async #readPages(client, connection, key) {
+    let prototype = Object.getPrototypeOf(client);
+    while (!this.#requests.has(prototype)) prototype = Object.getPrototypeOf(prototype);
+    const request = /** @type {Function} */ (this.#requests.get(prototype));
+    // A cursor that comes again would never end.
+    const cursors = new Set();
+    try {
+      for (let cursor; !cursors.has(cursor); ) {
+        cursors.add(cursor);
+        /** @type {Result} */
+        const page = await request.call(client, { method: LISTS[key][0], params: cursor && { cursor } }, ANY_RESULT);
+        connection.learn(key, page);
+        cursor = page.nextCursor || undefined;
+      }
+    } catch (error) {
+      // One capability covers resources and templates, and a server may have only one of the lists.
+      const { code } = /** @type {{ code?: unknown }} */ (error ?? {});
+      if (!connection.claimError(error) || code !== METHOD_NOT_FOUND) throw error;
+    }
+  }
+}
+
+module.exports = { Clients };
