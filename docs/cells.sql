@@ -7,7 +7,8 @@ WITH lines AS NOT MATERIALIZED (
     session: 'STRUCT(label TEXT, server TEXT)',
     dispatch: 'STRUCT(trace_id TEXT, tool TEXT, action TEXT, refusal_reason TEXT)',
     call: 'STRUCT(test TEXT, purpose TEXT, session TEXT, surface TEXT, mode TEXT, credential TEXT,
-      method TEXT, tool TEXT, action TEXT, dispatched TEXT, outcome TEXT, trace_id TEXT, test_status TEXT)'
+      method TEXT, tool TEXT, action TEXT, dispatched TEXT, outcome TEXT, direct BOOL, trace_id TEXT,
+      test_status TEXT)'
   })
 ), shards AS (
   SELECT filename, any_value(run.edition || '/' || run.tier) AS runtime,
@@ -34,15 +35,16 @@ WITH lines AS NOT MATERIALIZED (
       WHEN outcome IN ('tool_error', 'protocol_error') THEN if(dispatched IS NULL AND refusal <> '', 5, 6)
       WHEN outcome IS DISTINCT FROM 'ok' THEN NULL
       WHEN purpose = 'sweep' THEN 7
-      ELSE 9
+      WHEN direct THEN 8
+      ELSE 10
     END AS rank,
-    if(rank = 9 AND dispatched IS NULL AND ran_tool <> tool, 8, rank) AS tool_rank,
-    if(rank = 9 AND confirmed IS NULL, 8, rank) AS action_rank
+    if(rank = 10 AND dispatched IS NULL AND ran_tool <> tool, 9, rank) AS tool_rank,
+    if(rank = 10 AND confirmed IS NULL, 9, rank) AS action_rank
   FROM calls JOIN shards USING (filename) LEFT JOIN dispatches USING (trace_id)
 )
 SELECT server, runtime, surface, mode, credential,
   if(grouping(action) = 1, 'tool', 'action') AS kind, coalesce(tool, action) AS name,
-  ['skipped', 'failed', 'cleanup', 'preview', 'refused', 'error-path', 'sweep', 'unobserved', 'asserted']
+  ['skipped', 'failed', 'cleanup', 'preview', 'refused', 'error-path', 'sweep', 'direct', 'unobserved', 'asserted']
     [if(grouping(action) = 1, max(tool_rank), max(action_rank))] AS state,
   arg_max(test, tool_rank + action_rank) AS one_test
 FROM graded WHERE rank IS NOT NULL
