@@ -166,14 +166,18 @@ class Clients {
 
     /** @type {typeof keys} */
     const read = [];
+    // One at a time, so that an HTTP client needs no more connections than it has.
+    const readEach = async () => {
+      for (const key of keys) await this.#readPages(client, connection, key).then(() => read.push(key), () => {});
+    };
     const readAll = () =>
       new Promise((done) => {
         const timer = setTimeout(() => done(this.#silent.add(connection.name)), LISTING_MS);
-        const lists = keys.map((key) => this.#readPages(client, connection, key).then(() => read.push(key)));
-        void Promise.allSettled(lists).then(() => done(clearTimeout(timer)));
+        void readEach().then(() => done(clearTimeout(timer)));
       });
+    const host = Reflect.get(client.transport, "_url")?.hostname;
     // Beside other tests, the fence would refuse their connections too.
-    const isWhole = this.#tests.runsAlone() ? this.#withFetch(connection.fetch, () => fenced(readAll)) : readAll().then(() => true);
+    const isWhole = this.#tests.runsAlone() ? this.#withFetch(connection.fetch, () => fenced(host, readAll)) : readAll().then(() => true);
     return isWhole.then((stayedInside) => {
       if (stayedInside) for (const key of read) connection.complete.add(key);
       connection.hasChanged = false;

@@ -1,10 +1,12 @@
-// Keeps the recorder's own requests from reaching an address that the suite has not connected to.
+// Keeps the recorder's own requests from reaching anything but the server under test, and the local
+// servers that the suite itself has connected to.
 
 const { Socket } = require("node:net");
 
 /** @type {Set<string>} */
 const reached = new Set();
-/** @type {Set<{ wasBreached: boolean }>} */
+const LOCAL = /^(localhost:|127\.|::1:|0\.0\.0\.0:|[/\\])/;
+/** @type {Set<{ host?: string, wasBreached: boolean }>} */
 const fences = new Set();
 const { connect } = Socket.prototype;
 
@@ -18,7 +20,8 @@ function address(args) {
 /** @param {unknown[]} args */
 Socket.prototype.connect = function (...args) {
   const wanted = address(args);
-  if (fences.size === 0 || reached.has(wanted)) {
+  const isAllowed = (/** @type {{ host?: string }} */ { host }) => reached.has(wanted) && (LOCAL.test(wanted) || wanted.startsWith(`${host}:`));
+  if ([...fences].every(isAllowed)) {
     reached.add(wanted);
     return Reflect.apply(connect, this, args);
   }
@@ -31,11 +34,12 @@ Socket.prototype.connect = function (...args) {
 };
 
 /**
- * Refuses each new address while `work` runs, and tells whether none was asked for.
+ * Refuses each other address while `work` runs, and tells whether none was asked for.
+ * @param {string | undefined} host The server's, if it is reached over HTTP.
  * @param {() => Promise<unknown>} work
  */
-async function fenced(work) {
-  const fence = { wasBreached: false };
+async function fenced(host, work) {
+  const fence = { host, wasBreached: false };
   fences.add(fence);
   await work().finally(() => fences.delete(fence));
   return !fence.wasBreached;

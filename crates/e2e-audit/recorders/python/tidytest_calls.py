@@ -40,7 +40,7 @@ class Calls:
     """The calls and the connections of one process."""
 
     def __init__(self, patches: pytest.MonkeyPatch) -> None:
-        self.isolation = Isolation(patches)
+        self.isolation = Isolation(patches, self.is_in_handshake)
         self.attempt = Attempt("", "failed")
         self.calls: list[OwnedCall] = []
         self.connections: dict[Connection, None] = {}
@@ -51,6 +51,9 @@ class Calls:
         self.attempt.has_ended, self.attempt = True, Attempt(name)
         self.used.clear()
         self.isolation.ended = None
+
+    def is_in_handshake(self) -> bool:
+        return any(one.unanswered and not one.name for one in tuple(self.used))
 
     def owner(self) -> Attempt:
         # A task of a test that timed out is still that test's. One of a passing test may serve later ones.

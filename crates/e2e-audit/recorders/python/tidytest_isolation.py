@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
 import pytest
 
+LOCAL = ("localhost", "127.", "::1", "0.0.0.0", "/", "\0")
+
 
 class Isolation:
-    """Knows the addresses that the suite has reached for, and the patches that its test has ended."""
+    """Knows the addresses that a listing may use, and the patches that the running test has ended.
 
-    def __init__(self, patches: pytest.MonkeyPatch) -> None:
-        self.reached: set[object] = set()
+    Those are the server under test, which a handshake reaches, and local servers that the suite has used.
+    """
+
+    def __init__(self, patches: pytest.MonkeyPatch, is_in_handshake: Callable[[], bool]) -> None:
+        self.allowed: set[object] = set()
+        self.is_in_handshake = is_in_handshake
         self.is_fenced, self.was_breached = False, False
         # Each target and attribute, with the mock that it had. The list is kept only after a call.
         self.ended: list[tuple[object, str, object]] | None = None
@@ -33,19 +40,20 @@ class Isolation:
 
     def audit(self, event: str, args: tuple[Any, ...]) -> None:
         if event == "socket.getaddrinfo":
-            address = args[0]
+            address = host = args[0]
         elif event == "socket.connect":
-            address = str(args[1])
+            address, host = str(args[1]), args[1][0] if isinstance(args[1], tuple) else args[1]
         else:
             return
-        if self.is_fenced and address not in self.reached:
+        if self.is_fenced and address not in self.allowed:
             self.was_breached = True
             raise ConnectionRefusedError(f"e2e-audit keeps its listing from reaching {address}")
-        self.reached.add(address)
+        if (os.fsdecode(host) if isinstance(host, bytes) else str(host)).startswith(LOCAL) or self.is_in_handshake():
+            self.allowed.add(address)
 
     @contextlib.contextmanager
     def as_at_last_call(self) -> Iterator[None]:
-        """Puts back the patches that have ended since the last call, and refuses each new address."""
+        """Puts back the patches that have ended since the last call, and refuses each other address."""
         with pytest.MonkeyPatch.context() as patches:
             # The innermost patch ended first, and must win.
             for target, attribute, value in reversed(self.ended or []):

@@ -28,7 +28,7 @@ fn a_cell_has_its_best_state_and_the_tests_that_earned_that() {
     assert_eq!((&report["version"], &report["cells"][0]), (&json!(1), &first));
     assert_eq!(
         [&report["coverage"][0]["percent"], &report["coverage"][1]["percent"]],
-        [&json!(50.0), &json!(null)]
+        [&json!(200.0 / 3.0), &json!(null)]
     );
 }
 

@@ -202,13 +202,14 @@ fn runner_is_recorded(
         "notes late failed",
         "notes next asserted",
         "notes purge cleanup",
+        "remote add asserted",
         "restored add asserted",
         "unmocked add asserted",
     ];
     assert_eq!(earned, expected, "{node} {args}");
     assert_eq!(
         (incomplete(&report), &report["coverage"][0]["served"]),
-        (vec!["unmocked"], &json!(12))
+        (vec!["remote", "unmocked"], &json!(17))
     );
     dir
 }
@@ -269,12 +270,14 @@ fn pytest_lists_only_inside_the_mocks_and_sees_direct_and_late_calls() {
             &suite("kinds"),
             &installed(venv).join("bin/pytest"),
             args,
-            "1 failed, 6 passed, 1 skipped",
+            "1 failed, 7 passed, 1 skipped",
         );
         let expected = [
             "direct inner untested",
             "direct outer direct",
             "direct plain direct",
+            "remote add asserted",
+            "remote late untested",
             "restored add asserted",
             "restored late untested",
             "restored greet untested",
@@ -286,7 +289,7 @@ fn pytest_lists_only_inside_the_mocks_and_sees_direct_and_late_calls() {
         ];
         assert_eq!(
             (cells(&report), incomplete(&report)),
-            (expected.map(String::from).into(), vec!["unmocked"])
+            (expected.map(String::from).into(), vec!["remote", "unmocked"])
         );
     }
 }

@@ -66,6 +66,17 @@ async def test_has_a_list_that_no_mock_covers() -> None:
         await client.call_tool("add")
 
 
+async def test_has_a_remote_backend(monkeypatch: pytest.MonkeyPatch) -> None:
+    def look_up() -> None:
+        # The event that a look-up raises first. No request is sent.
+        sys.audit("socket.getaddrinfo", "backend.invalid", 443, 0, 0, 0)
+
+    look_up()
+    monkeypatch.setattr(sys.modules[__name__], "ask_backend", look_up)
+    async with Client(serve("remote")) as client:
+        await client.call_tool("add")
+
+
 async def test_times_out(shared: Client) -> None:
     async def call_late() -> None:
         await asyncio.sleep(0.05)

@@ -3,6 +3,7 @@
 const assert = require("node:assert");
 const { appendFileSync } = require("node:fs");
 const { createServer } = require("node:http");
+const { createConnection } = require("node:net");
 
 const TOOLS = ["add", "late", "next", "purge", "unused"];
 const pause = (ms) => new Promise((done) => setTimeout(done, ms));
@@ -63,6 +64,11 @@ module.exports = function declare({ Client, InMemoryTransport }, { test, timed, 
 
   test("has a list that no mock covers", async () => {
     await (await connect("unmocked", realFetch)).callTool({ name: "add" });
+    // A remote host is refused even if the suite has tried it. The look-up fails, so nothing is sent.
+    const lookup = (_host, _options, done) => setImmediate(done, new Error("no such host"));
+    const remote = () => new Promise((done) => createConnection({ host: "backend.invalid", port: 443, lookup }).on("error", () => done(fakeFetch())));
+    await remote();
+    await (await connect("remote", remote)).callTool({ name: "add" });
   });
 
   let resume;
