@@ -12,32 +12,29 @@ inputs:
 runs:
   using: composite
   steps:
-    - id: source
-      name: Identify this version of the tool
+    - id: key
+      name: Identify this version of the tool, and the runner's image
       shell: bash
       run: |
-        cd "$GITHUB_ACTION_PATH"
-        hash=$(find Cargo.toml Cargo.lock crates -type f | LC_ALL=C sort | git hash-object --stdin-paths | git hash-object --stdin)
-        echo "hash=$hash" >>"$GITHUB_OUTPUT"
+        bash "$GITHUB_ACTION_PATH/action/cache-key"
 
     - id: cache
       name: Restore the tool
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v6
       with:
         path: ${{ runner.temp }}/tidytest
-        key: tidytest-${{ runner.os }}-${{ runner.arch }}-${{ steps.source.outputs.hash }}
+        key: ${{ steps.key.outputs.key }}
 
     - name: Build the tool
       if: steps.cache.outputs.cache-hit != 'true'
       shell: bash
-      # Away from the project, whose toolchain may be too old for it.
-      working-directory: ${{ runner.temp }}
-      run: cargo install --locked --path "$GITHUB_ACTION_PATH/crates/cargo-tidytest" --root tidytest --target-dir tidytest-build
+      run: |
+        bash "$GITHUB_ACTION_PATH/action/build"
 
     # Now, since a failed job saves no cache at its end.
     - name: Save the tool
       if: steps.cache.outputs.cache-hit != 'true'
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v6
       with:
         path: ${{ runner.temp }}/tidytest
         key: ${{ steps.cache.outputs.cache-primary-key }}
@@ -46,10 +43,6 @@ runs:
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
-        ARGS: ${{ inputs.args }}
+        TIDYTEST_ARGS: ${{ inputs.args }}
       run: |
-        echo "$RUNNER_TEMP/tidytest/bin" >>"$GITHUB_PATH"
-        # xargs splits the words and honours quotes, but runs nothing that they hold.
-        words=()
-        while IFS= read -r word; do [ -z "$word" ] || words+=("$word"); done < <(xargs printf '%s\n' <<<"$ARGS")
-        "$RUNNER_TEMP/tidytest/bin/cargo-tidytest" "${words[@]}"
+        bash "$GITHUB_ACTION_PATH/action/run"
