@@ -40,7 +40,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "LINT")]
     pub(crate) deny: Vec<LintName>,
 
-    /// Accept what the tests leave today, by writing it to tidytest-baseline.toml
+    /// Record today's leaks in tidytest-baseline.toml, so that only new ones fail
     #[arg(long)]
     pub(crate) bless: bool,
 

@@ -68,7 +68,7 @@ fn the_json_report_has_every_finding_of_a_flood() {
     };
     let ran =
         exec(&twin, &["--no-blame", "--report-json", "../new/report.json"]).run_to_end().exits(1);
-    assert_eq!(ran.says("added  out/ (200 files)").stderr.lines().count(), 4);
+    assert_eq!(ran.says("added  out/ (200 files)").stderr.lines().count(), 5);
     let report: serde_json::Value =
         serde_json::from_slice(&fs::read(twin.outside("new/report.json")).unwrap()).unwrap();
     assert_eq!((&report["version"], &report["tests_passed"]), (&1.into(), &true.into()));

@@ -277,13 +277,13 @@ impl LockedState {
             .remove_from(&mut report);
         allowlist.remove_from(&mut report);
         if !report.is_clean() {
-            report.notes.extend(messenger_notes(&report, &attempts));
+            report.notes.extend(notes_on_the_culprit(&report, &attempts));
         }
         Ok(report)
     }
 }
 
-fn messenger_notes(report: &Report, attempts: &[Attempt]) -> [String; 3] {
+fn notes_on_the_culprit(report: &Report, attempts: &[Attempt]) -> [String; 3] {
     // A deletion shows only in the time of its directory.
     let time = |finding: &Finding| {
         finding.changed_at.or_else(|| finding.absolute.parent()?.metadata().ok()?.modified().ok())
@@ -301,7 +301,7 @@ fn messenger_notes(report: &Report, attempts: &[Attempt]) -> [String; 3] {
         text::listed(suspects, MOST_SUSPECTS)
     };
     [
-        "under nextest the last test to end checks for all, so this one may only be the messenger".to_owned(),
+        "under nextest the last test to end checks for all, so the test that fails may not be the one that leaked".to_owned(),
         format!("running when the files changed: {listed}"),
         "a test binary with no guard can cause this too; `cargo tidytest nextest run` has no such gap".to_owned(),
     ]

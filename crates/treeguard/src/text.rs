@@ -13,11 +13,13 @@ pub fn path(path: &Path) -> String {
     text
 }
 
-/// Escapes what would move a terminal's cursor or reorder its text.
+/// Escapes what would move a terminal's cursor or reorder its text, and what XML cannot hold.
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+        if c.is_control()
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+        {
             safe.extend(c.escape_default());
         } else {
             safe.push(c);

@@ -91,6 +91,17 @@ impl Project {
         Self { dirs: Dirs::new(crate::short_tempdir(), "my app"), target: None }
     }
 
+    /// A committed copy of a package in `tests/projects`.
+    pub fn example(name: &str) -> Self {
+        let (project, source) = (Self::empty(), workspace().join("tests/projects").join(name));
+        for (path, content) in crate::contents(&source) {
+            if let Some(content) = content {
+                write(project.dir().join(path), content);
+            }
+        }
+        project.committed()
+    }
+
     /// A package whose library is `source`, with dev-dependencies on crates of this workspace.
     ///
     /// All such projects share a target directory, so the package is named after the test.

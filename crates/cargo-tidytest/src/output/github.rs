@@ -1,5 +1,6 @@
 //! Annotations and the job summary, under GitHub Actions.
 
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -7,6 +8,7 @@ use std::path::{Path, PathBuf};
 use treeguard::text::{self, printable};
 
 use super::diagnostic::Diagnostic;
+use crate::evidence::Location;
 use crate::paths::resolved;
 use crate::verdict::{Severity, Verdict};
 
@@ -24,38 +26,52 @@ pub(super) fn defused(text: &str) -> String {
 }
 
 /// A workflow command for each line that caused a finding or a warning.
+///
+/// GitHub keeps only the first ten errors and ten warnings of a step. So every finding gets one
+/// command before any gets a second, and a line's first finding comes before its others.
 pub(super) fn annotations(
     verdict: &Verdict<'_>,
     diagnostics: &[Diagnostic<'_>],
     workspace: &Path,
 ) -> String {
-    // Files are named from the checkout's root, and the workspace may lie below that.
-    let checkout = std::env::var_os("GITHUB_WORKSPACE").map(|dir| resolved(&PathBuf::from(dir)));
-    let prefix = checkout
-        .and_then(|checkout| workspace.strip_prefix(checkout).ok())
-        .unwrap_or(Path::new(""));
-    let mut commands = String::new();
+    let root = repository_root(workspace);
+    let (mut commands, mut earlier) = (Vec::new(), HashMap::<_, usize>::new());
     for row in diagnostics.iter().filter(|row| row.severity != Severity::Baselined) {
         let locations = row.origins.iter().filter_map(|origin| origin.location.as_ref());
-        let mut places: Vec<_> = locations
-            .map(|at| {
-                format!("file={},line={},", property(&text::path(&prefix.join(&at.file))), at.line)
-            })
-            .collect();
-        places.sort();
-        places.dedup();
-        if places.is_empty() {
-            places.push(String::new());
-        }
-        let (level, message) = (row.level(), data(&row.description()));
-        for place in places.iter().take(MOST_ORIGINS) {
-            let _ = writeln!(commands, "::{level} {place}title=tidytest {}::{message}", row.code());
-        }
+        let locations: BTreeSet<_> = locations.collect();
+        let turn = *earlier
+            .entry((row.code(), locations.first().copied()))
+            .and_modify(|count| *count += 1)
+            .or_default();
+        let place = |at: &Location| {
+            let file = resolved(&workspace.join(&at.file));
+            let file = text::path(file.strip_prefix(&root).unwrap_or(at.file.as_ref()));
+            format!("file={},line={},", property(&file), at.line)
+        };
+        let mut places: Vec<_> = locations.into_iter().take(MOST_ORIGINS).map(place).collect();
+        places.resize(places.len().max(1), String::new());
+        let (level, code, message) = (row.level(), row.code(), data(&row.description()));
+        let command = |(round, place)| {
+            ((round, turn), format!("::{level} {place}title=tidytest {code}::{message}\n"))
+        };
+        commands.extend(places.into_iter().enumerate().map(command));
     }
-    for error in &verdict.errors {
-        let _ = writeln!(commands, "::error title=tidytest::{}", data(error));
-    }
-    commands
+    commands.sort_by_key(|(order, _)| *order);
+    let errors =
+        verdict.errors.iter().map(|error| format!("::error title=tidytest::{}\n", data(error)));
+    errors.chain(commands.into_iter().map(|(_, command)| command)).collect()
+}
+
+/// The directory from which GitHub names files. A checkout with `path:` lies below the job's workspace.
+fn repository_root(workspace: &Path) -> PathBuf {
+    let job = std::env::var_os("GITHUB_WORKSPACE")
+        .map(|dir| resolved(dir.as_ref()))
+        .filter(|job| workspace.starts_with(job));
+    let mut dirs =
+        workspace.ancestors().take_while(|dir| job.as_ref().is_none_or(|job| dir.starts_with(job)));
+    // A submodule's `.git` is a file, and its files are named from the repository around it.
+    let clone = dirs.find(|dir| dir.join(".git").is_dir()).map(Path::to_owned);
+    clone.or(job).unwrap_or_else(|| workspace.to_owned())
 }
 
 pub(super) fn append_summary(

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+use treeguard::text::printable;
 
 use super::diagnostic::Diagnostic;
 use crate::verdict::{Severity, Verdict};
@@ -11,7 +12,7 @@ pub(super) fn render(verdict: &Verdict<'_>, diagnostics: &[Diagnostic<'_>]) -> R
     suite.add_test_cases(diagnostics.iter().map(case));
     for error in &verdict.errors {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-        status.set_description(error);
+        status.set_description(error.lines().map(printable).collect::<Vec<_>>().join("\n"));
         suite.add_test_case(TestCase::new("the run was checked", status));
     }
     // Some readers take a report with no case for a broken one.
@@ -36,7 +37,7 @@ fn case(row: &Diagnostic<'_>) -> TestCase {
         case.set_system_out(row.description());
     }
     if let Some(location) = row.origins.iter().find_map(|origin| origin.location.as_ref()) {
-        case.extra.insert("file".into(), (&location.file).into());
+        case.extra.insert("file".into(), printable(&location.file).into());
         case.extra.insert("line".into(), location.line.to_string().into());
     }
     case

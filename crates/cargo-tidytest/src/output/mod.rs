@@ -1,5 +1,6 @@
 //! What the user reads: text on stderr, and the reports for programs.
 
+mod allow_glob;
 mod diagnostic;
 mod findings;
 mod github;
@@ -7,6 +8,8 @@ mod json;
 mod junit;
 mod proofs;
 pub(crate) mod repro;
+mod screen;
+mod snippet;
 mod text;
 mod warnings;
 mod wording;
@@ -46,7 +49,7 @@ pub(crate) fn prepare(options: &Options) -> Result<()> {
 /// Gives the verdict in every form that was asked for.
 pub(crate) fn emit(verdict: &Verdict<'_>, options: &Options, project: &Project) -> Result<()> {
     let diagnostics = &diagnostic::all(verdict, !options.no_blame);
-    let text = text::render(verdict, diagnostics, options, &project.driver);
+    let text = text::render(verdict, diagnostics, options, project);
     messages::print(&if github::is_active() { github::defused(&text) } else { text });
     for error in &verdict.errors {
         messages::error(error);

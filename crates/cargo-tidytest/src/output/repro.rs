@@ -166,8 +166,8 @@ fn text(word: impl AsRef<OsStr>) -> String {
     word.as_ref().to_string_lossy().into_owned()
 }
 
-/// No shell minds the colons of a test's name, which the library would quote.
-fn quoted(word: String) -> String {
+/// Quotes `word` for a shell. The colons of a test's name stay bare, since no shell minds them.
+pub(super) fn quoted(word: String) -> String {
     let without_colons = word.replace(':', "");
     let is_plain = !without_colons.is_empty()
         && shell_escape::escape(without_colons.as_str().into()) == without_colons;

@@ -1,65 +1,116 @@
 //! The report that a person reads.
 
+use std::collections::HashSet;
+
 use treeguard::text::{labelled, printable};
 
 use super::diagnostic::Diagnostic;
+use super::findings::PlaceReport;
+use super::screen::{self, Section, more};
 use super::{findings, proofs, repro, warnings};
 use crate::cli::Options;
-use crate::project::Driver;
+use crate::evidence::Run;
+use crate::project::Project;
 use crate::verdict::{Disposition, Severity, Verdict};
 
-const MOST_GAPS: usize = 10;
-const MOST_COMMANDS: usize = 5;
+const MOST_FAILURE_NOTES: usize = 3;
+const FEWEST_NOTES: usize = 3;
+/// How many commands `--verbose` gives for the findings.
+const MOST_COMMANDS: usize = 20;
 
+/// Errors come first, the worst at the top, and then warnings and notes.
 pub(super) fn render(
     verdict: &Verdict<'_>,
     diagnostics: &[Diagnostic<'_>],
     options: &Options,
-    driver: &Driver,
+    project: &Project,
 ) -> String {
-    let (run, is_verbose) = (verdict.run, options.verbose);
+    let (run, is_verbose, is_cargo) = (verdict.run, options.verbose, project.cargo().is_some());
     let new = diagnostics.iter().filter(|diagnostic| diagnostic.severity != Severity::Baselined);
     let (found, fired): (Vec<_>, Vec<_>) =
         new.partition(|diagnostic| diagnostic.finding().is_some());
-
     let (proved, fired): (Vec<_>, Vec<_>) =
         fired.into_iter().partition(|fired| fired.proof().is_some());
-    let mut text =
-        warnings::render(run, &fired, is_verbose, !found.is_empty() || !proved.is_empty());
-    let gaps = if is_verbose { run.gaps.len() } else { run.gaps.len().min(MOST_GAPS) };
-    text.extend(run.gaps[..gaps].iter().map(|gap| labelled("warning", gap, true)));
-    if gaps < run.gaps.len() {
-        text +=
-            &labelled("warning", &format!("and {} more like these", run.gaps.len() - gaps), true);
-    }
-    let (sections, origins) = findings::render(&found, is_verbose);
-    text += &sections;
-    if is_verbose {
-        text += &other_changes(verdict);
-    }
-    text.extend(verdict.notes.iter().map(|note| labelled("note", note, true)));
 
-    let mut commands: Vec<String> = Vec::new();
-    for origin in &origins {
-        let siblings =
-            run.tests.get(&origin.binary).into_iter().flat_map(|results| &results.started);
-        commands.extend(
-            repro::command(options, driver, origin, &siblings.cloned().collect::<Vec<_>>())
-                .filter(|command| !commands.contains(command)),
-        );
-        if commands.len() == MOST_COMMANDS {
-            break;
-        }
+    // These stand right under the tests' own failures, which they may explain.
+    let failure_notes = fired.iter().filter_map(|warning| warnings::failure_note(run, warning));
+    let mut sections = vec![Section::fixed(failure_notes.take(MOST_FAILURE_NOTES).collect())];
+
+    let places = findings::by_place(&found, &project.workspace, is_cargo, is_verbose);
+    sections.extend(
+        places.iter().map(|one| {
+            Section::new(Some(one.place.name()), is_verbose, |detail| one.render(detail))
+        }),
+    );
+    // The report gives one command. A search's is preferred, since nobody could work that one out.
+    if is_verbose || proved.is_empty() {
+        sections.push(Section::fixed(commands(run, &places, options, project)));
     }
-    for (index, command) in commands.iter().enumerate() {
-        text += &match index {
-            0 => labelled("help", &format!("to see it again, run `{command}`"), true),
-            _ => format!("      or `{}`\n", printable(command)),
-        };
+    let mut explained = HashSet::new();
+    for (index, failure) in proofs::group(&proved, is_verbose).iter().enumerate() {
+        let with_remedy = explained.insert(failure.warning.lint);
+        let replay =
+            if index == 0 || is_verbose { see_again(&failure.proof.replay) } else { String::new() };
+        // The first is what the user asked for, so it is never left out.
+        let name = (index > 0).then(|| failure.warning.lint.name());
+        sections.push(Section::new(name, is_verbose, |detail| {
+            failure.render(with_remedy, detail) + &replay
+        }));
     }
-    text += &proofs::render(&proved, is_verbose);
-    text.extend(run.search_notes.iter().map(|note| labelled("note", note, true)));
-    text
+
+    let has_errors = !found.is_empty() || !proved.is_empty();
+    let (mut lints, brief): (Vec<_>, Vec<_>) = fired
+        .chunk_by(|a, b| a.code() == b.code())
+        .partition(|same| same[0].severity == Severity::Denied || is_verbose || !has_errors);
+    lints.sort_by_key(|same| same[0].severity != Severity::Denied);
+    sections.extend(lints.iter().map(|same| {
+        Section::new(Some(same[0].code()), is_verbose, |detail| {
+            warnings::render(same, is_cargo, detail)
+        })
+    }));
+    sections.push(Section::fixed(warnings::summary(&brief)));
+    if is_verbose {
+        sections.push(Section::fixed(other_changes(verdict)));
+    }
+    let notes: Vec<_> = verdict.notes.iter().chain(&run.search_notes).collect();
+    sections.push(lines("warning", &run.gaps.iter().collect::<Vec<_>>(), is_verbose));
+    sections.push(lines("note", &notes, is_verbose));
+
+    let error_lines: usize = verdict.errors.iter().map(|error| error.lines().count()).sum();
+    screen::fit(
+        sections,
+        if is_verbose { usize::MAX } else { screen::LINES.saturating_sub(error_lines) },
+    )
+}
+
+/// A section of single lines that all have `label`.
+fn lines(label: &str, texts: &[&String], is_verbose: bool) -> Section {
+    Section::new(None, is_verbose, |detail| {
+        let shown = texts.len().min(detail.rows.max(FEWEST_NOTES));
+        texts[..shown].iter().map(|text| labelled(label, text, true)).collect::<String>()
+            + &more(texts.len() - shown)
+    })
+}
+
+/// The command that shows the worst finding again and, with `--verbose`, those for the others.
+fn commands(run: &Run, places: &[PlaceReport], options: &Options, project: &Project) -> String {
+    let mut seen = HashSet::new();
+    let origins = places.iter().flat_map(PlaceReport::origins);
+    let commands =
+        origins.filter(|origin| seen.insert((&origin.binary, &origin.test))).filter_map(|origin| {
+            let siblings =
+                run.tests.get(&origin.binary).into_iter().flat_map(|results| &results.started);
+            repro::command(options, &project.driver, origin, &siblings.cloned().collect::<Vec<_>>())
+        });
+    let line = |(index, command): (usize, String)| match index {
+        0 => see_again(&command),
+        _ => format!("      or `{}`\n", printable(&command)),
+    };
+    commands.take(if options.verbose { MOST_COMMANDS } else { 1 }).enumerate().map(line).collect()
+}
+
+fn see_again(command: &str) -> String {
+    labelled("help", &format!("to see it again, run `{command}`"), true)
 }
 
 /// Each change that is no finding, with the reason.

@@ -1,106 +1,58 @@
-//! The lints as text, in one screen however many there are.
+//! The lints that the trace alone shows, as text.
 
 use treeguard::text::{labelled, listed, printable};
 
 use super::diagnostic::Diagnostic;
+use super::screen::{Detail, more};
 use super::wording::{headline, origin_lines, remedy};
 use crate::evidence::Run;
 use crate::levels::Lint;
-use crate::verdict::Severity;
 
-/// The lines that all lints share.
-const SCREEN: usize = 24;
-/// A lint's headline, its count of what is not shown, and its help.
-const FRAME_LINES: usize = 3;
-const MOST_ORIGINS: usize = 2;
-const MOST_FAILURE_NOTES: usize = 3;
-
-/// Beside findings, lints that only warn get one line, as rustc's wait for its errors to be fixed.
-pub(super) fn render(
-    run: &Run,
-    warnings: &[&Diagnostic<'_>],
-    is_verbose: bool,
-    has_findings: bool,
-) -> String {
-    // These come first, right under the tests' own failures.
-    let mut text: String = warnings
-        .iter()
-        .filter_map(|warning| failure_note(run, warning))
-        .take(MOST_FAILURE_NOTES)
-        .collect();
-    let by_lint = warnings.chunk_by(|a, b| a.code() == b.code());
-    let (lints, brief): (Vec<_>, Vec<_>) = by_lint
-        .partition(|same| same[0].severity == Severity::Denied || is_verbose || !has_findings);
-    if !brief.is_empty() {
-        let counts: Vec<_> =
-            brief.iter().map(|same| format!("{} {}", same.len(), same[0].code())).collect();
-        text += &labelled(
-            "warning",
-            &format!("lints fired too, which `--verbose` lists: {}", counts.join(", ")),
-            true,
-        );
-    }
-    for same in &lints {
-        let mut room = if is_verbose {
-            usize::MAX
-        } else {
-            (SCREEN / lints.len()).saturating_sub(FRAME_LINES).max(1)
-        };
-        let Some(lint) = same[0].warning().map(|warning| warning.lint) else { continue };
-        text += &labelled(same[0].level(), &format!("{} [{lint}]", headline(lint)), true);
-        let mut shown = 0;
-        for warning in *same {
-            let lines = if room <= MOST_ORIGINS + 1 && shown == 0 {
-                vec![one_line(warning)]
-            } else {
-                lines(warning, is_verbose)
+/// The section for the `warnings` of one lint.
+pub(super) fn render(warnings: &[&Diagnostic<'_>], is_cargo: bool, detail: Detail) -> String {
+    let Some(lint) = warnings[0].warning().map(|warning| warning.lint) else {
+        return String::new();
+    };
+    let mut text = labelled(warnings[0].level(), &format!("{} [{lint}]", headline(lint)), true);
+    for warning in warnings.iter().take(detail.rows) {
+        // A lint is often about two tests, so both show if anything beyond the path does.
+        let lines =
+            origin_lines(&warning.origins, Detail { origins: detail.origins.max(2), ..detail });
+        text += &format!("  {}", printable(&warning.subject()));
+        for (index, line) in lines.iter().enumerate() {
+            let separator = match index {
+                _ if detail.has_context => "\n    ",
+                0 => " ",
+                _ => "; ",
             };
-            let Some(left) = room.checked_sub(lines.len()) else { break };
-            text.extend(lines.iter().map(|line| format!("  {}\n", printable(line))));
-            (room, shown) = (left, shown + 1);
+            text += &format!("{separator}{}", printable(line));
         }
-        if shown < same.len() {
-            text += &format!("  and {} more, which `--verbose` lists\n", same.len() - shown);
-        }
-        text += &labelled(
+        text.push('\n');
+    }
+    let deletes =
+        warnings.iter().filter_map(|fired| fired.warning()).any(|warning| warning.deletes);
+    text + &more(warnings.len().saturating_sub(detail.rows))
+        + &labelled(
             "help",
-            remedy(
-                lint,
-                same.iter().filter_map(|fired| fired.warning()).any(|warning| warning.deletes),
-            ),
+            &format!("{}; see docs/lints.md#{lint}", remedy(lint, deletes, is_cargo)),
             true,
-        );
-    }
-    text
+        )
 }
 
-fn lines(warning: &Diagnostic<'_>, is_verbose: bool) -> Vec<String> {
-    let mut lines = vec![warning.subject()];
-    let shown =
-        if is_verbose { warning.origins.len() } else { warning.origins.len().min(MOST_ORIGINS) };
-    for origin in &warning.origins[..shown] {
-        lines.extend(origin_lines(origin, is_verbose).iter().map(|line| format!("  {line}")));
+/// One line that counts all of `lints`. The details wait until the errors are fixed, as rustc's
+/// warnings do.
+pub(super) fn summary(lints: &[&[&Diagnostic<'_>]]) -> String {
+    let counts =
+        listed(lints.iter().map(|same| format!("{} {}", same.len(), same[0].code())), usize::MAX);
+    if counts.is_empty() {
+        counts
+    } else {
+        labelled("warning", &format!("lints fired too, which `--verbose` lists: {counts}"), true)
     }
-    if let (Some(last), more @ 1..) = (lines.last_mut(), warning.origins.len() - shown) {
-        *last += &format!("; and by {more} more");
-    }
-    lines
-}
-
-/// The short form, for when many lints fire.
-fn one_line(warning: &Diagnostic<'_>) -> String {
-    let lines = lines(warning, false);
-    format!(
-        "{} {}",
-        lines[0],
-        lines[1..].iter().map(|line| line.trim()).collect::<Vec<_>>().join("; ")
-    )
-    .trim_end()
-    .to_owned()
 }
 
 /// A note, if a test that shares the warning's path or port has failed.
-fn failure_note(run: &Run, fired: &Diagnostic<'_>) -> Option<String> {
+pub(super) fn failure_note(run: &Run, fired: &Diagnostic<'_>) -> Option<String> {
     let warning = fired
         .warning()
         .filter(|warning| matches!(warning.lint, Lint::SharedPath | Lint::SharedPort))?;

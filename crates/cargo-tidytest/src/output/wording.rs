@@ -1,9 +1,15 @@
 //! The headline and the remedy for each kind of fault.
 
+use std::rc::Rc;
+
 use treeguard::{Change, Finding, Place, Row};
 
+use super::screen::Detail;
 use crate::evidence::{Origin, TestKind};
 use crate::levels::Lint;
+
+const IN_REAL_HOME: &str =
+    "without the guard, the tests do this to your real home; pass the directory in";
 
 pub(super) fn headline(lint: Lint) -> &'static str {
     match lint {
@@ -31,8 +37,21 @@ pub(super) fn headline(lint: Lint) -> &'static str {
     }
 }
 
-pub(super) fn remedy(lint: Lint, deletes: bool) -> &'static str {
+/// The remedy for `lint`. Under `exec` the tests may be in any language, so without `is_cargo` it
+/// gives no Rust advice.
+pub(super) fn remedy(lint: Lint, deletes: bool, is_cargo: bool) -> &'static str {
     match lint {
+        Lint::SharedPath if !is_cargo => "give each test a temp directory of its own",
+        Lint::SharedPort if !is_cargo => {
+            "bind port 0 and ask which port you got; put a socket file in a temp directory"
+        }
+        Lint::Network if !is_cargo => {
+            "serve it from a listener on 127.0.0.1, or skip the test by default"
+        }
+        Lint::HomeWrite if !is_cargo => IN_REAL_HOME,
+        Lint::TreeWrite | Lint::TempDelete if !is_cargo => {
+            "work in a temp directory that the test makes"
+        }
         Lint::SharedPath => "give each test a `tempfile::tempdir()` of its own",
         Lint::SharedPort => {
             "bind port 0 and ask for `local_addr()`; put a socket file in a `tempfile::tempdir()`"
@@ -67,9 +86,22 @@ pub(super) fn remedy(lint: Lint, deletes: bool) -> &'static str {
 }
 
 /// The remedy for the findings of one place, given the kinds of test that left them.
-pub(super) fn remedy_for_findings(findings: &[Finding], kinds: &[TestKind]) -> &'static str {
+pub(super) fn remedy_for_findings(
+    findings: &[Finding],
+    kinds: &[TestKind],
+    is_cargo: bool,
+) -> &'static str {
     let are_added = findings.iter().all(|finding| finding.change == Change::Added);
     match findings[0].place {
+        Place::Tree if !is_cargo && are_added => {
+            "write to a temp directory, and remove it afterwards"
+        }
+        Place::Tree if !is_cargo => {
+            "write to a temp directory, and copy there any file that must change"
+        }
+        Place::Temp if !is_cargo => "remove each temp file when its test ends",
+        Place::Home if !is_cargo => IN_REAL_HOME,
+        Place::Process if !is_cargo => "stop each process that a test starts, and wait for it",
         // Cargo sets that variable for no other kind of test.
         Place::Tree
             if are_added
@@ -85,9 +117,19 @@ pub(super) fn remedy_for_findings(findings: &[Finding], kinds: &[TestKind]) -> &
     }
 }
 
-/// The line for `origin`, if anything is known of it, and on request a line for each frame.
-pub(super) fn origin_lines(origin: &Origin, with_stack: bool) -> Vec<String> {
-    let frames = if with_stack { &origin.stack[..] } else { &[] };
-    let own = Some(origin.to_string()).filter(|line| !line.is_empty());
-    own.into_iter().chain(frames.iter().map(|frame| format!("  {frame}"))).collect()
+/// A line for each of the first `origins` of which anything is known. `--verbose` adds their stacks.
+pub(super) fn origin_lines(origins: &[Rc<Origin>], detail: Detail) -> Vec<String> {
+    let mut lines = Vec::new();
+    for origin in origins.iter().take(detail.origins) {
+        lines.extend(Some(origin.to_string()).filter(|line| !line.is_empty()));
+        lines.extend(
+            origin.stack.iter().filter(|_| detail.is_verbose).map(|frame| format!("  {frame}")),
+        );
+    }
+    if let (Some(last), more @ 1..) =
+        (lines.last_mut(), origins.len().saturating_sub(detail.origins))
+    {
+        *last += &format!("; and by {more} more");
+    }
+    lines
 }

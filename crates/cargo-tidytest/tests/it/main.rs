@@ -4,11 +4,13 @@
 
 #![cfg(target_os = "linux")]
 
+mod action;
 mod baseline;
 mod cargo_test;
 mod clean_up;
 mod lines;
 mod lints;
+mod manual;
 mod naming;
 mod nextest;
 mod operations;
@@ -18,6 +20,7 @@ mod races;
 mod reports;
 mod runners;
 mod same_results;
+mod screen;
 mod settings;
 mod undo;
 mod undo_properties;

@@ -27,7 +27,7 @@ mod io {
         "src/main.rs",
         "fn main() {}\n#[test] fn in_bin() { std::fs::write(\"by-bin\", \"\").unwrap() }",
     );
-    let ran = project.tidytest("").run_to_end().exits(1);
+    let ran = project.tidytest("--verbose").run_to_end().exits(1);
     let expected = [
         "tree added by-bin by in_bin",
         "tree modified seed by io::threaded",
@@ -38,7 +38,7 @@ mod io {
     assert_eq!(project.findings(), expected);
     let pasted = paste_reruns(&project, &ran);
     assert_eq!(pasted.len(), 5);
-    for (said, leak) in pasted.iter().zip(["by-bin", "seed", "work", ".apprc", "sleep 600"]) {
+    for (said, leak) in pasted.iter().zip(["seed", "by-bin", ".apprc", "sleep 600", "work"]) {
         assert!(
             said.contains(leak) && said.matches("error: the tests left 1 ").count() == 1,
             "{said}"
@@ -192,7 +192,7 @@ fn a_leak_that_needs_a_siblings_feature_is_named_and_can_be_rerun() {
             &(Project::manifest("b") + "[dependencies]\na = { path = '../a', features = ['log'] }"),
         )
         .file("b/src/lib.rs", "//! ```\n//! assert!(true);\n//! ```");
-    let ran = project.tidytest("--workspace").run_to_end().exits(1);
+    let ran = project.tidytest("--workspace --verbose").run_to_end().exits(1);
     assert_eq!(project.findings(), ["tree added a/log by a/src/lib.rs - (line 1), unit"]);
     assert_eq!(paste_reruns(&project, &ran).len(), 2);
 }

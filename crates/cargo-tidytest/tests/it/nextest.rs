@@ -32,8 +32,10 @@ fn parallel_tests_raise_no_false_alarm_and_hide_no_leak() {
             project.cargo(args).run_to_end().exits(0).omits("FLAKY").omits("the tests left");
             assert_eq!(names(project.temp()), [""; 0]);
             let ran = project.cargo(args).env("LEAK", "1").run_to_end().exits(100);
-            let ran =
-                ran.says("added  file-17").says("only be the messenger").says("cargo tidytest");
+            let ran = ran
+                .says("added  file-17")
+                .says("may not be the one that leaked")
+                .says("cargo tidytest");
             let suspects = ran.stderr.lines().find(|line| line.contains("running when")).unwrap();
             assert!(suspects.contains(" t17") || suspects.contains(" more"), "{suspects}");
             assert_eq!(names(project.temp()), [""; 0]);
@@ -88,7 +90,7 @@ fn the_tool_compares_once_and_names_the_tests() {
         .env("CARGO_TARGET_DIR", project.outside("built"))
         .run_to_end()
         .exits(0);
-    let ran = project.tidytest("nextest run -j8 --retries 1").run_to_end().exits(1);
+    let ran = project.tidytest("--verbose nextest run -j8 --retries 1").run_to_end().exits(1);
     let expected = [
         "tree added stray by leaks",
         "temp added litter by litters",

@@ -70,3 +70,43 @@ fn verbose_lists_every_finding_with_its_stack() {
         .says("std::fs::write");
     assert_eq!(ran.stderr.matches("app::floods at src/lib.rs:1").count(), 40);
 }
+
+#[test]
+fn the_junit_report_has_no_character_that_xml_forbids() {
+    let project = Project::empty();
+    let script = "touch 'a\u{fffe}' 'b\u{ffff}' 'c\u{1b}'";
+    project.exec("--report-junit ../junit.xml", script).run_to_end().exits(1);
+    let xml = project.read("../junit.xml");
+    assert!(!xml.contains(['\u{fffe}', '\u{ffff}', '\u{1b}']), "{xml}");
+    assert_eq!(Report::deserialize_from_str(&xml).unwrap().test_suites[0].test_cases.len(), 3);
+}
+
+/// The error annotations of a run in a job whose workspace is the directory above the project.
+fn annotations(project: &Project, dir: &str) -> Vec<String> {
+    let mut command = project.tidytest("--lib -q");
+    command.current_dir(project.dir().join(dir));
+    command.env("GITHUB_ACTIONS", "true").env("GITHUB_WORKSPACE", project.outside(""));
+    let ran = command.run_to_end().exits(1);
+    let lines = ran.stdout.lines().chain(ran.stderr.lines());
+    lines.filter(|line| line.starts_with("::error ")).map(str::to_owned).collect()
+}
+
+#[test]
+fn every_finding_gets_an_annotation_before_any_gets_a_second() {
+    let writes =
+        |(n, name)| format!("#[test] fn t{n}() {{ fs::write({name:?}, \"\").unwrap() }}\n");
+    let tests: String = ["a"; 12].into_iter().chain(["b", "c"]).enumerate().map(writes).collect();
+    let commands = annotations(&Project::new(&format!("{PRELUDE}{tests}")), "");
+    let subjects = commands.iter().map(|line| &line.split_once("::added ").unwrap().1[..1]);
+    assert_eq!(subjects.take(5).collect::<String>(), "abcaa");
+}
+
+#[test]
+fn an_annotations_path_starts_at_the_repositorys_root() {
+    let project = Project::empty()
+        .file("rust/Cargo.toml", &Project::manifest("app"))
+        .file("rust/src/lib.rs", r#"#[test] fn leaks() { std::fs::write("a", "").unwrap() }"#)
+        .committed();
+    let commands = annotations(&project, "rust");
+    assert!(commands[0].starts_with("::error file=rust/src/lib.rs,line=1,"), "{commands:?}");
+}

@@ -57,13 +57,13 @@ impl Row<'_> {
                 "plain `cargo test` does this to your real home; pass the directory in, or use `testenv::main!()`"
             }
             Place::Outside if findings.iter().all(is_in_repository) => {
-                "this is the project's own repository; run `git init` in a `tempfile::tempdir()`, and git there"
+                "this is the project's own repository; run `git init` in a temp directory, and use that one"
             }
             Place::Outside if findings.iter().any(is_blocked) => {
-                "plain `cargo test` changes these; if a variable leads there, list it in `home-env`, or else allow `outside:PATH`"
+                "without the guard, the tests change these; if a variable leads there, list it in `home-env`, or else allow `outside:PATH`"
             }
             Place::Outside => {
-                "write to a `tempfile::tempdir()` instead of a fixed path, or allow `outside:PATH`"
+                "write to a temp directory instead of a fixed path, or allow `outside:PATH`"
             }
             Place::Process => "dropping a `Child` leaves it running; `kill` it and `wait` for it",
         }

@@ -1,0 +1,141 @@
+//! The `--allow` globs that would settle a group of findings.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use treeguard::{Change, Finding, Place, text};
+
+/// The names under which other languages' test tools keep their caches.
+const TOOL_CACHES: [&str; 15] = [
+    ".pytest_cache/",
+    "__pycache__/",
+    ".hypothesis/",
+    ".mypy_cache/",
+    ".ruff_cache/",
+    ".tox/",
+    ".nox/",
+    ".coverage",
+    ".vite/",
+    ".vite-temp/",
+    ".nyc_output/",
+    ".eslintcache",
+    ".turbo/",
+    ".gradle/",
+    ".zig-cache/",
+];
+/// Fewer paths than this are easier to fix than to allow.
+const MANY: usize = 3;
+const SHORTEST_PREFIX: usize = 3;
+
+/// The glob for the tool's cache that `finding` is in, if it is in one.
+pub(super) fn of_tool_cache(finding: &Finding) -> Option<&'static str> {
+    let is_own = |cache: &&str| finding.path.iter().any(|part| part == cache.trim_end_matches('/'));
+    TOOL_CACHES.into_iter().find(is_own).filter(|_| finding.place == Place::Tree)
+}
+
+/// The narrowest glob that covers all of `findings`, which are of one place.
+///
+/// There is none for a change to what was there before, since allowing that would hide real harm.
+pub(super) fn covering(findings: &[&Finding]) -> Option<String> {
+    let place = findings.first()?.place;
+    if findings.len() < MANY
+        || place == Place::Process
+        || findings.iter().any(|one| one.change != Change::Added)
+    {
+        return None;
+    }
+    let parents: BTreeSet<_> =
+        findings.iter().map(|one| one.path.parent().unwrap_or(Path::new(""))).collect();
+    let dir: PathBuf = parents
+        .first()?
+        .iter()
+        .zip(parents.last()?.iter())
+        .take_while(|(a, b)| a == b)
+        .map(|(a, _)| a)
+        .collect();
+    let is_new =
+        findings.iter().all(|one| one.new_dir.as_ref().is_some_and(|new| dir.starts_with(new)));
+    let name = if is_new || parents.len() > 1 { None } else { name_pattern(findings) };
+    let has_dir = dir.file_name().is_some();
+    let glob = match name {
+        // Without a slash, a name would match at any depth.
+        Some(name) if !has_dir && place == Place::Tree => format!("/{name}"),
+        Some(name) => text::path(&PathBuf::from(escaped(&text::path(&dir))).join(name)),
+        // Outside, the directory may be all of `/tmp`.
+        None if has_dir && place != Place::Outside => escaped(&text::path(&dir)) + "/",
+        None => return None,
+    };
+    Some(if place == Place::Tree { glob } else { format!("{}:{glob}", place.name()) })
+}
+
+/// What the files' names share: a start, an extension or both, around a `*`.
+fn name_pattern(findings: &[&Finding]) -> Option<String> {
+    let names: BTreeSet<_> =
+        findings.iter().map(|one| one.path.file_name()?.to_str()).collect::<Option<_>>()?;
+    let shared = names.first()?.chars().zip(names.last()?.chars()).take_while(|(a, b)| a == b);
+    let prefix: String = shared.map(|(a, _)| a).collect();
+    // A number that happens to start alike would not on the next run.
+    let prefix = prefix.trim_end_matches(|c: char| c.is_ascii_digit());
+    let prefix = if prefix.len() < SHORTEST_PREFIX { "" } else { prefix };
+    let extension = names.first()?[prefix.len()..]
+        .rsplit_once('.')
+        .map(|(_, extension)| format!(".{extension}"));
+    let extension = extension
+        .filter(|own| names.iter().all(|name| name[prefix.len()..].ends_with(own)))
+        .unwrap_or_default();
+    (!prefix.is_empty() || !extension.is_empty())
+        .then(|| format!("{}*{}", escaped(prefix), escaped(&extension)))
+}
+
+fn escaped(name: &str) -> String {
+    name.chars()
+        .flat_map(|c| "*?[]{}!\\".contains(c).then_some('\\').into_iter().chain([c]))
+        .collect()
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use treeguard::Allowlist;
+
+    use super::*;
+
+    #[test]
+    fn the_glob_is_the_narrowest_and_covers_every_path() {
+        use Place::*;
+        // The place, the directory that is new, the paths, and the glob.
+        for (place, new_dir, paths, expected) in [
+            (Tree, "out", "out/a.csv out/b.csv out/c.csv", Some("out/")),
+            (Tree, "", "tests/temp/a/1 tests/temp/b/2 tests/temp/c/3", Some("tests/temp/")),
+            (Tree, "", "src/a.log src/b.log src/c.log", Some("src/*.log")),
+            (Tree, "", "run-10.db run-11.db run-12.db", Some("/run-*.db")),
+            (Tree, "a[1]", "a[1]/x a[1]/y a[1]/z", Some(r"a\[1\]/")),
+            (Tree, "", "a b c", None),
+            (Tree, "out", "out/a out/b", None),
+            (Temp, "", ".tmpAb .tmpCd .tmpEf", Some("temp:.tmp*")),
+            (Home, ".app", ".app/a .app/b .app/c", Some("home:.app/")),
+            (
+                Outside,
+                "",
+                "/no/shm/cache.51 /no/shm/cache.52 /no/shm/cache.57",
+                Some("outside:/no/shm/cache.*"),
+            ),
+            (Outside, "", "/tmp/a /tmp/b /tmp/c", None),
+        ] {
+            let finding = |path| {
+                let mut finding = Finding::new(place, Change::Added, "/p".as_ref(), path);
+                finding.new_dir = (!new_dir.is_empty()).then(|| new_dir.into());
+                finding
+            };
+            let findings: Vec<_> = paths.split(' ').map(finding).collect();
+            let glob = covering(&findings.iter().collect::<Vec<_>>());
+            assert_eq!(glob.as_deref(), expected, "{paths}");
+            let mut list = Allowlist::new();
+            glob.iter().for_each(|glob| list.add(glob, "/p".as_ref()).unwrap());
+            assert_eq!(
+                findings.iter().all(|finding| list.allows(finding)),
+                glob.is_some(),
+                "{paths}"
+            );
+        }
+    }
+}
