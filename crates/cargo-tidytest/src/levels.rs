@@ -55,7 +55,7 @@ pub(crate) enum Level {
 )]
 pub(crate) enum LintSetting {
     Level(Level),
-    /// Its `priority` changes nothing, since no lint is in a group.
+    /// Cargo's table form. Its `priority` changes nothing, since no lint is in a group.
     Table {
         level: Level,
     },
@@ -161,7 +161,8 @@ impl Levels {
         (!denied.is_empty()).then(|| format!("the denied lint{plural} {}", denied.join(", ")))
     }
 
-    /// As in rustc, `warnings` decides for each lint that would warn. A proved failure is denied by default.
+    /// The level of `lint`. As in rustc, `warnings` decides for each lint that would warn. A proved
+    /// failure is denied by default.
     fn of(&self, lint: Lint, is_proved: bool) -> Level {
         if lint.search().is_some_and(|search| !self.searches.contains(&search)) {
             return Level::Allow;
@@ -199,5 +200,18 @@ impl TryFrom<String> for LintName {
 
     fn try_from(name: String) -> Result<Self, String> {
         name.parse()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_lint_has_a_heading_for_its_message_to_link_to() {
+        let page =
+            fs_err::read_to_string(tidytest_tests::workspace().join("docs/lints.md")).unwrap();
+        let headings: Vec<_> = page.lines().filter_map(|line| line.strip_prefix("### ")).collect();
+        assert_eq!(headings, Lint::ALL.map(Lint::name));
     }
 }
