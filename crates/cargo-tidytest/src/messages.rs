@@ -15,7 +15,7 @@ pub(crate) fn choose_colour(choice: Option<&OsStr>) {
     }
 }
 
-/// Its colours are dropped where stderr takes none.
+/// Writes `text` to stderr, without its colours where stderr takes none.
 pub(crate) fn print(text: &str) {
     let _ = anstream::stderr().write_all(text.as_bytes());
 }

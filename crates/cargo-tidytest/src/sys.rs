@@ -45,7 +45,7 @@ pub(crate) fn open_files() -> Vec<std::path::PathBuf> {
     descriptors.filter_map(|entry| entry.path().read_link().ok()).collect()
 }
 
-/// Only traced runs need these, and Windows has none.
+/// A file's inode and mode. Only traced runs need them, and Windows has no traced runs.
 #[cfg(windows)]
 pub(crate) fn inode_and_mode(_metadata: &Metadata) -> (u64, u32) {
     (0, 0)

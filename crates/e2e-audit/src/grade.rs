@@ -52,15 +52,15 @@ impl Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
-    /// It was not served, and no call earned anything.
+    /// The cell was not served, and no call earned anything.
     Absent,
-    /// It was served, and no call earned anything.
+    /// The cell was served, and no call earned anything.
     Untested,
-    /// Its test was skipped.
+    /// The call's test was skipped.
     Skipped,
-    /// Its test did not pass.
+    /// The call's test did not pass.
     Failed,
-    /// It only undid what a test did.
+    /// The call only undid what a test did.
     Cleanup,
     /// The server only said what it would do.
     Preview,
@@ -68,7 +68,7 @@ pub enum State {
     Refused,
     /// Only an error was tested.
     ErrorPath,
-    /// It was only one of many in a sweep.
+    /// The call was one of many in a sweep.
     Sweep,
     /// A passing test called it on the server object itself, so the call crossed no transport.
     Direct,

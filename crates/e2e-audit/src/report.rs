@@ -57,7 +57,7 @@ pub struct Context<'i> {
     pub runtime: &'i str,
     /// How the server groups its tools.
     pub surface: &'i str,
-    /// Such as `default` or `read-only`.
+    /// The server's mode, such as `default` or `read-only`.
     pub mode: &'i str,
     /// The kind of token.
     pub credential: &'i str,

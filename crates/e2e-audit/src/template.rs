@@ -39,7 +39,7 @@ impl<T: Copy> Templates<T> {
         }
     }
 
-    /// Only one template gets the credit, as only one handler ran.
+    /// The template that matches `uri` best. Only one gets the credit, since only one handler ran.
     pub(crate) fn find(&self, uri: &str) -> Option<T> {
         let near = self.pieces.as_ref()?.find_overlapping_iter(uri);
         let mut near: Vec<_> = near.map(|found| found.pattern().as_usize()).collect();

@@ -9,22 +9,22 @@ pub(crate) const TASK: &str = "task";
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Expect {
-    /// With a final result that is no error.
+    /// The call ends with a final result that is no error.
     #[default]
     Ok,
-    /// In any way.
+    /// The call may end in any way.
     Any,
-    /// With a result that is marked as an error.
+    /// The call ends with a result that is marked as an error.
     ToolError,
-    /// With a JSON-RPC error.
+    /// The call ends with a JSON-RPC error.
     ProtocolError,
-    /// With no answer.
+    /// The call gets no answer.
     TransportError,
-    /// With what [`Server::recognise`](crate::Server::recognise) calls a refusal.
+    /// The call ends with a refusal, as [`Server::recognise`](crate::Server::recognise) defines it.
     Refused,
-    /// With what it calls a preview.
+    /// The call ends with a preview, as [`Server::recognise`](crate::Server::recognise) defines it.
     Preview,
-    /// With a request for more input, or a task's handle.
+    /// The call ends with a request for more input, or a task's handle.
     Interim,
 }
 
@@ -32,11 +32,11 @@ pub enum Expect {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Reply<R> {
-    /// As it is recorded.
+    /// How the call ended, as the record has it.
     pub outcome: Outcome,
     /// The server's final result, if one came. A tool's error is one.
     pub result: Option<R>,
-    /// Otherwise, what happened instead.
+    /// What went wrong, if the call gave no result.
     pub error: String,
 }
 

@@ -60,7 +60,7 @@ impl<'s, R> Request<'s, R> {
         }
     }
 
-    /// From protocol 2026-07-28 on, a subscription is a request of another kind.
+    /// Turns a subscription into the request that protocol 2026-07-28 and later use for it.
     pub(crate) fn listening(mut self, uri: &str) -> Self {
         self.line.method = "subscriptions/listen".into();
         self.message = Ok(Message::Listen(uri.into()));

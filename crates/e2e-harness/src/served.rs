@@ -115,7 +115,8 @@ async fn if_declared<V>(
     if is_declared { list.await } else { Ok(Vec::new()) }
 }
 
-/// One capability covers resources and templates, and a server may have only one of the lists.
+/// Takes a list that the server does not have as empty. One capability covers resources and
+/// templates, and a server may have only one of the lists.
 fn or_none<V>(list: Result<Vec<V>, ServiceError>) -> Result<Vec<V>, ServiceError> {
     match list {
         Err(ServiceError::McpError(error)) if error.code == ErrorCode::METHOD_NOT_FOUND => {

@@ -116,11 +116,11 @@ payloads! {
         server: S = optional,
         /// How the server groups its tools, such as `dynamic`, `meta` or `individual`.
         surface: S,
-        /// Such as `default`, `read-only` or `safe`.
+        /// The server's mode, such as `default`, `read-only` or `safe`.
         mode: S,
-        /// Such as `full` or `minimal`.
+        /// The set of capabilities, such as `full` or `minimal`.
         capabilities: S,
-        /// Such as `stdio` or `http`.
+        /// The transport, such as `stdio` or `http`.
         transport: S,
         /// The kind of token.
         credential: Credential = optional,

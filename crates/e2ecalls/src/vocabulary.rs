@@ -81,7 +81,7 @@ vocabularies! {
         Test = "test",
         /// To undo what the test did.
         Cleanup = "cleanup",
-        /// As one of many, to see that each answers.
+        /// The call is one of many, made to see that each answers.
         Sweep = "sweep",
         /// To test the protocol itself.
         Raw = "raw",
@@ -134,9 +134,9 @@ vocabularies! {
     RunStatus {
         /// The line does not say.
         Missing,
-        /// It did.
+        /// The run started.
         Started = "started",
-        /// It found the runtime unfit.
+        /// The run found the runtime unfit, and did not start.
         Refused = "refused",
     }
 

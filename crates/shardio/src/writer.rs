@@ -162,7 +162,7 @@ impl Output {
     }
 }
 
-/// No code that can panic runs under these locks.
+/// Locks `mutex`, which cannot be poisoned, since no code that can panic runs under these locks.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -26,7 +26,8 @@ pub(crate) const DIRS: [(&str, &str); 14] = [
     ("ZELLIJ_SOCKET_DIR", ".local/run"),
 ];
 
-/// They default to directories in the home, and `cargo` breaks in an empty one.
+/// The variables that keep their real values. They default to directories in the home, and `cargo`
+/// breaks in an empty home.
 pub(crate) const PINNED: [(&str, &str); 2] = [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")];
 
 /// A trailing `*` matches any ending.

@@ -12,8 +12,8 @@ use crate::sys;
 /// The first line of the file. An outer sandbox may be another version's, whose file is ignored.
 const VERSION: &str = "testenv origin 1";
 
-/// It is stored beside the home, so that the marker alone leads to it when a test clears the
-/// environment.
+/// Where a sandbox was entered from. It is stored beside the home, so that the marker alone leads
+/// to it when a test clears the environment.
 pub(crate) struct Origin {
     pub(crate) home: PathBuf,
     /// Empty for a sandbox that no binary owns.
@@ -22,7 +22,7 @@ pub(crate) struct Origin {
 }
 
 impl Origin {
-    /// For a new `home`, entered from `env`, which may itself be a sandbox's.
+    /// The origin of a new `home` that is entered from `env`, which may itself be a sandbox's.
     pub(crate) fn find(home: &Path, env: &Env) -> Self {
         let current = env
             .get(sys::HOME)

@@ -26,7 +26,8 @@ impl<'c> Descendants<'c> {
         self.child.descendants_end_within(limit)
     }
 
-    /// Those that are alive, less the [released](Self::release) ones and their descendants.
+    /// The descendants that are alive, without the [released](Self::release) ones and their own
+    /// descendants.
     pub fn list(&self) -> io::Result<Vec<Process>> {
         let alive = self.child.descendants()?;
         let parent_of = |process: &&Process| alive.iter().find(|other| other.pid == process.parent);

@@ -100,7 +100,7 @@ pub struct Registration {
 }
 
 impl Registration {
-    /// One that has yet to register.
+    /// A use of `main!` that has yet to register.
     pub const fn new(layers: Layers) -> Self {
         Self { layers, is_registered: AtomicBool::new(false) }
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 pub struct CallSites {
     /// Every frame of those stacks.
     pub frames: Vec<Frame>,
-    /// One for each site that was asked about, in that order.
+    /// The answer for each site that was asked about, in the same order.
     pub sites: Vec<CallSite>,
 }
 

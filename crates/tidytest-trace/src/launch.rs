@@ -50,11 +50,11 @@ pub struct Ending {
 /// How tracing went for one [`Launch`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome {
-    /// It was traced.
+    /// The command was traced.
     Traced {
         /// What it asked for that tracing denies, such as `ptrace`.
         denied: Vec<String>,
     },
-    /// It ran with no tracer, for this reason.
+    /// The command ran with no tracer, for this reason.
     Untraced(String),
 }

@@ -76,17 +76,17 @@ pub trait Policy: Send + Sync + 'static {
 /// How calls that change a path are treated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Zone {
-    /// They are neither recorded nor refused.
+    /// Changes are neither recorded nor refused.
     Free,
-    /// They are recorded, and nothing there is older than the run.
+    /// Changes are recorded, and nothing there is older than the run.
     Private,
-    /// They are recorded.
+    /// Changes are recorded.
     Watched,
-    /// They are recorded, and refused if something is there that no traced call made.
+    /// Changes are recorded, and are refused if something is there that no traced call made.
     Protected,
-    /// They are all refused.
+    /// All changes are refused.
     ReadOnly,
-    /// They are refused if they would remove or rename it. Others are not recorded.
+    /// Removing or renaming the path is refused. Other changes are not recorded.
     Pinned,
 }
 

@@ -73,7 +73,7 @@ pub enum Pause {
 /// What happened under a [`Schedule`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Forced {
-    /// In the order in which they began.
+    /// The steps, in the order in which they began.
     pub steps: Vec<Step>,
     /// The tests that were under way when the process was killed as hung.
     pub hung: Vec<usize>,

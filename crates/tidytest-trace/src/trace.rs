@@ -233,7 +233,7 @@ pub enum Address {
 pub struct Binding {
     /// The inode of the network namespace, or 0 for a path.
     pub namespace: u64,
-    /// Such as `TCP` or `UDP`.
+    /// The protocol, such as `TCP` or `UDP`.
     pub protocol: String,
     /// The address.
     pub address: Address,

@@ -20,7 +20,7 @@ pub struct Allowlist {
 /// One glob of an [`Allowlist`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AllowRule {
-    /// As it was given.
+    /// The glob, as it was given.
     text: String,
     /// The name of the one place that it applies in.
     place: Option<String>,
@@ -31,7 +31,7 @@ pub struct AllowRule {
 encode_fields!(AllowRule { text, place, base, glob });
 
 impl Allowlist {
-    /// One that allows nothing.
+    /// An allowlist that allows nothing.
     pub fn new() -> Self {
         Self::default()
     }
@@ -166,7 +166,8 @@ impl AllowRule {
             .any(|name| glob_match(flat(&self.glob), flat(name)))
     }
 
-    /// As in `.gitignore`, a glob with no inner slash matches at any depth.
+    /// Whether the glob matches `path`. As in `.gitignore`, a glob with no inner slash matches at
+    /// any depth.
     fn matches(&self, path: &Path) -> bool {
         let glob = self.glob.trim_end_matches('/');
         let anchored = glob

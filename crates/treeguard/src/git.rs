@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 /// How many paths go on one command line.
 const BATCH: usize = 100;
 
-/// Those of the absolute `paths` whose bytes are the ones in their repository's index.
+/// The absolute `paths` whose bytes are the same as in their repository's index.
 pub(crate) fn files_as_in_index(paths: Vec<&Path>) -> HashSet<PathBuf> {
     let mut unchanged = HashSet::new();
     for batch in paths.chunks(BATCH) {

@@ -38,7 +38,7 @@ impl Build {
         self.packages.is_empty()
     }
 
-    /// As the user would type it.
+    /// The build's command, as the user would type it.
     pub(crate) fn command_line(&self) -> String {
         let is_alone = self.packages.len() == 1;
         format!("cargo build {}", self.flags(|_| is_alone).join(" "))

@@ -40,7 +40,7 @@ fn report_on(tool: &Path, directory: &Path, name: &str, options: &[&str]) -> Res
     Ok(serde_json::from_slice(&fs_err::read(report)?)?)
 }
 
-/// It tells whether tests can be traced here.
+/// Shows the leaks of the example project, and tells whether tests can be traced here.
 fn leaky_project(tool: &Path, directory: &Path) -> Result<bool> {
     let report = report_on(tool, directory, "leaky", &[])?;
     let findings = report["findings"].as_array().into_iter().flatten();

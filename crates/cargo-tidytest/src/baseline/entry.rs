@@ -9,7 +9,8 @@ use treeguard::Place;
 use crate::evidence::Origin;
 use crate::levels::Lint;
 
-/// As an entry's test, it stands for every test of the binary. An untraced run knows no more.
+/// The test name that stands for every test of the binary. An untraced run knows no more than the
+/// binary.
 pub(super) const ANY_TEST: &str = "*";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,7 +24,8 @@ pub(super) struct Entry {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Who {
-    /// With a path, any test. With none, a call whose test is not known.
+    /// No test is named. An entry with a path then matches any test, and one without matches a call
+    /// whose test is unknown.
     Unnamed,
     /// A doctest's name lacks its line, which moves.
     Test(String),

@@ -59,7 +59,8 @@ impl Baseline {
         file::write(&workspace.join(file::NAME), &self.entries)
     }
 
-    /// If it `blesses`, it accepts everything, and gives the baseline that does so from now on.
+    /// Checks a run against the baseline. If `blesses` is set, it accepts everything and gives the
+    /// new baseline.
     pub(crate) fn review(&self, input: Input<'_>, blesses: bool) -> Review {
         let Input { run, findings, warnings, allowlist, .. } = input;
         let of_findings = claims::of_findings(findings);

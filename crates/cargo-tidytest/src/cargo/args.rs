@@ -38,7 +38,7 @@ pub(super) struct Item {
     /// The option's long name; empty for a filter.
     pub(super) name: String,
     pub(super) value: Option<OsString>,
-    /// As the user spelled it.
+    /// The argument's words, as the user spelled them.
     words: Vec<OsString>,
 }
 

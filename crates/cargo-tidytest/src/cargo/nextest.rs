@@ -143,7 +143,8 @@ impl Nextest {
         })
     }
 
-    /// By default a wrapper script makes nextest ignore the target runner, and so the guards.
+    /// Makes nextest start our runner around each wrapper script. By default a wrapper script makes
+    /// nextest ignore the target runner, and so the guards.
     fn put_runner_around_wrappers(&mut self, user_has_runner: bool) {
         let wrappers = self
             .config

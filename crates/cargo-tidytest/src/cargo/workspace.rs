@@ -16,7 +16,7 @@ pub(crate) struct Workspace {
     pub(crate) root: PathBuf,
     pub(crate) members: Vec<PathBuf>,
     pub(crate) default_members: Vec<PathBuf>,
-    /// In the order of `members`.
+    /// Each member's metadata, in the order of `members`.
     pub(crate) packages: Vec<cargo_metadata::Package>,
     /// The members whose manifests have settings for this tool.
     pub(crate) members_with_settings: Vec<PathBuf>,

@@ -15,7 +15,7 @@ use crate::paths::{Areas, RunDirs, Tree};
 use crate::project::Project;
 use crate::runner::{CargoSetup, Manner, RunConfig, TestRun};
 
-/// Its directories are removed when it is dropped.
+/// The run's temp directory and home, which are removed when this is dropped.
 pub(super) struct Sandbox {
     scratch: Arc<Scratch>,
     checks: Checks,

@@ -22,7 +22,7 @@ const FILE: &str = "strays";
 
 pub(super) struct Strays {
     state_dir: PathBuf,
-    /// Those that are still as a run left them.
+    /// The leaked files that are still as an earlier run left them.
     known: BTreeMap<StoredPath, Stray>,
 }
 
@@ -38,7 +38,7 @@ struct Stray {
 }
 
 impl Strays {
-    /// It is only a memory, so one that cannot be read is empty.
+    /// Reads the stored list. The list is only a hint, so an unreadable one counts as empty.
     pub(super) fn load(state_dir: &Path) -> Self {
         let bytes = std::fs::read(state_dir.join(FILE)).unwrap_or_default();
         let mut known: BTreeMap<StoredPath, Stray> = decode(&bytes).unwrap_or_default();
@@ -54,7 +54,7 @@ impl Strays {
         }
     }
 
-    /// Those that a test found in place of making them, and that are not among `changes`.
+    /// The earlier leaks that a test found instead of making them, and that are not among `changes`.
     pub(super) fn found_again(&self, run: &Run, changes: &[Found]) -> Vec<Found> {
         if self.known.is_empty() {
             return Vec::new();

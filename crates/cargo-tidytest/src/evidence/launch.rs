@@ -17,7 +17,7 @@ pub(crate) struct LaunchRecord {
     pub(crate) test: Option<String>,
     /// False where it only listed tests, or only started other runners.
     pub(crate) runs_tests: bool,
-    /// No file that it changed has an earlier timestamp, if it ran untraced.
+    /// When the launch began. If it ran untraced, no file that it changed has an earlier timestamp.
     pub(crate) started: SystemTime,
     pub(crate) ended: SystemTime,
     pub(crate) passed: bool,
@@ -26,12 +26,12 @@ pub(crate) struct LaunchRecord {
     pub(crate) denied: Vec<String>,
     /// The processes that it left and that were killed, by command line and id.
     pub(crate) killed: Vec<(String, u32)>,
-    /// Those that were allowed to stay.
+    /// The processes that were allowed to stay.
     pub(crate) survivors: Vec<(String, u32)>,
     pub(crate) warnings: Vec<String>,
     /// The encoded `Allowlist` of the guards inside it, if they have one.
     pub(crate) allowlist: Option<Vec<u8>>,
-    /// Its test group, if nextest ran it. That is `@global` for a test in no other.
+    /// The test's group, if nextest ran it. A test in no other group is in `@global`.
     pub(crate) group: Option<String>,
     pub(crate) dir: StoredPath,
     /// The variables that may ask for snapshots to be rewritten.
@@ -39,7 +39,7 @@ pub(crate) struct LaunchRecord {
     pub(crate) executable: StoredPath,
     /// The tests that its output lists as failed. That is read only under a packager's conditions.
     pub(crate) failed: Vec<String>,
-    /// It is recorded only on request.
+    /// How the binary was started. This is recorded only on request.
     pub(crate) invocation: Option<Invocation>,
 }
 

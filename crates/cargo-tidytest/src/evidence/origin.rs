@@ -85,7 +85,8 @@ impl Origin {
     }
 }
 
-/// One of `origins` for each test or, where that is unknown, for each line. One with a line is preferred.
+/// Keeps one origin for each test, or for each line where the test is unknown. An origin with a
+/// line is preferred.
 pub(crate) fn one_for_each_test<'o>(
     origins: impl IntoIterator<Item = &'o Rc<Origin>>,
 ) -> Vec<Rc<Origin>> {
@@ -99,7 +100,7 @@ pub(crate) fn one_for_each_test<'o>(
 }
 
 impl Frame {
-    /// Its function's path, less what starts a method of a trait.
+    /// The function's path, without the prefix of a trait's method.
     fn path(&self) -> &str {
         self.function.trim_start_matches(['<', '&'])
     }
@@ -108,7 +109,7 @@ impl Frame {
         self.path().split("::").next().unwrap_or_default()
     }
 
-    /// Its function's path inside its crate. A closure has that of the function around it.
+    /// The function's path inside its crate. A closure has the path of the function around it.
     pub(crate) fn item(&self) -> &str {
         let path = self.path().split_once("::").map_or("", |(_, rest)| rest);
         ["::{", "::<"].iter().fold(path, |path, start| path.split(start).next().unwrap_or(path))

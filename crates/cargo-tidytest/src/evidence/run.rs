@@ -22,20 +22,20 @@ pub(crate) struct Run {
     /// The root of the tree.
     pub(crate) root: PathBuf,
     pub(crate) areas: Areas,
-    /// By their ids.
+    /// The launches, by their ids.
     pub(crate) launches: HashMap<u64, LaunchRecord>,
     /// What the guards inside a launch allow, by its id.
     pub(crate) own_allowlists: HashMap<u64, Rc<Allowlist>>,
     /// Every difference that was seen, sorted by place and path.
     pub(crate) changes: Vec<Observed>,
     pub(crate) has_tracer: bool,
-    /// It is empty without a tracer.
+    /// What the tracer saw, which is nothing in an untraced run.
     pub(crate) trace: Trace,
-    /// One for each site of the trace. Only those that a report may show have lines.
+    /// The origin of each site of the trace. Only the origins that a report may show have lines.
     pub(crate) origins: Vec<Rc<Origin>>,
     /// The ways in which the tests could have changed a file unseen, other than the trace's blind spots.
     pub(crate) side_channels: Vec<String>,
-    /// By the id of their binary.
+    /// The tests' results, by the id of their binary.
     pub(crate) tests: HashMap<Option<String>, TestResults>,
     /// The binary and the name of each test that nextest ran without our runner.
     pub(crate) unguarded: Vec<(String, String)>,
@@ -72,7 +72,7 @@ pub(crate) struct TestResults {
     pub(crate) failed: BTreeSet<String>,
 }
 
-/// One difference, and all that bears on whose it is.
+/// One difference between before and after, with the evidence of who made it.
 #[derive(Clone, Debug)]
 pub(crate) struct Observed {
     pub(crate) finding: Finding,

@@ -57,12 +57,12 @@ pub(crate) struct Class<'a> {
 
 /// The directories that were made for one run.
 pub(crate) struct RunDirs<'d> {
-    /// It holds the others.
+    /// The directory that holds the run's other directories.
     pub(crate) scratch: &'d Path,
     pub(crate) temp: &'d Path,
     pub(crate) home: &'d Path,
     pub(crate) runtime: Option<PathBuf>,
-    /// It outlasts the run.
+    /// The directory of this tool's own files, which outlasts the run.
     pub(crate) store: PathBuf,
 }
 

@@ -52,8 +52,8 @@ impl Zones {
         }
     }
 
-    /// Under a forced schedule, a test may change only the run's own directories, and what can be
-    /// put back: the tree's files of up to `largest` bytes.
+    /// The zone of `path` in a forced run. Under a forced schedule, a test may change only the
+    /// run's own directories, and what can be put back: the tree's files of up to `largest` bytes.
     pub(crate) fn when_forced(&self, path: &Path, largest: u64) -> Zone {
         match (self.areas.of(path), self.of(path)) {
             (Area::TargetTemp, _) => Zone::Watched,

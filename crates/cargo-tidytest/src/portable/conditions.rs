@@ -28,13 +28,13 @@ pub(super) enum Condition {
     OtherTargetDir,
     ReadOnly,
     Offline,
-    /// It has this value, or is not set.
+    /// A variable has this value, or is not set.
     Variable(&'static str, Option<&'static str>),
     Umask,
 }
 
 impl Condition {
-    /// Those that can keep tests from being built, the likeliest first.
+    /// The conditions that can keep tests from being built, the likeliest first.
     pub(super) const OF_THE_BUILD: [Self; 4] = [
         Self::NoUnshippedSources,
         Self::NoPathDependencies,
@@ -42,7 +42,7 @@ impl Condition {
         Self::NoRepository,
     ];
 
-    /// Those that make a difference to `project`, and can be brought about.
+    /// The conditions that make a difference to `project`, and can be brought about.
     pub(super) fn all(project: &Project, has_tracer: bool) -> Vec<Self> {
         let mut all = Vec::from(Self::OF_THE_BUILD);
         all.push(Self::OtherTargetDir);
@@ -92,7 +92,7 @@ impl Condition {
     }
 }
 
-/// It follows "fails".
+/// Describes the condition, in words that follow "fails".
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

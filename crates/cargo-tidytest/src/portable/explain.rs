@@ -88,7 +88,7 @@ impl Explainer<'_> {
         clues
     }
 
-    /// One for each subject that `tests` have. All fail under `cause`.
+    /// A warning for each thing that `tests` need. All of the tests fail under `cause`.
     pub(super) fn warnings(
         &self,
         cause: &[Condition],
@@ -124,7 +124,7 @@ impl Explainer<'_> {
             .collect()
     }
 
-    /// One for each file, directory of files or dependency without which the tests cannot be built.
+    /// A warning for each file, directory or dependency without which the tests cannot be built.
     pub(super) fn build_warnings(&self, cause: Condition) -> Vec<Warning> {
         let packages = &self.packager.cargo.workspace.packages;
         let mut groups = BTreeMap::<_, BTreeSet<String>>::new();
@@ -242,7 +242,7 @@ impl Explainer<'_> {
         }
     }
 
-    /// From the workspace's root.
+    /// `path` as a report shows it, from the workspace's root.
     fn shown(&self, path: &Path) -> String {
         let root = &self.packager.project.workspace;
         let shared = root

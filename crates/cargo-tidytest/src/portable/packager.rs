@@ -77,7 +77,8 @@ impl Packager<'_> {
         run
     }
 
-    /// Those of `tests` that fail under `conditions`. If they cannot be built, none does.
+    /// The tests among `tests` that fail under `conditions`. Tests that cannot be built do not
+    /// count as failing.
     pub(super) fn failing(
         &self,
         tests: &BTreeSet<Test>,

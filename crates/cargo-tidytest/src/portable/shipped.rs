@@ -12,7 +12,7 @@ use crate::git;
 /// Each file by its path in the package, with where it is now.
 pub(super) type Files = BTreeMap<PathBuf, PathBuf>;
 
-/// In the order of the members.
+/// The files that each member ships, in the order of the members.
 pub(super) fn of_members(cargo: &Cargo) -> Result<Vec<Files>> {
     let members: Vec<_> = cargo.workspace.packages.iter().zip(&cargo.workspace.members).collect();
     let per_thread =

@@ -40,7 +40,7 @@ impl Narrower<'_> {
         self.fails(&Plan::serial([self.victim]))
     }
 
-    /// For a victim that passes alone and failed under `plan`.
+    /// Finds the partners that break a test, which passes alone and failed under `plan`.
     pub(super) fn harmed_by(&self, plan: &Plan) -> Result<Option<Finding>> {
         let end = plan.steps.iter().rposition(|&test| test == self.victim).unwrap_or(0);
         // In a deadlock, its partner may have taken the last step.
@@ -57,7 +57,7 @@ impl Narrower<'_> {
         self.confirm(plan, &alone, partners, false)
     }
 
-    /// For a victim that fails alone, and passes after `earlier`.
+    /// Finds the partners that a test needs, if it fails alone and passes after `earlier`.
     pub(super) fn helped_by(&self, earlier: &[usize]) -> Result<Option<Finding>> {
         let after =
             |partners: &[usize]| Plan::serial(partners.iter().copied().chain([self.victim]));

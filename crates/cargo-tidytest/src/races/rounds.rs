@@ -10,9 +10,9 @@ use tidytest_trace::{Pause, Reach, Step};
 
 use super::plan::Plan;
 
-/// No more tests than this are under way at once, since each may hold memory and descriptors.
+/// The most tests that are under way at once. Each may hold memory and descriptors.
 const MOST_UNDER_WAY: usize = 256;
-/// So many tests that write what all share are put beside every other test.
+/// The most writers of shared state that are run beside every other test.
 const MOST_WRITERS: usize = 64;
 
 /// The steps that each test took when it ran undisturbed.

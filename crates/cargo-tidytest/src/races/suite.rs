@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub(super) struct Suite<'p> {
     pub(super) project: &'p Project,
     pub(super) launch: &'p LaunchRecord,
-    /// In sorted order.
+    /// The tests' names, sorted.
     pub(super) names: Vec<String>,
     pub(super) pauses_in_library: bool,
     points: Points,
@@ -57,7 +57,8 @@ pub(super) struct Outcome {
 }
 
 impl<'p> Suite<'p> {
-    /// Unless `pauses_in_library` says, it pauses there if the suite is small.
+    /// Reads a binary's tests. Where `pauses_in_library` does not decide, only a small suite pauses
+    /// in the library.
     pub(super) fn new(
         project: &'p Project,
         launch: &'p LaunchRecord,

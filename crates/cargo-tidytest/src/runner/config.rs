@@ -62,17 +62,17 @@ pub(crate) struct RunConfig {
 pub(crate) enum Manner {
     #[default]
     AsAsked,
-    /// One test at a time. Each invocation is recorded.
+    /// The tests run one at a time, and each invocation is recorded.
     OneThread,
-    /// Not at all. Each invocation is recorded.
+    /// The tests do not run, but each invocation is recorded.
     Skipped,
-    /// Under a schedule. What lies outside the run's directories and the tree is read-only.
+    /// The tests run under a schedule. All outside the run's directories and the tree is read-only.
     Forced(Schedule),
-    /// In a copy of what ships.
+    /// The tests run in a copy of what ships.
     Packaged(Packaged),
 }
 
-/// Those of a packager's conditions that the runners and the tracer bring about.
+/// The packager's conditions that the runners and the tracer bring about.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Packaged {
     /// A lookup of a missing path is recorded under this directory.
@@ -181,7 +181,7 @@ impl Manner {
 }
 
 impl CargoSetup {
-    /// This process's environment, in which a nested cargo does not come back to us.
+    /// This process's environment without our runner, so that a nested cargo does not start it again.
     pub(super) fn env_without_us(&self) -> Env {
         self.replaced.iter().fold(Env::new(), |env, (name, value)| match value {
             Some(value) => env.set(name, value),

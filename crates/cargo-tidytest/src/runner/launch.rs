@@ -225,7 +225,8 @@ impl Launch<'_> {
         )
     }
 
-    /// From the environment, and from words such as those of `env UPDATE_EXPECT=1 cargo test`.
+    /// The variables that ask for new snapshots, from the environment and from a command such as
+    /// `env UPDATE_EXPECT=1 cargo test`.
     fn snapshot_variables(&self) -> Vec<(String, OsString)> {
         let inherited = ToolOutput::variables()
             .filter_map(|name| Some((name.to_owned(), std::env::var_os(name)?)));

@@ -27,12 +27,12 @@ pub(super) enum Original {
     Symlink {
         target: StoredPath,
     },
-    /// It could not be copied. A `link` keeps it whole unless a test writes to it.
+    /// The file could not be copied. A `link` keeps it whole unless a test writes to it.
     Unsaved {
         link: Option<StoredPath>,
         reason: String,
     },
-    /// It was only what the step before had left, so it needs no copy.
+    /// The file was only what the step before had left, so it needs no copy.
     Leftover,
 }
 

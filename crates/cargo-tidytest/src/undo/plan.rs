@@ -28,12 +28,12 @@ pub(super) struct Item<'s> {
 /// What an undo does with one path.
 #[derive(Debug, PartialEq)]
 pub(super) enum Choice {
-    /// It is as it was.
+    /// The path is already as it was before the run.
     Done,
     Restore,
-    /// It is the user's now, for this reason.
+    /// The path is the user's now, for this reason.
     Leave(String),
-    /// It cannot be put back, for this reason.
+    /// The path cannot be put back, for this reason.
     Impossible(String),
 }
 

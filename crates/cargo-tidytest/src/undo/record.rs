@@ -35,11 +35,11 @@ pub(super) struct RunInfo {
 pub(super) enum Event {
     /// The tests are about to change the path, which is as `found`. This starts a step.
     Before { original: Original, found: Option<Fingerprint> },
-    /// They have finished with it, and left it so.
+    /// The tests have finished with the path, and left it in this state.
     After(Option<Fingerprint>),
-    /// They are about to change it again.
+    /// The tests are about to change the path again.
     Again,
-    /// It ended up as it began, so the step needs no undoing.
+    /// The path ended up as it began, so the step needs no undoing.
     Same,
     /// The user allowed the change, or asked for it.
     Wanted,

@@ -38,7 +38,7 @@ pub(crate) struct Saved {
 pub(crate) struct Recorder {
     run: RunInfo,
     store: PathBuf,
-    /// It is opened at the first change, which most runs never make.
+    /// The journal. It is opened at the first change, which most runs never make.
     journal: Option<Journal>,
     /// How earlier runs left each path that they changed against the user's will.
     leftovers: HashMap<StoredPath, Fingerprint>,

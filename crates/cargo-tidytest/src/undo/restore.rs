@@ -26,7 +26,7 @@ const DRAFT: &str = ".tidytest-undo";
 /// What became of one path.
 #[derive(Debug, PartialEq)]
 pub(super) enum Outcome {
-    /// It needed nothing.
+    /// The path needed no change.
     Unchanged,
     Removed,
     Restored,

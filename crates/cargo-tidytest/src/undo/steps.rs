@@ -14,7 +14,7 @@ pub(super) const HEARTBEAT: Duration = Duration::from_millis(200);
 #[derive(Default)]
 pub(super) struct Steps {
     pub(super) runs: HashMap<u64, RunInfo>,
-    /// In byte order, so a directory comes before all that it holds.
+    /// Each path's steps. The paths are in byte order, so a directory comes before all that it holds.
     pub(super) paths: BTreeMap<StoredPath, Vec<Step>>,
 }
 

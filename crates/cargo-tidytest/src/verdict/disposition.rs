@@ -23,13 +23,13 @@ const SNAPSHOT_WRITERS: [&str; 10] = [
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Disposition {
-    /// It fails the run.
+    /// The change fails the run.
     Finding,
-    /// Only its change time moved.
+    /// Only the file's change time moved.
     Unchanged,
     /// An interrupt gave the test no chance to clean it up, and it is gone with the run.
     Unfinished,
-    /// This glob allows it.
+    /// This glob allows the change.
     Allowed(String),
     /// A test tool keeps it for itself.
     Artifact,
@@ -38,7 +38,7 @@ pub(crate) enum Disposition {
     Snapshot {
         is_certain: bool,
     },
-    /// It is a lock file outside the tree. Removing one would break the lock.
+    /// The file is a lock file outside the tree. Removing it would break the lock.
     LockFile,
     /// All that the tests did was seen, and they did not do this.
     NotByTests,

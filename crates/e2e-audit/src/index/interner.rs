@@ -42,7 +42,8 @@ impl Names {
     }
 }
 
-/// One thread's way to a shared table. It takes the lock only for a value that is new to it.
+/// One thread's handle on a shared table. It takes the lock only for a value that this thread has
+/// not seen.
 pub(super) struct Interner<'t, T> {
     shared: &'t Mutex<Table<T>>,
     known: HashMap<T, u32>,
@@ -55,8 +56,9 @@ impl<'t, T: Clone + Hash + Eq> Interner<'t, T> {
         Self { shared, known: HashMap::default(), most_known: usize::MAX }
     }
 
-    /// For values that come in runs and are then never seen again, as tests' names do. Keeping them
-    /// all would double their memory, and slow each lookup.
+    /// A handle that remembers only its latest values. It suits values that come in runs and are then
+    /// never seen again, as tests' names do. Keeping them all would double their memory, and slow
+    /// each lookup.
     pub(super) fn forgetful(shared: &'t Mutex<Table<T>>) -> Self {
         Self { most_known: 256, ..Self::new(shared) }
     }

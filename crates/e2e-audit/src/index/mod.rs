@@ -103,7 +103,7 @@ pub(crate) struct Request {
     /// The number of its list of arguments.
     arguments: u32,
     pub(crate) facts: Facts,
-    /// Its span names another tool than the one that was called.
+    /// Whether the call's span names another tool than the one that was called.
     pub(crate) ran_other_tool: bool,
 }
 

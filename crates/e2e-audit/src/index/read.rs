@@ -18,7 +18,7 @@ const PART_SIZE: u64 = 2 << 20;
 /// How to read.
 #[derive(Clone, Copy, Default)]
 pub struct Reading<'p> {
-    /// Also take schema 1, without its session lines.
+    /// Whether to accept schema 1 too, without its session lines.
     pub for_calls: bool,
     /// Keep the whole lines before a torn last one.
     pub allow_torn: bool,

@@ -55,7 +55,7 @@ pub(super) fn write(report: &Report<'_>, out: &mut impl Write) -> io::Result<()>
     writeln!(out)
 }
 
-/// One at a time, since the lists of tests can be long.
+/// Writes the cells one at a time, since their lists of tests can be long.
 fn cells<S: Serializer>(cells: &&[Cell<'_>], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(cells.iter().map(|cell| {
         let &Cell { context, kind, name, state, .. } = cell;

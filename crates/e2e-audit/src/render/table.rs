@@ -7,7 +7,7 @@ use super::sections::{sections, warnings};
 use crate::Report;
 
 const MOST_ROWS: usize = 50;
-/// One long name must not push every other row off the screen.
+/// The most characters in a column. One long name must not push every other row off the screen.
 const WIDEST_COLUMN: usize = 60;
 
 pub(super) fn write(report: &Report<'_>, out: &mut impl Write) -> io::Result<()> {

@@ -19,12 +19,12 @@ use super::Receiver;
 pub(super) const TRACES_PATH: &str = "/v1/traces";
 /// An exporter that is given the endpoint sends these too.
 const OTHER_SIGNALS: [&str; 2] = ["/v1/metrics", "/v1/logs"];
-/// Before and after unpacking.
+/// The largest request body, both before and after unpacking.
 const LARGEST_BODY: usize = 16 << 20;
 const JSON: &str = "application/json";
 const PROTOBUF: &str = "application/x-protobuf";
 
-/// On a thread of its own, since each test's runtime ends with the test.
+/// Serves requests on a thread of its own, since each test's runtime ends with the test.
 pub(super) fn serve(listener: std::net::TcpListener, receiver: Arc<Receiver>) -> io::Result<()> {
     listener.set_nonblocking(true)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -5,7 +5,8 @@ use serde_json::Value;
 
 const USED: [&str; 6] = ["traceId", "spanId", "parentSpanId", "kind", "attributes", "status"];
 
-/// Only what is used gets decoded, since the library refuses valid values such as an empty array.
+/// Reads the spans of an OTLP request in JSON. Only what is used gets decoded, since the library
+/// refuses valid values such as an empty array.
 pub(super) fn spans(body: &[u8]) -> Option<Vec<Span>> {
     let export = Value::Object(serde_json::from_slice(body).ok()?);
     let mut level = vec![export];

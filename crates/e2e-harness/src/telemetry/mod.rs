@@ -16,7 +16,7 @@ pub(crate) use spans::Naming;
 use spans::Traces;
 pub(crate) use trace::Trace;
 
-/// They last as long as the process, so a span may come after its test has ended.
+/// Every receiver. They last as long as the process, so a span may come after its test has ended.
 static RECEIVERS: Mutex<Vec<Arc<Receiver>>> = Mutex::new(Vec::new());
 
 /// An OTLP/HTTP endpoint on loopback.

@@ -44,7 +44,7 @@ pub(super) struct Helper {
 }
 
 impl Site {
-    /// One that has not been called.
+    /// A helper that has not been called.
     #[expect(clippy::new_without_default, reason = "it is only ever a static")]
     pub const fn new() -> Self {
         Self { latest: AtomicUsize::new(0), first: OnceLock::new(), listed: Once::new() }

@@ -26,7 +26,8 @@ pub(crate) struct Stack(Vec<backtrace::Frame>);
 /// One function on a stack. It may have been inlined into the next.
 #[derive(Default)]
 pub(crate) struct Frame {
-    /// As the debug info has it: mangled, or with only line tables a bare `check<u32>`.
+    /// The function's name in the debug info. It is mangled, or with only line tables a bare
+    /// `check<u32>`.
     pub(super) symbol: String,
     pub(crate) name: String,
     pub(crate) file: Option<PathBuf>,

@@ -15,7 +15,7 @@ use super::sys::{BREAKPOINT, Tid};
 use crate::{Pause, Points};
 
 const PAGE: u64 = 4096;
-/// No more than this span of statics is compared after each step.
+/// The most bytes of statics that are compared after each step.
 const MOST_STATICS: u64 = 256 * 1024;
 
 type Instruction = [u8; BREAKPOINT.len()];
@@ -62,7 +62,7 @@ impl<'p> Breakpoints<'p> {
         Some(new)
     }
 
-    /// If the trap of `tid` is one of these, it steps back to that instruction.
+    /// If `tid` stopped at one of these breakpoints, moves it back to that instruction and says which.
     pub(super) fn hit(&self, tid: Tid) -> Option<(u64, Pause)> {
         let registers = tid.registers()?;
         let address = registers.breakpoint_address();

@@ -23,7 +23,7 @@ use crate::{Address, BlindSpot, Outcome, Policy, Site, Trace};
 pub(super) struct Shared {
     pub(super) policy: Box<dyn Policy>,
     pub(super) files: ElfCache,
-    /// Once set, calls are neither recorded nor refused.
+    /// Whether the run is over. From then on, calls are neither recorded nor refused.
     is_finished: AtomicBool,
     /// Whether the private directory may hold a link, or something that no traced call made.
     distrusts_private_dir: AtomicBool,

@@ -122,7 +122,7 @@ pub(super) fn network_namespace(tid: Tid) -> u64 {
     fs::metadata(entry(tid, "ns/net")).map_or(0, |metadata| metadata.ino())
 }
 
-/// Such as `TCP` or `UDP`, for either version of IP.
+/// A socket's protocol, such as `TCP` or `UDP`, for either version of IP.
 pub(super) fn socket_protocol(tid: Tid, descriptor: i32) -> String {
     let mut name = [0; 32];
     let link = entry(tid, &format!("fd/{descriptor}"));

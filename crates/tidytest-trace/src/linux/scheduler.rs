@@ -34,7 +34,7 @@ pub(super) struct Scheduler<'s> {
     schedule: &'s Schedule,
     tests: Vec<Test>,
     unstarted: HashMap<&'s str, usize>,
-    /// By the id of their `TestThread`.
+    /// The index of each test that has started, by the id of its `TestThread`.
     started: HashMap<u64, usize>,
     process: Option<Tid>,
     breakpoints: Option<Breakpoints<'s>>,

@@ -15,9 +15,9 @@ use rustix::time::{ClockId, clock_gettime};
 use super::proc;
 use super::sys::Tid;
 
-/// For each unit of time spent looking, this many pass before the next look.
+/// How many times as long as a look at the files took must pass before the next look.
 const REST: u32 = 30;
-/// That rest may be put off by this much, so that a quiet run is looked at after each call.
+/// How much of that pause may be put off, so that a quiet run is looked at after each call.
 const CREDIT: Duration = Duration::from_millis(100);
 const PAUSE: Duration = Duration::from_millis(5);
 
@@ -124,7 +124,8 @@ impl Unsettled {
     }
 }
 
-/// This thread's. On a busy machine, the clock would make a look seem far dearer than it is.
+/// This thread's processor time. On a busy machine, wall time would make a look seem far slower
+/// than it is.
 fn processor_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }

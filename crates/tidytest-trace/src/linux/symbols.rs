@@ -16,7 +16,7 @@ use crate::{CallSite, CallSites, Frame};
 #[derive(Default)]
 struct Found {
     frames: Vec<Frame>,
-    /// Those at each address of each file.
+    /// The frames at each address of each file.
     ranges: HashMap<(usize, u64), Range<u32>>,
 }
 

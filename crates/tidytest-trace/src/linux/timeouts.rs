@@ -16,7 +16,7 @@ use super::proc;
 use super::sys::{Interrupted, Resume, Tid, legacy};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
-/// For each unit of time spent sampling, this many pass before the next sample.
+/// How many times as long as a sample took must pass before the next sample.
 const REST: u32 = 50;
 
 /// Since when each traced thread is known to have slept. The start of such a call is not traced.

@@ -23,7 +23,7 @@ pub trait Check {
 pub struct Checks(Vec<Box<dyn Check>>);
 
 impl Checks {
-    /// No check yet.
+    /// A set with no checks.
     pub fn new() -> Self {
         Self::default()
     }

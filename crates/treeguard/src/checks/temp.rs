@@ -52,7 +52,7 @@ impl Check for TempCheck {
         }
     }
 
-    /// It covers the whole scratch directory, which also holds the run's home.
+    /// Keeps the files of these sizes in the whole scratch directory, which also holds the run's home.
     fn keep_copies(&self, sizes: &HashSet<u64>) {
         for entry in walkdir::WalkDir::new(self.scratch.path())
             .min_depth(2)

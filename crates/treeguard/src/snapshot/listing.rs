@@ -10,7 +10,7 @@ encode_fields!(FileMeta { len, mode, modified, changed, links });
 pub(super) struct Scope {
     /// The directories to leave out, from the root.
     pub(super) skip: Vec<Name>,
-    /// If there are any, the only entries of the root to list.
+    /// The only entries of the root to list, or none to list them all.
     pub(super) only: Vec<Name>,
     /// Whether caches, build output and version control are listed too.
     pub(super) is_complete: bool,
@@ -23,9 +23,9 @@ pub(super) struct Dir {
     /// Relative to the root.
     pub(super) path: Name,
     pub(super) mode: u32,
-    /// In the order that the OS gave.
+    /// The files, in the order that the OS gave.
     pub(super) files: Vec<(Name, FileMeta)>,
-    /// If it was passed over: the entry that marks it, or nothing where its path does.
+    /// Why the directory was skipped: the entry that marks it, or an empty string if its path does.
     pub(super) skipped_for: Option<String>,
     /// Why it could not be read.
     pub(super) error: Option<String>,

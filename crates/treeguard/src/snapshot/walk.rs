@@ -138,7 +138,8 @@ impl Walker<'_> {
             || !self.scope.is_complete && VERSION_CONTROL.iter().any(|name| path.ends_with(name))
     }
 
-    /// In a second listing only Cargo's marks count, and only on a directory that held nothing.
+    /// Whether an entry marks its directory as a cache. In a second listing only Cargo's marks
+    /// count, and only on a directory that held nothing.
     fn marks_cache(
         &self,
         dir: &cursor::Dir,

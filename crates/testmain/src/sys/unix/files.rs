@@ -38,7 +38,8 @@ pub(crate) fn short_temp_dir() -> Option<PathBuf> {
         .filter(|dir| rustix::fs::access(dir, Access::WRITE_OK).is_ok())
 }
 
-/// Only `statx` tells a bind mount from its surroundings, and the time of birth under musl.
+/// Reads an entry's metadata. Only `statx` tells a bind mount from its surroundings, and the time
+/// of birth under musl.
 #[cfg(target_os = "linux")]
 pub(crate) fn entry_info(path: &Path) -> io::Result<EntryInfo> {
     use rustix::fs::{AtFlags, CWD, FileType, StatxFlags, StatxTimestamp};

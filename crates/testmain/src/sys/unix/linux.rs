@@ -17,7 +17,7 @@ const DEBUGGERS: [&str; 5] = ["gdb", "lldb", "codelldb", "rr", "udb"];
 
 pub(crate) struct Child {
     subreaper: std::process::Child,
-    /// It gives the child's wait status, and closes when no descendant is left.
+    /// A pipe that gives the child's wait status, and closes when no descendant is left.
     report: PipeReader,
 }
 

@@ -95,7 +95,8 @@ impl Registers {
 }
 
 impl Interrupted {
-    /// By the time of a signal, the call's result has overwritten its first argument.
+    /// Whether a call's first argument can still be read at a signal. By the time of a signal, the
+    /// call's result has overwritten its first argument.
     pub(crate) const HAS_FIRST_ARGUMENT: bool = false;
 
     /// The call of `tid`, which is stopped at a signal.

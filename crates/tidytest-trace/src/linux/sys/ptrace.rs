@@ -9,7 +9,8 @@ use std::ptr::null_mut;
 
 use super::arch::{CALL_NUMBER_SET, Registers, THREAD_POINTER_SET};
 
-/// If the tracer dies, its tracees die too, since their filtered calls would all fail.
+/// The options for each tracee. If the tracer dies, its tracees die too, since their filtered calls
+/// would all fail.
 const OPTIONS: i32 = libc::PTRACE_O_TRACECLONE
     | libc::PTRACE_O_TRACEFORK
     | libc::PTRACE_O_TRACEVFORK
@@ -244,7 +245,7 @@ impl Tid {
         unsafe { libc::ptrace(libc::PTRACE_SETREGSET, self.0, set as usize, &raw mut buffer) };
     }
 
-    /// For the requests whose data is a number.
+    /// Makes a ptrace request whose data is a number.
     fn request(self, request: i64, data: usize) -> io::Result<()> {
         // SAFETY: these requests touch no memory.
         match unsafe { libc::ptrace(request as _, self.0, null_mut::<()>(), data) } {
