@@ -17,9 +17,11 @@ const IN_CI: [(&str, &str, &str); 4] = [
     ("cargo add --dev --git <this repository> treeguard", "packages", "works_alone treeguard"),
 ];
 
-/// The page and heading of each section with commands. Then, for each command that runs here, its
-/// example project and its exit status. Commands in a row with one project share a copy of it.
-const SECTIONS: [(&str, &str, &[(&str, i32)]); 9] = [
+/// A command's example project and exit status. Commands in a row with one project share a copy of it.
+type Expected = (&'static str, i32);
+
+/// The page and heading of each section with commands, and then each command that runs here.
+const SECTIONS: [(&str, &str, &[Expected]); 9] = [
     ("README.md", "tidytest", &[("leaky", 1), ("racy", 1), ("unshipped", 1)]),
     ("README.md", "Try it", &[]),
     ("README.md", "Use it on your project", &[("leaky", 1), ("leaky", 0), ("leaky", 0)]),
