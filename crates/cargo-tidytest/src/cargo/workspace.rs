@@ -30,6 +30,11 @@ pub(crate) struct Workspace {
 }
 
 impl Workspace {
+    /// Whether `path` is in a directory that the build writes.
+    pub(crate) fn is_output(&self, path: &Path) -> bool {
+        self.output_dirs.iter().any(|dir| path.starts_with(dir))
+    }
+
     pub(crate) fn find(args: &Args) -> Result<Self> {
         let metadata = metadata(args)?;
         let root = resolved(metadata.workspace_root.as_ref());

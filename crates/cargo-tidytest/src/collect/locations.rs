@@ -8,7 +8,7 @@ use treeguard::text;
 
 use crate::cargo::binaries::{self, Binaries};
 use crate::evidence::{Frame, Location};
-use crate::paths::{Area, Areas};
+use crate::paths::{Area, Areas, relative_to};
 use crate::project::Project;
 use crate::source::Outline;
 
@@ -182,13 +182,7 @@ impl<'p> Locator<'p> {
             // Under `exec` the tree may be only a part of the workspace.
             class => workspace.starts_with(class.top),
         };
-        let shared = workspace.ancestors().position(|dir| file.starts_with(dir))?;
-        let inside = file.strip_prefix(workspace.ancestors().nth(shared)?).ok()?;
-        (is_source && !is_vendored).then(|| {
-            text::path(
-                &std::iter::repeat_n("..".as_ref(), shared).chain(inside).collect::<PathBuf>(),
-            )
-        })
+        (is_source && !is_vendored).then(|| text::path(&relative_to(workspace, &file)))
     }
 }
 

@@ -6,6 +6,6 @@ mod tree;
 mod zones;
 
 pub(crate) use areas::{Area, Areas, RunDirs};
-pub(crate) use stored::{StoredPath, cargo_home, resolved};
+pub(crate) use stored::{StoredPath, cargo_home, relative_to, resolved};
 pub(crate) use tree::Tree;
 pub(crate) use zones::{CACHE_SIGNATURE, CACHE_TAG, Zones};

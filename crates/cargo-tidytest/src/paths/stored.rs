@@ -6,6 +6,14 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+/// The way from `base` to `path`, with `..` where it must go up. Both are absolute.
+pub(crate) fn relative_to(base: &Path, path: &Path) -> PathBuf {
+    let mut shared = base.ancestors().enumerate();
+    let shared = shared.find_map(|(up, dir)| Some((up, path.strip_prefix(dir).ok()?)));
+    let (up, inside) = shared.unwrap_or((0, path));
+    std::iter::repeat_n("..".as_ref(), up).chain(inside).collect()
+}
+
 /// A path that can be encoded even if it is not UTF-8, unlike a `PathBuf`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct StoredPath(OsString);

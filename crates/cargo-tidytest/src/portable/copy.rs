@@ -20,7 +20,7 @@ use crate::project::Project;
 
 pub(super) struct Copy<'p> {
     project: &'p Project,
-    cargo: &'p Cargo,
+    pub(super) cargo: &'p Cargo,
     pub(super) dir: PathBuf,
     pub(super) log: PathBuf,
     /// The directory that each number stands for: the top of the work tree.
@@ -98,7 +98,9 @@ impl<'p> Copy<'p> {
                 let missing: Vec<_> = sources
                     .into_iter()
                     .filter(|file| {
-                        file.starts_with(top) && !copy.is_output(file) && !own.contains(file)
+                        file.starts_with(top)
+                            && !copy.cargo.workspace.is_output(file)
+                            && !own.contains(file)
                     })
                     .collect();
                 copy.unshipped_sources
@@ -118,11 +120,9 @@ impl<'p> Copy<'p> {
         let mut returned = Vec::new();
         if !has(Condition::NoUnshippedFiles) {
             returned = shipped::visible(self.cargo, &self.top);
-            returned.extend(
-                self.wanted
-                    .iter()
-                    .flat_map(|path| shipped::files_under(path, |path| self.is_output(path))),
-            );
+            returned.extend(self.wanted.iter().flat_map(|path| {
+                shipped::files_under(path, |path| self.cargo.workspace.is_output(path))
+            }));
         }
         let chosen: Option<HashSet<_>> = binaries
             .map(|all| all.into_iter().filter_map(|binary| self.member_of(binary)).collect());
@@ -207,10 +207,6 @@ impl<'p> Copy<'p> {
             .filter(|_| shipped::is_published(package))
             .map(|dependency| dependency.rename.as_deref().unwrap_or(&dependency.name))
             .collect()
-    }
-
-    pub(super) fn is_output(&self, path: &Path) -> bool {
-        self.cargo.workspace.output_dirs.iter().any(|dir| path.starts_with(dir))
     }
 
     fn member_of(&self, binary: &str) -> Option<usize> {

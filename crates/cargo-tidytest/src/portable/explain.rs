@@ -12,6 +12,7 @@ use super::copy::Copy;
 use super::packager::{Packager, Test};
 use crate::evidence::{Location, Origin, Proof, Run, TestKind, Warning};
 use crate::output::repro;
+use crate::paths::relative_to;
 
 /// What a test reached for and did not get.
 pub(super) struct Clue {
@@ -67,7 +68,7 @@ impl Explainer<'_> {
                 .unwrap_or(real.clone());
             if real.iter().any(|part| part == ".git") {
                 add(Condition::NoRepository, ".git".to_owned(), String::new(), &sites, None);
-            } else if copy.is_output(&real) {
+            } else if copy.cargo.workspace.is_output(&real) {
                 add(Condition::OtherTargetDir, self.shown(&real), String::new(), &sites, None);
             } else {
                 let subject = self.shown(&top) + if top.is_dir() { "/" } else { "" };
@@ -244,12 +245,6 @@ impl Explainer<'_> {
 
     /// `path` as a report shows it, from the workspace's root.
     fn shown(&self, path: &Path) -> String {
-        let root = &self.packager.project.workspace;
-        let shared = root
-            .ancestors()
-            .enumerate()
-            .find_map(|(up, dir)| Some((up, path.strip_prefix(dir).ok()?)));
-        let (up, inside) = shared.unwrap_or((0, path));
-        text::path(&std::iter::repeat_n("..".as_ref(), up).chain(inside).collect::<PathBuf>())
+        text::path(&relative_to(&self.packager.project.workspace, path))
     }
 }

@@ -33,8 +33,7 @@ pub(super) fn is_published(package: &Package) -> bool {
 
 /// The files under `dir` that git does not ignore. Outside a repository, that is all but build output.
 pub(super) fn visible(cargo: &Cargo, dir: &Path) -> Vec<PathBuf> {
-    let is_output =
-        |path: &Path| cargo.workspace.output_dirs.iter().any(|output| path.starts_with(output));
+    let is_output = |path: &Path| cargo.workspace.is_output(path);
     let listed = git::paths(dir, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"]);
     let tops = if listed.is_empty() { vec![dir.to_owned()] } else { listed.into_iter().collect() };
     // A submodule is listed as a directory.
@@ -52,8 +51,7 @@ pub(super) fn files_under(top: &Path, is_skipped: impl Fn(&Path) -> bool) -> Vec
 fn of_package(cargo: &Cargo, package: &Package, dir: &Path) -> Result<Files> {
     let is_unpacked = dir.join("Cargo.toml.orig").exists();
     if is_unpacked || !is_published(package) {
-        let is_output =
-            |path: &Path| cargo.workspace.output_dirs.iter().any(|output| path.starts_with(output));
+        let is_output = |path: &Path| cargo.workspace.is_output(path);
         let files = if is_unpacked { files_under(dir, is_output) } else { visible(cargo, dir) };
         let inner: Vec<_> = cargo
             .workspace

@@ -24,13 +24,7 @@ pub(super) enum Sleep {
 pub(super) fn of(tid: Tid) -> Sleep {
     let Some((call, args)) = proc::current_call(tid) else { return Sleep::Awake };
     let milliseconds = |count: u64| u64::try_from(count as i32).ok().map(Duration::from_millis);
-    let time = |address: u64| {
-        let word = |at| tid.read_array(at).ok().map(u64::from_ne_bytes);
-        Some(
-            Duration::from_secs(word(address)?)
-                .saturating_add(Duration::from_nanos(word(address + 8)?)),
-        )
-    };
+    let time = |address| tid.read_timespec(address);
     let timeout = match call {
         libc::SYS_futex => match args[1] as i32 & libc::FUTEX_CMD_MASK {
             libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET if args[3] == 0 => return Sleep::Locked,

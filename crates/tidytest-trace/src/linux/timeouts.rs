@@ -207,11 +207,7 @@ fn timeout(
     Interrupted { call, args, .. }: &Interrupted,
 ) -> Option<(Duration, i64)> {
     let again = -i64::from(libc::EAGAIN);
-    let timespec = |address: u64| {
-        let [seconds, nanos] =
-            [0, 8].map(|offset| tid.read_array(address + offset).map(u64::from_ne_bytes));
-        Duration::from_secs(seconds.ok()?).checked_add(Duration::from_nanos(nanos.ok()?))
-    };
+    let timespec = |address| tid.read_timespec(address);
     let of_socket = |direction| {
         let process = pidfd_open(Pid::from_raw(pid.0 as i32)?, PidfdFlags::empty()).ok()?;
         let socket = pidfd_getfd(process, args[0] as i32, PidfdGetfdFlags::empty()).ok()?;

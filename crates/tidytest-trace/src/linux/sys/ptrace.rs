@@ -6,6 +6,7 @@
 use std::io;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
+use std::time::Duration;
 
 use super::arch::{CALL_NUMBER_SET, Registers, THREAD_POINTER_SET};
 
@@ -214,6 +215,13 @@ impl Tid {
         let mut bytes = [0; N];
         let is_whole = self.read(address, &mut bytes)? == N;
         is_whole.then_some(bytes).ok_or(io::Error::from_raw_os_error(libc::EFAULT))
+    }
+
+    /// Reads a `timespec`.
+    pub(crate) fn read_timespec(self, address: u64) -> Option<Duration> {
+        let word = |at| self.read_array(at).ok().map(u64::from_ne_bytes);
+        let (seconds, nanos) = (word(address)?, word(address + 8)?);
+        Some(Duration::from_secs(seconds).saturating_add(Duration::from_nanos(nanos)))
     }
 
     /// Whether this is a thread of `process`.
