@@ -54,7 +54,7 @@ pub(super) fn run() -> Result<()> {
             || format!("{name} is not set; run `source .ci/tools && install_tools` first");
         std::env::var_os(name).map(PathBuf::from).with_context(missing)
     };
-    let (venv, modules) = (tool("MCP_2_VENV")?, tool("NODE_MODULES")?);
+    let (venv, node, modules) = (tool("MCP_2_VENV")?, tool("NODE_24")?, tool("NODE_MODULES")?);
     let dir = empty_work_dir("bench/recorders")?;
     write(&dir.join("test_bench.py"), PYTHON)?;
     for file in 0..5 {
@@ -62,14 +62,15 @@ pub(super) fn run() -> Result<()> {
         write(&dir.join(format!("bench{file}.test.js")), format!("{JAVASCRIPT}{tests}"))?;
     }
     crate::shell::read(Command::new("ln").arg("-s").arg(&modules).arg(dir.join("node_modules")))?;
-    for (name, program, arg) in
-        [("pytest", venv.join("bin/pytest"), "-q"), ("vitest", modules.join(".bin/vitest"), "run")]
-    {
+    for (name, program, args) in [
+        ("pytest", venv.join("bin/pytest"), &["-q"][..]),
+        ("vitest", node, &["node_modules/vitest/vitest.mjs", "run"]),
+    ] {
         let (mut recorded, plain) = (Command::new(&audit), Command::new(&program));
         recorded.args(["record", "--"]).arg(&program);
         let mut sides = [recorded, plain].map(|command| (command, Vec::new()));
         for (command, _) in &mut sides {
-            command.arg(arg).current_dir(&dir);
+            command.args(args).current_dir(&dir);
         }
         for _ in 0..ROUNDS {
             for (command, times) in &mut sides {
