@@ -4,6 +4,7 @@ mod cells;
 mod formats;
 mod gates;
 mod order;
+#[cfg(unix)]
 mod record;
 mod recorders;
 mod secrets;

@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 
 use crate::{Dir, Ran};
 
+/// Where vitest leaves its caches and a token.
+const CACHE_VARIABLES: [&str; 3] = ["TMPDIR", "HOME", "XDG_DATA_HOME"];
+
 /// A directory with a copy of one suite.
 fn suite(name: &str) -> Dir {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/suites").join(name);
@@ -29,8 +32,7 @@ fn recorded(dir: &Dir, program: &Path, args: &str, summary: &str) -> Value {
     record.arg(program);
     let [_, record] = [&mut plain, &mut record].map(|command| {
         let command = command.args(args.split(' ')).current_dir(dir.path()).env("NO_COLOR", "1");
-        // vitest leaves its caches in both.
-        let ran = Ran::of(command.envs(["TMPDIR", "HOME"].map(|name| (name, dir.path()))));
+        let ran = Ran::of(command.envs(CACHE_VARIABLES.map(|name| (name, dir.path()))));
         let output = format!("{}{}", ran.stdout, ran.stderr);
         assert!(ran.code == 1 && output.contains(summary), "{output}");
         ran
@@ -163,7 +165,7 @@ fn link_modules(dir: &Dir, variable: &str, packages: &[&str]) {
 fn run_status(dir: &Dir, program: &Path, args: &[&str]) -> String {
     let mut record = dir.command("record --");
     let ran = Ran::of(
-        record.arg(program).args(args).envs(["TMPDIR", "HOME"].map(|name| (name, dir.path()))),
+        record.arg(program).args(args).envs(CACHE_VARIABLES.map(|name| (name, dir.path()))),
     );
     let (_, runs) =
         ran.stdout.split_once("\nRuns\n").unwrap_or_else(|| panic!("{}{}", ran.stdout, ran.stderr));
