@@ -33,7 +33,9 @@ pub(crate) fn of(command: &[OsString]) -> String {
     }
     let mut kept = Vec::new();
     while let Some(word) = words.next() {
-        let name = word.split('=').next().unwrap_or(word);
+        // A short option may have its value attached, as in `-pserver`.
+        let name = if word.starts_with("--") { word.split('=').next() } else { word.get(..2) };
+        let name = name.unwrap_or(word);
         let is_selector = SELECTORS.contains(&name) || name == "--skip";
         let takes_value =
             name == word && (is_selector || SETTINGS.split(' ').any(|known| known == name));
@@ -57,6 +59,7 @@ mod tests {
                 "--partition=count:1/3 adds",
             ),
             ("cargo nextest run --lib -E test(a) -- --skip slow", "--lib -E test(a) --skip slow"),
+            ("cargo nextest run -j2 -pserver -Etest(=a)", "-pserver -Etest(=a)"),
             ("npm run test unit", ""),
         ] {
             let words: Vec<_> = command.split(' ').map(Into::into).collect();
