@@ -58,8 +58,6 @@ impl<'i> Report<'i> {
             cell.is_listed || cell.is_served && !actions.contains(&(cell.context, cell.name))
         };
         let cells = self.distinct_cells().into_iter().chain(&self.details).filter(is_compared);
-        cells.filter(|cell| {
-            cell.state > State::Untested && !cell.is_exempt && (cell.is_listed || cell.is_served)
-        })
+        cells.filter(|cell| cell.state > State::Untested && !cell.is_exempt)
     }
 }
