@@ -164,9 +164,6 @@ fn help(
     causes: &[Cause],
     is_cargo: bool,
 ) -> Vec<String> {
-    let options = |globs: &mut dyn Iterator<Item = String>| {
-        globs.map(|glob| format!("--allow {}", repro::quoted(glob))).collect::<Vec<_>>().join(" ")
-    };
     let caches: BTreeSet<_> = findings.iter().filter_map(allow_glob::of_tool_cache).collect();
     let is_leak = |finding: &&Finding| allow_glob::of_tool_cache(finding).is_none();
     let leaks: Vec<_> = findings.iter().filter(is_leak).collect();
@@ -184,14 +181,15 @@ fn help(
     if let Some((which, glob)) =
         allow_glob::covering(&leaks).map(|glob| ("them".to_owned(), glob)).or_else(in_largest)
     {
-        help.push(format!(
-            "to accept {which} instead, pass `{}`",
-            options(&mut [glob].into_iter())
-        ));
+        help.push(format!("to accept {which} instead, pass `{}`", allow_option(&glob)));
     }
     if !caches.is_empty() {
-        let options = options(&mut caches.into_iter().map(str::to_owned));
+        let options = caches.into_iter().map(allow_option).collect::<Vec<_>>().join(" ");
         help.push(format!("to accept your test tools' own caches, pass `{options}`"));
     }
     help
+}
+
+fn allow_option(glob: &str) -> String {
+    format!("--allow {}", repro::quoted(glob.to_owned()))
 }
