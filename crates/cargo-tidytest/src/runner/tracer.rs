@@ -68,6 +68,11 @@ pub(crate) fn main(ipc_dir: &Path) -> Result<Status> {
 }
 
 impl RunPolicy {
+    /// Whether `path` is in the copy that `--portable` tests.
+    fn is_in_copy(&self, path: &Path) -> bool {
+        self.config.manner.packaged().is_some_and(|packaged| path.starts_with(&*packaged.copy))
+    }
+
     fn is_offline(&self) -> bool {
         self.config.manner.packaged().is_some_and(|packaged| packaged.is_offline)
     }
@@ -76,7 +81,7 @@ impl RunPolicy {
 impl Policy for RunPolicy {
     fn zone(&self, path: &Path) -> Zone {
         match &self.config.manner {
-            Manner::Packaged(Packaged { copy, is_read_only, .. }) if path.starts_with(&**copy) => {
+            Manner::Packaged(Packaged { is_read_only, .. }) if self.is_in_copy(path) => {
                 if *is_read_only {
                     Zone::ReadOnly
                 } else {
@@ -113,11 +118,9 @@ impl Policy for RunPolicy {
     }
 
     fn records_lookup(&self, path: &Path) -> bool {
-        let is_missing_from_copy =
-            |packaged: &Packaged| path.starts_with(&*packaged.copy) && !path.exists();
         self.config.areas.of(path) == Area::Home
             || self.config.strays.contains(&path.into())
-            || self.config.manner.packaged().is_some_and(is_missing_from_copy)
+            || self.is_in_copy(path) && !path.exists()
     }
 
     fn allows_server(&self, address: &Address) -> bool {
@@ -160,9 +163,7 @@ impl Policy for RunPolicy {
 
     fn before_change(&self, path: &Path) {
         // The copy is made again for each run.
-        let is_in_copy =
-            self.config.manner.packaged().is_some_and(|packaged| path.starts_with(&*packaged.copy));
-        if self.config.areas.of(path) != Area::ObjectStore && !is_in_copy {
+        if self.config.areas.of(path) != Area::ObjectStore && !self.is_in_copy(path) {
             self.recorder.lock().unwrap().before_change(path);
         }
     }
