@@ -27,7 +27,7 @@ pub(crate) enum Lint {
 
 /// A search that runs the tests again. Its lints are checked only on request.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Search {
+pub(crate) enum SearchKind {
     Races,
     Portable,
 }
@@ -65,7 +65,7 @@ pub(crate) enum LintSetting {
 pub(crate) struct Levels {
     set: BTreeMap<LintName, Level>,
     /// The searches that were asked for.
-    pub(crate) searches: Vec<Search>,
+    pub(crate) searches: Vec<SearchKind>,
 }
 
 impl Lint {
@@ -107,15 +107,15 @@ impl Lint {
         }
     }
 
-    pub(crate) fn search(self) -> Option<Search> {
+    pub(crate) fn search(self) -> Option<SearchKind> {
         match self {
-            Self::Race | Self::Order | Self::BusyExecutable => Some(Search::Races),
+            Self::Race | Self::Order | Self::BusyExecutable => Some(SearchKind::Races),
             Self::UnshippedFile
             | Self::GitCheckout
             | Self::BuildLayout
             | Self::Environment
             | Self::HomeRead
-            | Self::Program => Some(Search::Portable),
+            | Self::Program => Some(SearchKind::Portable),
             _ => None,
         }
     }

@@ -75,11 +75,11 @@ fn project_with(options: &Options, mode: Mode) -> Result<Project> {
     project.settings.no_trace |= options.no_trace;
     if options.races || options.replay.is_some() {
         races::prepare(&mut project)?;
-        project.settings.levels.searches.push(levels::Search::Races);
+        project.settings.levels.searches.push(levels::SearchKind::Races);
     }
     if options.portable {
         portable::prepare(&mut project)?;
-        project.settings.levels.searches.push(levels::Search::Portable);
+        project.settings.levels.searches.push(levels::SearchKind::Portable);
     }
     Ok(project)
 }

@@ -49,7 +49,7 @@ pub struct Ending {
 
 /// How tracing went for one [`Launch`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Outcome {
+pub enum Tracing {
     /// The command was traced.
     Traced {
         /// What it asked for that tracing denies, such as `ptrace`.

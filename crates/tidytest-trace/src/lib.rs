@@ -68,10 +68,10 @@ mod trace;
 mod platform;
 
 pub use call_site::{CallSite, CallSites, Frame};
-pub use launch::{Ending, Launch, Outcome};
+pub use launch::{Ending, Launch, Tracing};
 pub use platform::{Tracer, attach, enter, has_no_link, is_served_by, outcome, points, serve};
 pub use policy::{Policy, Refusal, Zone};
-pub use schedule::{Forced, Pause, Points, Reach, Schedule, Step, Turns};
+pub use schedule::{Changed, Forced, Pause, Points, Schedule, Step, Turns};
 pub use trace::{
     Action, Address, Binding, BlindSpot, Caller, Effect, Harness, History, Lock, Program, Site,
     Touch, Trace, inside,

@@ -91,7 +91,7 @@ pub struct Step {
     /// The time from its test's first step to this one.
     pub began: Duration,
     /// The most that it is known to have changed.
-    pub reach: Reach,
+    pub changed: Changed,
     /// Whether it began with a file open that the test later ran.
     pub holds_program: bool,
     /// The call that it ended with, or else the place at which it began.
@@ -100,11 +100,11 @@ pub struct Step {
 
 /// What a step changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Reach {
+pub enum Changed {
     /// Nothing that was seen.
     Nothing,
     /// A path or a socket.
     Path,
     /// What all threads share: a static, a variable or the current directory.
-    Process,
+    ProcessState,
 }

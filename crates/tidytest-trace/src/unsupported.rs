@@ -7,7 +7,7 @@ use std::io;
 use std::path::Path;
 use std::process::Command;
 
-use crate::{Address, CallSites, Launch, Outcome, Points, Policy, Site, Trace};
+use crate::{Address, CallSites, Launch, Points, Policy, Site, Trace, Tracing};
 
 fn unsupported() -> io::Error {
     io::Error::new(io::ErrorKind::Unsupported, "tracing needs Linux on x86-64 or aarch64")
@@ -38,7 +38,7 @@ pub fn enter(_socket: &Path, _program: &std::ffi::OsStr, _launch: Launch) -> io:
     Err(unsupported())
 }
 
-pub fn outcome(_socket: &Path, _launch: u64) -> io::Result<Outcome> {
+pub fn outcome(_socket: &Path, _launch: u64) -> io::Result<Tracing> {
     Err(unsupported())
 }
 

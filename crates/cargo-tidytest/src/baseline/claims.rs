@@ -9,31 +9,33 @@ use treeguard::{Allowlist, Change, Finding, Place, ToolOutput, text};
 
 use super::entry::{Claim, Kind, Who};
 use crate::evidence::{Observed, Origin, Run, Warning};
-use crate::levels::Search;
+use crate::levels::SearchKind;
 use crate::paths::Area;
 
 /// The claims of each finding. One that no call explains has a claim with no names.
 pub(super) fn of_findings(findings: &[&Observed]) -> Vec<Vec<Claim>> {
-    let mut fillers: HashMap<_, HashSet<_>> = HashMap::new();
+    let mut content_authors: HashMap<_, HashSet<_>> = HashMap::new();
     for change in findings.iter().filter(|change| change.finding.new_dir.is_some()) {
         let key = (change.finding.place, &change.finding.new_dir);
-        fillers
+        content_authors
             .entry(key)
             .or_default()
             .extend(change.authors.iter().map(|origin| origin.test_id()));
     }
     let of_finding = |change: &&Observed| {
         let finding = &change.finding;
-        let is_only_filler =
-            fillers.get(&(finding.place, &finding.new_dir)).is_some_and(|tests| tests.len() == 1);
-        let unknown =
-            (change.authors.is_empty() && change.suspects.is_empty() && change.fillers.is_empty())
-                .then(Rc::default);
+        let is_only_author = content_authors
+            .get(&(finding.place, &finding.new_dir))
+            .is_some_and(|tests| tests.len() == 1);
+        let unknown = (change.authors.is_empty()
+            && change.suspects.is_empty()
+            && change.content_authors.is_empty())
+        .then(Rc::default);
         let own = change.authors.iter().chain(&unknown).map(|origin| Claim {
-            made_dir: is_only_filler || is_whole(finding),
+            made_dir: is_only_author || is_whole(finding),
             ..claim(finding, origin)
         });
-        let inside = change.fillers.iter().map(|origin| {
+        let inside = change.content_authors.iter().map(|origin| {
             let made_dir = change.authors.iter().any(|author| author.test_id() == origin.test_id());
             Claim { is_inside: true, made_dir, ..claim(finding, origin) }
         });
@@ -58,7 +60,7 @@ pub(super) fn of_warning(warning: &Warning) -> Vec<Claim> {
     };
     // Partners, lines and subjects may differ from one search to the next.
     if let Some(proof) = &warning.proof {
-        let is_race = warning.lint.search() == Some(Search::Races);
+        let is_race = warning.lint.search() == Some(SearchKind::Races);
         let victim = |origin: &Rc<Origin>| {
             let test = if is_race { proof.tests.first().cloned() } else { origin.test.clone() };
             Claim {

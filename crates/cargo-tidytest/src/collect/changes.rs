@@ -21,7 +21,7 @@ const LONGEST_LOCK_FILE: u64 = 32;
 pub(super) struct Found {
     pub(super) finding: Finding,
     pub(super) authors: Vec<Site>,
-    pub(super) fillers: Vec<Site>,
+    pub(super) content_authors: Vec<Site>,
     pub(super) is_from_earlier_run: bool,
 }
 
@@ -45,7 +45,7 @@ pub(super) fn find(run: &Run, compared: Vec<Finding>) -> Vec<Found> {
         .chain(outside(run));
     let with_sites = |finding: Finding| Found {
         authors: authors(&run.trace, &finding),
-        fillers: fillers(&run.trace, &finding),
+        content_authors: content_authors(&run.trace, &finding),
         finding,
         is_from_earlier_run: false,
     };
@@ -65,7 +65,7 @@ pub(super) fn describe(run: &Run, mut found: Vec<Found>, saved: &Saved) -> Vec<O
     let untraced: Vec<_> = run.untraced().map(|launch| (launch, suspect(launch))).collect();
     let origins =
         |sites: Vec<Site>| sites.into_iter().map(|site| run.origin(site).clone()).collect();
-    let describe = |Found { finding, authors, fillers, is_from_earlier_run }| {
+    let describe = |Found { finding, authors, content_authors, is_from_earlier_run }| {
         let was_running = |launch: &LaunchRecord| match (finding.pid, finding.changed_at) {
             (Some(pid), _) => launch.killed.iter().any(|(_, killed)| *killed == pid),
             (_, Some(time)) => (launch.started..=launch.ended).contains(&time),
@@ -87,7 +87,7 @@ pub(super) fn describe(run: &Run, mut found: Vec<Found>, saved: &Saved) -> Vec<O
             purpose: tool_output.purpose(&finding),
             is_lock_file: is_lock_file(&run.trace, &finding.absolute),
             authors: origins(authors),
-            fillers: origins(fillers),
+            content_authors: origins(content_authors),
             is_from_earlier_run,
             ..Observed::new(finding)
         }
@@ -168,7 +168,7 @@ fn authors(trace: &Trace, finding: &Finding) -> Vec<Site> {
     }
 }
 
-fn fillers(trace: &Trace, finding: &Finding) -> Vec<Site> {
+fn content_authors(trace: &Trace, finding: &Finding) -> Vec<Site> {
     if finding.contents.is_none() {
         return Vec::new();
     }

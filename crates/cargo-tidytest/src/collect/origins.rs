@@ -155,7 +155,7 @@ fn sites_to_locate(run: &Run, changes: &[Found], has_baseline: bool) -> Vec<Site
     let trace = &run.trace;
     let mut sites: BTreeSet<_> = changes
         .iter()
-        .flat_map(|found| found.authors.iter().chain(&found.fillers))
+        .flat_map(|found| found.authors.iter().chain(&found.content_authors))
         .copied()
         .collect();
     let mut contested = HashSet::new();

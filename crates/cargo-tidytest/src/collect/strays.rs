@@ -80,7 +80,7 @@ impl Strays {
             } else {
                 finding
             };
-            Found { finding, authors, fillers: Vec::new(), is_from_earlier_run: true }
+            Found { finding, authors, content_authors: Vec::new(), is_from_earlier_run: true }
         };
         found.into_iter().map(describe).collect()
     }

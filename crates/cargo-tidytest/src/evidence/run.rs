@@ -79,7 +79,7 @@ pub(crate) struct Observed {
     /// The traced calls that made the path what it is.
     pub(crate) authors: Vec<Rc<Origin>>,
     /// For a directory that is reported as a whole, the calls that made what it holds.
-    pub(crate) fillers: Vec<Rc<Origin>>,
+    pub(crate) content_authors: Vec<Rc<Origin>>,
     /// The untraced launches that were running when it changed, each as its binary and its test.
     pub(crate) suspects: Vec<Rc<Origin>>,
     pub(crate) content: Content,
@@ -173,7 +173,7 @@ impl Observed {
         Self {
             finding,
             authors: Vec::new(),
-            fillers: Vec::new(),
+            content_authors: Vec::new(),
             suspects: Vec::new(),
             content: Content::Unknown,
             unsaved: None,
@@ -186,7 +186,7 @@ impl Observed {
 
     /// The traced calls that account for it.
     pub(crate) fn traced(&self) -> impl Iterator<Item = &Rc<Origin>> {
-        self.authors.iter().chain(&self.fillers)
+        self.authors.iter().chain(&self.content_authors)
     }
 
     /// Whom a report names: each traced test, and the binary or the test that all suspects share.

@@ -88,7 +88,7 @@ fn add_step(run: &mut Run, words: &[&str]) {
         }
         let origin = run.origin(site).clone();
         let change = run.changes.iter_mut().find(|change| change.finding.absolute == top).unwrap();
-        if top == path { &mut change.authors } else { &mut change.fillers }.push(origin);
+        if top == path { &mut change.authors } else { &mut change.content_authors }.push(origin);
     }
 }
 

@@ -6,7 +6,7 @@ use super::diagnostic::Diagnostic;
 use super::screen::{Detail, more};
 use super::wording::remedy;
 use crate::evidence::{Proof, Warning};
-use crate::levels::Search;
+use crate::levels::SearchKind;
 
 /// A race has at least this many steps, and makes no sense with fewer.
 const FEWEST_ROWS: usize = 3;
@@ -27,7 +27,7 @@ pub(super) fn group<'v>(diagnostics: &[&Diagnostic<'v>], is_verbose: bool) -> Ve
         };
         let is_related = |&(other, theirs): &(&Warning, &Proof)| {
             other.lint == warning.lint
-                && other.lint.search() == Some(Search::Races)
+                && other.lint.search() == Some(SearchKind::Races)
                 && other.origins[0].binary == warning.origins[0].binary
                 && theirs.tests.iter().any(|test| proof.tests.contains(test))
         };

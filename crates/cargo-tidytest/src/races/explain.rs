@@ -1,7 +1,7 @@
 //! A finding as a warning: its sentence, the few steps that matter, and its replay.
 
 use anyhow::Result;
-use tidytest_trace::{Pause, Reach, Step};
+use tidytest_trace::{Changed, Pause, Step};
 use treeguard::text::listed;
 
 use super::narrow::Finding;
@@ -121,7 +121,7 @@ fn steps_to_show(steps: &[Step], victim: usize, hangs: bool) -> Vec<&Step> {
     runs.pop_if(|run| !hangs && run[0].test == victim);
     let telling = runs.into_iter().filter_map(|run| {
         let placed = run.iter().filter(|step| step.site.is_some());
-        placed.max_by_key(|step| if hangs { Reach::Nothing } else { step.reach })
+        placed.max_by_key(|step| if hangs { Changed::Nothing } else { step.changed })
     });
     let mut shown: Vec<_> = telling.chain(failing.filter(|step| step.site.is_some())).collect();
     shown.split_off(shown.len().saturating_sub(MOST_STEPS))

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use fastrand::Rng;
-use tidytest_trace::{Pause, Reach, Step};
+use tidytest_trace::{Changed, Pause, Step};
 
 use super::plan::Plan;
 
@@ -77,15 +77,15 @@ impl Rounds {
         self.steps.len() > MOST_UNDER_WAY
     }
 
-    pub(super) fn reach(&self, test: usize) -> Reach {
-        self.steps[test].iter().map(|step| step.reach).max().unwrap_or(Reach::Nothing)
+    pub(super) fn changed(&self, test: usize) -> Changed {
+        self.steps[test].iter().map(|step| step.changed).max().unwrap_or(Changed::Nothing)
     }
 
     /// Neighbours by name, as libtest runs them, with the writers added to each group.
     fn batches(&self, tests: &[usize], rng: &mut Rng) -> Vec<Vec<usize>> {
         let size = MOST_UNDER_WAY.min(self.most_threads);
         let (mut writers, mut rest): (Vec<_>, Vec<_>) =
-            tests.iter().partition(|&&test| self.reach(test) == Reach::Process);
+            tests.iter().partition(|&&test| self.changed(test) == Changed::ProcessState);
         rng.shuffle(&mut writers);
         rest.extend(writers.split_off(writers.len().min(MOST_WRITERS).min(size / 2)));
         if rest.is_empty() {
@@ -103,19 +103,19 @@ impl Rounds {
         let mut turns = Vec::new();
         for (rank, &test) in tests.iter().enumerate() {
             // A test's many files would hide its one static.
-            let least = self.reach(test).max(Reach::Path).min(if round % 10 < 5 {
-                Reach::Path
+            let least = self.changed(test).max(Changed::Path).min(if round % 10 < 5 {
+                Changed::Path
             } else {
-                Reach::Process
+                Changed::ProcessState
             });
-            let mut phase = match (self.reach(test), round) {
-                (Reach::Nothing, 1 | 2) => 2 * round - 1,
-                (Reach::Nothing, _) => 2 * rng.u32(0..4) + 1,
+            let mut phase = match (self.changed(test), round) {
+                (Changed::Nothing, 1 | 2) => 2 * round - 1,
+                (Changed::Nothing, _) => 2 * rng.u32(0..4) + 1,
                 (_, 1 | 2 | 6 | 7) => 0,
                 _ => 2 * rng.u32(0..3),
             };
             // Later rounds switch anywhere between two writes, since a read may be what matters.
-            for stretch in self.steps[test].split_inclusive(|step| step.reach >= least) {
+            for stretch in self.steps[test].split_inclusive(|step| step.changed >= least) {
                 let is_first = turns.last().is_none_or(|&(_, _, last)| last != test);
                 let early = if round > 5 && !is_first { rng.usize(..stretch.len()) } else { 0 };
                 turns.extend(
@@ -136,7 +136,7 @@ impl Rounds {
         let nth = (round / 5 * 2 + round % 5) as usize;
         let is_whole = |test: usize| {
             self.is_large()
-                && self.reach(test) == Reach::Nothing
+                && self.changed(test) == Changed::Nothing
                 && !(test / MOST_UNDER_WAY + nth).is_multiple_of(4)
         };
         let count = |test: usize| if is_whole(test) { 1 } else { self.steps[test].len().max(1) };
@@ -185,7 +185,7 @@ mod tests {
             from: Pause::Line,
             point: None,
             began: Default::default(),
-            reach: if mark == 'w' { Reach::Process } else { Reach::Nothing },
+            changed: if mark == 'w' { Changed::ProcessState } else { Changed::Nothing },
             holds_program: false,
             site: None,
         };

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
 use testmain::{Env, Status, libtest};
-use tidytest_trace::Outcome;
+use tidytest_trace::Tracing;
 use treeguard::{Check, ProcessCheck, TempCheck, ToolOutput};
 
 use super::config::{Manner, RunConfig, fingerprint};
@@ -141,8 +141,8 @@ impl Launch<'_> {
         record.warnings = report.warnings;
         record.allowlist = self.config.own_allowlist(record.id)?;
         match socket.map(|socket| tidytest_trace::outcome(&socket, record.id)).transpose()? {
-            Some(Outcome::Traced { denied }) => record.denied = denied,
-            Some(Outcome::Untraced(reason)) => record.untraced = Some(Untraced::Because(reason)),
+            Some(Tracing::Traced { denied }) => record.denied = denied,
+            Some(Tracing::Untraced(reason)) => record.untraced = Some(Untraced::Because(reason)),
             None => {}
         }
         Ok((status, record))

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::journal::Journal;
 use super::original::{Fingerprint, Original};
 use super::record::{Event, Record, RunInfo};
-use super::steps::{Step, Steps};
+use super::revisions::{Revision, Revisions};
 
 /// What the verdict says of a run's changes.
 pub(crate) struct Closing<'c> {
@@ -32,13 +32,13 @@ pub(crate) fn close_run(workspace: &Path, store: &Path, closing: Closing<'_>) ->
         journal = Journal::share(store)?;
     }
     let mut records = journal.read()?;
-    let steps = Steps::of(records.clone());
+    let revisions = Revisions::of(records.clone());
     let (mut new, mut needless) = (Vec::new(), Vec::new());
     let mut add =
         |run, path: &Path, event| new.push(Record::Path { run, path: path.into(), event });
 
     let wanted: HashSet<_> = wanted.into_iter().collect();
-    for (path, own) in steps
+    for (path, own) in revisions
         .paths
         .iter()
         .filter(|(path, _)| !wanted.is_empty() && path.ancestors().any(|dir| wanted.contains(dir)))
@@ -54,12 +54,15 @@ pub(crate) fn close_run(workspace: &Path, store: &Path, closing: Closing<'_>) ->
                 add(run, path, Event::Same);
                 needless.push(&last.original);
             }
-            [.., Step { is_wanted: false, run, .. }] => add(*run, path, Event::Wanted),
+            [.., Revision { is_wanted: false, run, .. }] => add(*run, path, Event::Wanted),
             _ => {}
         }
     }
     let is_seen = |path: &Path| {
-        steps.paths.get(&path.into()).is_some_and(|own| own.iter().any(|step| step.run == run))
+        revisions
+            .paths
+            .get(&path.into())
+            .is_some_and(|own| own.iter().any(|revision| revision.run == run))
     };
     let unseen: Vec<_> = findings.into_iter().filter(|(path, _)| !is_seen(path)).collect();
     for &(path, was_added) in &unseen {
@@ -69,7 +72,7 @@ pub(crate) fn close_run(workspace: &Path, store: &Path, closing: Closing<'_>) ->
         add(run, path, Event::Before { original, found: None });
         add(run, path, Event::After(Fingerprint::at(path).ok().flatten()));
     }
-    if !unseen.is_empty() && !steps.runs.contains_key(&run) {
+    if !unseen.is_empty() && !revisions.runs.contains_key(&run) {
         new.push(Record::Run(RunInfo::new(run, workspace, store)));
     }
     if !new.is_empty() {
@@ -78,7 +81,7 @@ pub(crate) fn close_run(workspace: &Path, store: &Path, closing: Closing<'_>) ->
     }
     let before = records.len();
     records.extend(new);
-    let fewest = Steps::of(records).to_records();
+    let fewest = Revisions::of(records).to_records();
     if is_alone && (fewest.len() < before || fewest.is_empty()) {
         journal.replace(&fewest)
     } else {

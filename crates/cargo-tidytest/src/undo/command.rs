@@ -10,8 +10,8 @@ use treeguard::text;
 use super::journal::Journal;
 use super::plan::{self, Item};
 use super::record::{Event, Record};
-use super::restore::{Outcome, Undo};
-use super::steps::{Step, Steps};
+use super::restore::{Restoration, Undo};
+use super::revisions::{Revision, Revisions};
 use crate::messages;
 
 /// The directory in the store that has one for what each undo took away.
@@ -24,14 +24,14 @@ pub(crate) fn main(stores: &[PathBuf], roots: &[PathBuf], dry_run: bool) -> Resu
         let mut journal = Journal::take(store, || {
             messages::note("waiting for another run of this project to end")
         })?;
-        let steps = Steps::of(journal.read()?);
-        let items = plan::items(&steps, store, roots);
+        let revisions = Revisions::of(journal.read()?);
+        let items = plan::items(&revisions, store, roots);
         let replaced = store
             .join(REPLACED)
             .join(UNIX_EPOCH.elapsed().unwrap_or_default().as_micros().to_string());
         let undo = Undo {
             journal: &mut journal,
-            steps: &steps,
+            revisions: &revisions,
             store,
             replaced: &replaced,
             dry_run,
@@ -44,9 +44,12 @@ pub(crate) fn main(stores: &[PathBuf], roots: &[PathBuf], dry_run: bool) -> Resu
         if replaced.exists() {
             messages::note(&format!("what it took away is in {}", shown(&replaced)));
         }
-        is_idle &= outcomes.iter().all(|outcome| *outcome == Outcome::Unchanged);
+        is_idle &= outcomes.iter().all(|outcome| *outcome == Restoration::Unchanged);
         is_whole &= !outcomes.iter().any(|outcome| {
-            matches!(outcome, Outcome::Impossible(_) | Outcome::Failed(_) | Outcome::NotReached)
+            matches!(
+                outcome,
+                Restoration::Impossible(_) | Restoration::Failed(_) | Restoration::NotReached
+            )
         });
         if !dry_run {
             conclude(journal, store, &items, &outcomes)?;
@@ -65,12 +68,12 @@ pub(super) fn conclude(
     mut journal: Journal,
     store: &Path,
     items: &[Item<'_>],
-    outcomes: &[Outcome],
+    outcomes: &[Restoration],
 ) -> Result<()> {
-    let record = |(item, outcome): (&Item<'_>, &Outcome)| {
+    let record = |(item, outcome): (&Item<'_>, &Restoration)| {
         let event = match outcome {
-            Outcome::NotReached => return None,
-            Outcome::Failed(_) if !item.last().has_failed => Event::Failed,
+            Restoration::NotReached => return None,
+            Restoration::Failed(_) if !item.last().has_failed => Event::Failed,
             _ => Event::Closed,
         };
         Some(Record::Path { run: item.last().run, path: item.key.clone(), event })
@@ -79,42 +82,42 @@ pub(super) fn conclude(
     for (item, _) in items
         .iter()
         .zip(outcomes)
-        .filter(|(_, outcome)| matches!(outcome, Outcome::Unchanged | Outcome::Restored))
+        .filter(|(_, outcome)| matches!(outcome, Restoration::Unchanged | Restoration::Restored))
     {
         item.original().discard(store);
     }
-    let mut left = Steps::of(journal.read()?);
+    let mut left = Revisions::of(journal.read()?);
     // A directory that was only opened has its mode again.
-    left.paths.retain(|path, steps| !matches!(&steps[..], [only] if only.is_undoing && only.left.is_none() && only.original.is_at(path, store)));
+    left.paths.retain(|path, revisions| !matches!(&revisions[..], [only] if only.is_undoing && only.left.is_none() && only.original.is_at(path, store)));
     journal.replace(&left.to_records())
 }
 
-fn report(items: &[Item<'_>], outcomes: &[Outcome], store: &Path, dry_run: bool) {
-    let kept = |steps: &[Step]| {
-        Some(shown(&store.join(steps.iter().find_map(|step| step.original.content())?)))
+fn report(items: &[Item<'_>], outcomes: &[Restoration], store: &Path, dry_run: bool) {
+    let kept = |revisions: &[Revision]| {
+        Some(shown(&store.join(revisions.iter().find_map(|revision| revision.original.content())?)))
     };
     for (item, outcome) in items.iter().zip(outcomes) {
         let path = shown(&item.path);
         let original =
             kept(item.chain).map(|copy| format!("; its original is in {copy}")).unwrap_or_default();
         match outcome {
-            Outcome::Unchanged | Outcome::NotReached => {}
-            Outcome::Removed => {
+            Restoration::Unchanged | Restoration::NotReached => {}
+            Restoration::Removed => {
                 messages::step(if dry_run { "would remove" } else { "removed" }, &path)
             }
-            Outcome::Restored => {
+            Restoration::Restored => {
                 messages::step(if dry_run { "would restore" } else { "restored" }, &path)
             }
-            Outcome::Left(reason) => {
+            Restoration::Left(reason) => {
                 messages::step("left alone", &format!("{path}: {reason}{original}"))
             }
-            Outcome::Impossible(reason) => {
+            Restoration::Impossible(reason) => {
                 let rest = kept(item.chain)
                     .map(|link| format!("; what the tests made of it is in {link}"))
                     .unwrap_or_default();
                 messages::error(&format!("cannot undo the change to {path}: {reason}{rest}"))
             }
-            Outcome::Failed(error) => {
+            Restoration::Failed(error) => {
                 let next = if item.last().has_failed {
                     "it will not be tried again"
                 } else {

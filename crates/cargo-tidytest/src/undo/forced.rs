@@ -11,8 +11,8 @@ use super::journal::Journal;
 use super::original::Fingerprint;
 use super::plan;
 use super::record::{Event, Record};
-use super::restore::{Outcome, Undo};
-use super::steps::Steps;
+use super::restore::{Restoration, Undo};
+use super::revisions::Revisions;
 
 pub(crate) fn forced_store(store: &Path) -> PathBuf {
     store.join("forced")
@@ -26,12 +26,12 @@ pub(crate) fn put_back(workspace: &Path, main_store: &Path) -> Result<()> {
     }
     let mut journal = Journal::take(store, || {})?;
     let records = journal.read()?;
-    let steps = Steps::of(records.clone());
-    let items = plan::items(&steps, store, &[workspace.to_owned()]);
+    let revisions = Revisions::of(records.clone());
+    let items = plan::items(&revisions, store, &[workspace.to_owned()]);
     let replaced = &store.join("replaced");
     let undo = Undo {
         journal: &mut journal,
-        steps: &steps,
+        revisions: &revisions,
         store,
         replaced,
         dry_run: false,
@@ -45,7 +45,7 @@ pub(crate) fn put_back(workspace: &Path, main_store: &Path) -> Result<()> {
     // What the plain run left is in a new file now, and `--undo` must still know it.
     if Journal::exists(main_store) {
         let mut main = Journal::share(main_store)?;
-        let earlier = Steps::of(main.read()?);
+        let earlier = Revisions::of(main.read()?);
         let is_back = |item: &&plan::Item<'_>| item.original().is_at(&item.path, store);
         let mut back: HashSet<_> = items.iter().filter(is_back).map(|item| item.key).collect();
         back.extend(records.iter().filter_map(|record| match record {
@@ -71,7 +71,7 @@ pub(crate) fn put_back(workspace: &Path, main_store: &Path) -> Result<()> {
     }
     conclude(journal, store, &items, &outcomes)?;
     for (item, outcome) in items.iter().zip(outcomes) {
-        if let Outcome::Impossible(reason) | Outcome::Failed(reason) = outcome {
+        if let Restoration::Impossible(reason) | Restoration::Failed(reason) = outcome {
             bail!("cannot put back {} after a forced run: {reason}", text::path(&item.path));
         }
     }

@@ -4,7 +4,7 @@
 //! | --- | --- |
 //! | `original`, `record` | what a path was, and what the journal says of it |
 //! | `journal`, `version_1` | the file |
-//! | `steps` | what the records add up to, for each path |
+//! | `revisions` | what the records add up to, for each path |
 //! | `recorder` | saves originals while the tests run, in the tracer |
 //! | `closing` | the command's last word on a run |
 //! | `forced` | puts back what a forced run changed |
@@ -19,7 +19,7 @@ mod plan;
 mod record;
 mod recorder;
 mod restore;
-mod steps;
+mod revisions;
 mod version_1;
 
 pub(crate) use closing::{Closing, close_run};

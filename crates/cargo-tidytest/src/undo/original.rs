@@ -32,7 +32,7 @@ pub(super) enum Original {
         link: Option<StoredPath>,
         reason: String,
     },
-    /// The file was only what the step before had left, so it needs no copy.
+    /// The file was only what the revision before had left, so it needs no copy.
     Leftover,
 }
 

@@ -7,7 +7,7 @@ use treeguard::text;
 
 use super::original::{Fingerprint, Original, link_above};
 use super::record::inode;
-use super::steps::{Step, Steps};
+use super::revisions::{Revision, Revisions};
 use crate::paths::StoredPath;
 use crate::{git, sys};
 
@@ -19,10 +19,10 @@ pub(super) struct Item<'s> {
     pub(super) key: &'s StoredPath,
     /// The root of its workspace.
     pub(super) root: PathBuf,
-    /// The steps to undo. There is at least one.
-    pub(super) chain: &'s [Step],
-    /// The steps before someone else changed it. Their originals stay in the store.
-    pub(super) earlier: &'s [Step],
+    /// The revisions to undo. There is at least one.
+    pub(super) chain: &'s [Revision],
+    /// The revisions before someone else changed it. Their originals stay in the store.
+    pub(super) earlier: &'s [Revision],
 }
 
 /// What an undo does with one path.
@@ -42,31 +42,35 @@ impl Item<'_> {
         &self.chain[0].original
     }
 
-    pub(super) fn last(&self) -> &Step {
+    pub(super) fn last(&self) -> &Revision {
         &self.chain[self.chain.len() - 1]
     }
 }
 
 /// The paths that runs of the workspaces at `roots` changed, each directory before what it holds.
-pub(super) fn items<'s>(steps: &'s Steps, store: &Path, roots: &[PathBuf]) -> Vec<Item<'s>> {
+pub(super) fn items<'s>(
+    revisions: &'s Revisions,
+    store: &Path,
+    roots: &[PathBuf],
+) -> Vec<Item<'s>> {
     let now: HashMap<_, _> =
-        steps.runs.values().map(|run| (run.id, run.current_root(store, roots))).collect();
-    let item = |(key, all): (&'s StoredPath, &'s Vec<Step>)| {
-        let chain = steps.chain(all);
-        let run = &steps.runs[&chain.last()?.run];
+        revisions.runs.values().map(|run| (run.id, run.current_root(store, roots))).collect();
+    let item = |(key, all): (&'s StoredPath, &'s Vec<Revision>)| {
+        let chain = revisions.chain(all);
+        let run = &revisions.runs[&chain.last()?.run];
         let root = Some(&now[&run.id]).filter(|root| roots.contains(root))?.clone();
         let path = key
             .strip_prefix(&*run.root)
             .map_or_else(|_| key.to_path_buf(), |inside| root.iter().chain(inside).collect());
         Some(Item { path, key, root, chain, earlier: &all[..all.len() - chain.len()] })
     };
-    let mut items: Vec<_> = steps.paths.iter().filter_map(item).collect();
+    let mut items: Vec<_> = revisions.paths.iter().filter_map(item).collect();
     items.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
     items
 }
 
 pub(super) struct Planner<'p> {
-    steps: &'p Steps,
+    revisions: &'p Revisions,
     store: &'p Path,
     /// The paths that will be put back.
     planned: HashSet<PathBuf>,
@@ -75,8 +79,8 @@ pub(super) struct Planner<'p> {
 }
 
 impl<'p> Planner<'p> {
-    pub(super) fn new(steps: &'p Steps, store: &'p Path) -> Self {
-        Self { steps, store, planned: HashSet::new(), committed: HashMap::new() }
+    pub(super) fn new(revisions: &'p Revisions, store: &'p Path) -> Self {
+        Self { revisions, store, planned: HashSet::new(), committed: HashMap::new() }
     }
 
     /// The items must come in order.
@@ -135,7 +139,7 @@ impl<'p> Planner<'p> {
     }
 
     fn is_as_left(&self, item: &Item<'_>, now: Option<Fingerprint>) -> bool {
-        let (last, run) = (item.last(), &self.steps.runs[&item.last().run]);
+        let (last, run) = (item.last(), &self.revisions.runs[&item.last().run]);
         let was_copied = || inode(&item.root) != run.root_inode;
         let is_same_but_for_inode = last.left.flatten().map(Fingerprint::without_inode)
             == now.map(Fingerprint::without_inode);
@@ -153,13 +157,13 @@ impl<'p> Planner<'p> {
         // It may also have mended this file under another of its names.
         let is_same_file = matches!((last.left.flatten(), now), (Some(Fingerprint::Other { inode: then, .. }), Some(Fingerprint::Other { inode, .. })) if then == inode)
             && item.path.symlink_metadata().is_ok_and(|file| sys::has_other_names(&file));
-        self.steps.is_as_left(last, now)
+        self.revisions.is_as_left(last, now)
             || last.left.is_some() && is_same_but_for_inode && was_copied()
             || last.is_undoing && (is_half_done || is_same_file)
     }
 
     fn was_committed(&mut self, item: &Item<'_>) -> bool {
-        let Some(head) = &self.steps.runs[&item.chain[0].run].head else { return false };
+        let Some(head) = &self.revisions.runs[&item.chain[0].run].head else { return false };
         let list = || {
             git::paths(
                 &item.root,

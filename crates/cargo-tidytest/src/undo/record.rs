@@ -33,13 +33,13 @@ pub(super) struct RunInfo {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Event {
-    /// The tests are about to change the path, which is as `found`. This starts a step.
+    /// The tests are about to change the path, which is as `found`. This starts a revision.
     Before { original: Original, found: Option<Fingerprint> },
     /// The tests have finished with the path, and left it in this state.
     After(Option<Fingerprint>),
     /// The tests are about to change the path again.
     Again,
-    /// The path ended up as it began, so the step needs no undoing.
+    /// The path ended up as it began, so the revision needs no undoing.
     Same,
     /// The user allowed the change, or asked for it.
     Wanted,
@@ -47,7 +47,7 @@ pub(super) enum Event {
     Undoing,
     /// An undo could not put it back.
     Failed,
-    /// No step so far is to be undone any more.
+    /// No revision so far is to be undone any more.
     Closed,
 }
 

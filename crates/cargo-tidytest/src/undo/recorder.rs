@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::journal::{Journal, ORIGINALS};
 use super::original::{Fingerprint, Original, look};
 use super::record::{Event, Record, RunInfo};
-use super::steps::Steps;
+use super::revisions::Revisions;
 use crate::paths::StoredPath;
 use crate::{git, sys};
 
@@ -52,7 +52,7 @@ pub(crate) struct Recorder {
     error: Option<String>,
 }
 
-/// The last step of one path.
+/// The last revision of one path.
 struct Tracked {
     original: Original,
     found: Option<Fingerprint>,
@@ -65,7 +65,7 @@ struct Tracked {
 
 impl Recorder {
     pub(crate) const LARGEST_FILE: u64 = LARGEST_FILE;
-    pub(crate) const HEARTBEAT: std::time::Duration = super::steps::HEARTBEAT;
+    pub(crate) const HEARTBEAT: std::time::Duration = super::revisions::HEARTBEAT;
 
     pub(crate) fn new(id: u64, workspace: &Path, store: &Path) -> Self {
         Self {
@@ -148,7 +148,7 @@ impl Recorder {
         }
     }
 
-    /// Ends the run's steps, and drops those that changed nothing in the end.
+    /// Ends the run's revisions, and drops those that changed nothing in the end.
     pub(crate) fn finish(&mut self) -> Saved {
         let (mut saved, mut records, mut needless) = (Saved::default(), Vec::new(), Vec::new());
         self.read_ahead.clear();
@@ -320,16 +320,16 @@ impl Recorder {
             return;
         }
         match Journal::share(&self.store)
-            .and_then(|journal| Ok((Steps::of(journal.read()?), journal)))
+            .and_then(|journal| Ok((Revisions::of(journal.read()?), journal)))
         {
             Ok((earlier, journal)) => {
-                let left = |steps: &[super::steps::Step]| {
-                    steps.last().filter(|last| !last.is_wanted && !last.is_undoing)?.left?
+                let left = |revisions: &[super::revisions::Revision]| {
+                    revisions.last().filter(|last| !last.is_wanted && !last.is_undoing)?.left?
                 };
                 self.leftovers = earlier
                     .paths
                     .into_iter()
-                    .filter_map(|(path, steps)| Some((path, left(&steps)?)))
+                    .filter_map(|(path, revisions)| Some((path, left(&revisions)?)))
                     .collect();
                 self.journal = Some(journal);
                 self.append_run();

@@ -15,7 +15,7 @@ use super::journal::Journal;
 use super::original::{Fingerprint, Original, link_above, look};
 use super::plan::{Choice, Item, Planner};
 use super::record::{Event, Record, inode};
-use super::steps::Steps;
+use super::revisions::Revisions;
 use crate::sys;
 
 const OWNER_ALL: u32 = 0o700;
@@ -25,7 +25,7 @@ const DRAFT: &str = ".tidytest-undo";
 
 /// What became of one path.
 #[derive(Debug, PartialEq)]
-pub(super) enum Outcome {
+pub(super) enum Restoration {
     /// The path needed no change.
     Unchanged,
     Removed,
@@ -39,7 +39,7 @@ pub(super) enum Outcome {
 
 pub(super) struct Undo<'u> {
     pub(super) journal: &'u mut Journal,
-    pub(super) steps: &'u Steps,
+    pub(super) revisions: &'u Revisions,
     pub(super) store: &'u Path,
     /// Where what is taken away goes.
     pub(super) replaced: &'u Path,
@@ -51,8 +51,8 @@ pub(super) struct Undo<'u> {
 
 impl Undo<'_> {
     /// The outcome for each of `items`.
-    pub(super) fn run(mut self, items: &[Item<'_>]) -> Result<Vec<Outcome>> {
-        let mut planner = Planner::new(self.steps, self.store);
+    pub(super) fn run(mut self, items: &[Item<'_>]) -> Result<Vec<Restoration>> {
+        let mut planner = Planner::new(self.revisions, self.store);
         let mut outcomes = Vec::new();
         for item in items {
             let choice = planner.choose(item);
@@ -62,10 +62,10 @@ impl Undo<'_> {
                 self.open_way_to(item)?;
             }
             outcomes.push(match choice {
-                Choice::Done => Outcome::Unchanged,
-                Choice::Restore => Outcome::NotReached,
-                Choice::Leave(reason) => Outcome::Left(reason),
-                Choice::Impossible(reason) => Outcome::Impossible(reason),
+                Choice::Done => Restoration::Unchanged,
+                Choice::Restore => Restoration::NotReached,
+                Choice::Leave(reason) => Restoration::Left(reason),
+                Choice::Impossible(reason) => Restoration::Impossible(reason),
             });
         }
         let mut cleared = HashSet::new();
@@ -73,22 +73,24 @@ impl Undo<'_> {
             .iter()
             .zip(&mut outcomes)
             .rev()
-            .filter(|(_, outcome)| **outcome == Outcome::NotReached)
+            .filter(|(_, outcome)| **outcome == Restoration::NotReached)
         {
             if !self.heeds_interrupts || interrupted().is_none() {
                 *outcome = self
                     .clear(item, &mut cleared)
-                    .unwrap_or_else(|error| Outcome::Failed(error.to_string()));
+                    .unwrap_or_else(|error| Restoration::Failed(error.to_string()));
             }
         }
-        for (item, outcome) in
-            items.iter().zip(&mut outcomes).filter(|(_, outcome)| **outcome == Outcome::NotReached)
+        for (item, outcome) in items
+            .iter()
+            .zip(&mut outcomes)
+            .filter(|(_, outcome)| **outcome == Restoration::NotReached)
         {
             if !self.heeds_interrupts || interrupted().is_none() {
                 let put_back = if self.dry_run { Ok(()) } else { self.put_back(item) };
                 *outcome = put_back.map_or_else(
-                    |error| Outcome::Failed(error.to_string()),
-                    |()| Outcome::Restored,
+                    |error| Restoration::Failed(error.to_string()),
+                    |()| Restoration::Restored,
                 );
             }
         }
@@ -118,10 +120,10 @@ impl Undo<'_> {
             };
             if mode & needed != needed {
                 if self
-                    .steps
+                    .revisions
                     .paths
                     .get(&key.into())
-                    .is_none_or(|steps| self.steps.chain(steps).is_empty())
+                    .is_none_or(|revisions| self.revisions.chain(revisions).is_empty())
                 {
                     let events = [
                         Event::Before { original: Original::Dir { mode }, found: Some(found) },
@@ -144,7 +146,7 @@ impl Undo<'_> {
     /// Takes away what was added, or is a directory where a file was or the reverse.
     ///
     /// It gives `NotReached` if there is an original to put back next.
-    fn clear(&self, item: &Item<'_>, cleared: &mut HashSet<PathBuf>) -> io::Result<Outcome> {
+    fn clear(&self, item: &Item<'_>, cleared: &mut HashSet<PathBuf>) -> io::Result<Restoration> {
         let is_added = *item.original() == Original::Absent;
         let now = match look(&item.path) {
             Ok(Some(now))
@@ -153,7 +155,7 @@ impl Undo<'_> {
                 now
             }
             Err(error) if !self.dry_run => return Err(error),
-            _ => return Ok(if is_added { Outcome::Removed } else { Outcome::NotReached }),
+            _ => return Ok(if is_added { Restoration::Removed } else { Restoration::NotReached }),
         };
         let mut inside = now
             .is_dir()
@@ -163,13 +165,13 @@ impl Undo<'_> {
             .flatten()
             .flatten();
         if inside.any(|inner| !cleared.contains(&inner.path())) {
-            return Ok(Outcome::Left("it holds something that is to stay".to_owned()));
+            return Ok(Restoration::Left("it holds something that is to stay".to_owned()));
         }
         if !self.dry_run {
             self.take_away(item, now.is_dir())?;
         }
         cleared.insert(item.path.clone());
-        Ok(if is_added { Outcome::Removed } else { Outcome::NotReached })
+        Ok(if is_added { Restoration::Removed } else { Restoration::NotReached })
     }
 
     /// Moves what is at the item's path into the store. A directory is empty by now.
@@ -259,10 +261,10 @@ impl Undo<'_> {
     /// Whether the file that `link` names is as it was, or was last written by the tests.
     fn may_mend(&self, item: &Item<'_>, link: &Path) -> bool {
         let Ok(now @ Some(_)) = Fingerprint::at(link) else { return false };
-        let unsettled = super::steps::Step { left: None, ..item.last().clone() };
+        let unsettled = super::revisions::Revision { left: None, ..item.last().clone() };
         item.last().left == Some(now)
             || item.last().is_undoing
-            || self.steps.is_as_left(&unsettled, now)
+            || self.revisions.is_as_left(&unsettled, now)
     }
 
     /// Writes the original into a file that has several names, so that all of them get it back.
@@ -285,9 +287,9 @@ impl Undo<'_> {
     }
 
     /// Modes come last and from the inside out, since one may close a directory.
-    fn set_modes(&mut self, items: &[Item<'_>], outcomes: &[Outcome]) {
+    fn set_modes(&mut self, items: &[Item<'_>], outcomes: &[Restoration]) {
         for (item, outcome) in items.iter().zip(outcomes) {
-            if let (Original::Dir { mode }, Outcome::Restored) = (item.original(), outcome) {
+            if let (Original::Dir { mode }, Restoration::Restored) = (item.original(), outcome) {
                 self.opened.insert(item.path.clone(), *mode);
             }
         }

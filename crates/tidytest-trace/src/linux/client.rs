@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use super::protocol::{OwnerRequest, RunnerRequest, receive, send};
 use super::sys::{self, Handshake, Tid};
 use super::{calls, proc};
-use crate::{CallSites, Launch, Outcome, Site, Trace};
+use crate::{CallSites, Launch, Site, Trace, Tracing};
 
 /// The owner's handle on the tracer.
 ///
@@ -81,8 +81,8 @@ pub fn enter(socket: &Path, program: &OsStr, launch: Launch) -> io::Result<()> {
         return Ok(());
     }
     match outcome(socket, id)? {
-        Outcome::Untraced(reason) => Err(io::Error::other(reason)),
-        Outcome::Traced { .. } => Ok(()),
+        Tracing::Untraced(reason) => Err(io::Error::other(reason)),
+        Tracing::Traced { .. } => Ok(()),
     }
 }
 
@@ -98,8 +98,8 @@ fn ask_to_trace(socket: &Path, program: &OsStr, launch: Launch) -> io::Result<Ha
 }
 
 /// How tracing went for the launch with this id, once its command has ended.
-pub fn outcome(socket: &Path, launch: u64) -> io::Result<Outcome> {
-    ask(&UnixStream::connect(socket)?, &RunnerRequest::Outcome(launch))
+pub fn outcome(socket: &Path, launch: u64) -> io::Result<Tracing> {
+    ask(&UnixStream::connect(socket)?, &RunnerRequest::Tracing(launch))
 }
 
 fn ask<T: DeserializeOwned>(connection: &UnixStream, request: &impl Serialize) -> io::Result<T> {

@@ -6,7 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::changes::Change;
-use super::history::Step;
+use super::history::PathCall;
 use super::log::{Log, Shared, add_site, version};
 use super::proc;
 use super::refusal::{Need, failure};
@@ -119,7 +119,7 @@ fn record_at_once(log: &mut Log, view: View<'_>, change: &Change, who: Who) -> b
         return false;
     }
     let touch = Touch { site: who.site, action: change.action, effect: Effect::Done };
-    histories.record(Step {
+    histories.record(PathCall {
         path,
         touch,
         owner: who.owner,
@@ -327,15 +327,15 @@ impl PendingChanges {
                     }
                 }
             }
-            let steps = moves.iter().zip(&self.held).map(|((from, to), held)| {
+            let calls = moves.iter().zip(&self.held).map(|((from, to), held)| {
                 (
-                    self.step(log, from, Effect::Done),
-                    Step { is_dir: from.is_dir, ..self.step(log, to, Effect::Done) },
+                    self.call(log, from, Effect::Done),
+                    PathCall { is_dir: from.is_dir, ..self.call(log, to, Effect::Done) },
                     held.as_slice(),
                 )
             });
-            let steps: Vec<_> = steps.collect();
-            return log.histories.record_move(&steps);
+            let calls: Vec<_> = calls.collect();
+            return log.histories.record_move(&calls);
         }
         for change in &self.changes {
             if let Some(inode) =
@@ -351,17 +351,17 @@ impl PendingChanges {
                 (Some(libc::EEXIST | libc::EADDRINUSE), Action::Create) => Effect::Taken,
                 (Some(_), _) => continue,
             };
-            let step = self.step(log, change, effect);
-            log.histories.record(step);
+            let call = self.call(log, change, effect);
+            log.histories.record(call);
         }
     }
 
-    fn step<'c>(&self, log: &Log, change: &'c Change, effect: Effect) -> Step<'c> {
+    fn call<'c>(&self, log: &Log, change: &'c Change, effect: Effect) -> PathCall<'c> {
         let only_opens = matches!(change.action, Action::OpenForWriting | Action::Append);
         // A test that would have made a file which another made first would have left it too.
         let would_create =
             || change.need == Need::WritableOrAbsent && log.histories.was_created(&change.path);
-        Step {
+        PathCall {
             path: &change.path,
             touch: Touch { site: self.who.site, action: change.action, effect },
             owner: self.who.owner,

@@ -48,7 +48,7 @@ struct Author {
 
 /// One call's part in one path.
 #[derive(Clone, Copy)]
-pub(super) struct Step<'p> {
+pub(super) struct PathCall<'p> {
     pub(super) path: &'p Path,
     pub(super) touch: Touch,
     pub(super) owner: u64,
@@ -62,7 +62,7 @@ pub(super) struct Step<'p> {
 }
 
 /// A rename's source and destination, and what the source holds.
-type Move<'m> = (Step<'m>, Step<'m>, &'m [(PathBuf, bool)]);
+type Move<'m> = (PathCall<'m>, PathCall<'m>, &'m [(PathBuf, bool)]);
 
 impl Histories {
     /// A time that is later than all before it.
@@ -93,27 +93,27 @@ impl Histories {
     }
 
     /// Records a call that is no rename.
-    pub(super) fn record(&mut self, step: Step<'_>) {
-        self.list(step);
-        let Touch { site, action, effect } = step.touch;
+    pub(super) fn record(&mut self, call: PathCall<'_>) {
+        self.list(call);
+        let Touch { site, action, effect } = call.touch;
         if effect != Effect::Done || !action.changes_entry() {
             return;
         }
         if action == Action::Remove {
-            return self.remove(step.path, site, step.began);
+            return self.remove(call.path, site, call.began);
         }
-        let returned = step.began.map(|_| self.tick());
-        let new = || Entry { is_new: !step.existed, is_dir: step.is_dir, authors: Vec::new() };
-        let entry = self.present.entry(step.path.into()).or_insert_with(new);
+        let returned = call.began.map(|_| self.tick());
+        let new = || Entry { is_new: !call.existed, is_dir: call.is_dir, authors: Vec::new() };
+        let entry = self.present.entry(call.path.into()).or_insert_with(new);
         // A call that had to make the path proves that nothing was there, and that any rival failed.
         if action == Action::Create {
             entry.authors.retain(|author| match author.returned {
                 None => author.action != Action::Create,
-                returned => returned > step.began,
+                returned => returned > call.began,
             });
-            (entry.is_new, entry.is_dir) = (true, step.is_dir);
+            (entry.is_new, entry.is_dir) = (true, call.is_dir);
         }
-        entry.add(Author { site, action, returned, found: step.found });
+        entry.add(Author { site, action, returned, found: call.found });
     }
 
     /// Records a rename of each `(from, to)` at once. `held` has what is inside each `from`, by the
@@ -126,7 +126,7 @@ impl Histories {
             let site = from.touch.site;
             for (rest, is_dir) in [&(PathBuf::new(), from.is_dir)].into_iter().chain(*held) {
                 let [old, new] =
-                    [from, to].map(|step| step.path.iter().chain(rest).collect::<PathBuf>());
+                    [from, to].map(|call| call.path.iter().chain(rest).collect::<PathBuf>());
                 let authors = self.present.get(old.as_os_str()).map(|entry| entry.authors.clone());
                 let mut entry =
                     Entry { is_new: true, is_dir: *is_dir, authors: authors.unwrap_or_default() };
@@ -186,19 +186,19 @@ impl Histories {
         (calls.collect(), removed.chain(present).collect())
     }
 
-    fn list(&mut self, step: Step<'_>) {
+    fn list(&mut self, call: PathCall<'_>) {
         let new = || {
             (
-                History { existed: step.existed, is_dir: step.is_dir, touches: Vec::new() },
-                Some(step.owner),
+                History { existed: call.existed, is_dir: call.is_dir, touches: Vec::new() },
+                Some(call.owner),
             )
         };
-        let (history, only) = self.calls.entry(step.path.into()).or_insert_with(new);
-        only.take_if(|only| *only != step.owner);
-        if step.touch.effect == Effect::Done && step.touch.action.changes_entry() {
-            history.is_dir = step.is_dir;
+        let (history, only) = self.calls.entry(call.path.into()).or_insert_with(new);
+        only.take_if(|only| *only != call.owner);
+        if call.touch.effect == Effect::Done && call.touch.action.changes_entry() {
+            history.is_dir = call.is_dir;
         }
-        push_last(&mut history.touches, step.touch, |old| *old == step.touch);
+        push_last(&mut history.touches, call.touch, |old| *old == call.touch);
     }
 
     fn remove(&mut self, path: &Path, site: Site, began: Option<u64>) {
@@ -256,7 +256,7 @@ mod tests {
                 began = histories.tick();
             }
             let words: Vec<_> = line.trim_start_matches(['&', '?']).split(' ').collect();
-            let step = |path, action| Step {
+            let call = |path, action| PathCall {
                 path: Path::new(path),
                 touch: Touch {
                     site: Site(words[0].parse().unwrap()),
@@ -270,12 +270,12 @@ mod tests {
                 found: None,
             };
             match words[1] {
-                "create" => histories.record(step(words[2], Action::Create)),
-                "write" => histories.record(step(words[2], Action::Truncate)),
-                "remove" => histories.record(step(words[2], Action::Remove)),
+                "create" => histories.record(call(words[2], Action::Create)),
+                "write" => histories.record(call(words[2], Action::Truncate)),
+                "remove" => histories.record(call(words[2], Action::Remove)),
                 _ => {
                     let (from, to) =
-                        (step(words[2], Action::MoveAway), step(words[3], Action::MoveHere));
+                        (call(words[2], Action::MoveAway), call(words[3], Action::MoveHere));
                     let held = histories
                         .contents(from.path)
                         .map(|path| (path.strip_prefix(from.path).unwrap().into(), false));

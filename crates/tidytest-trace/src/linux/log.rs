@@ -17,7 +17,7 @@ use super::owner::{Harness, Owner, RawCaller};
 use super::settle::Unsettled;
 use super::sys::Tid;
 use super::timeouts::Sleepers;
-use crate::{Address, BlindSpot, Outcome, Policy, Site, Trace};
+use crate::{Address, BlindSpot, Policy, Site, Trace, Tracing};
 
 /// What the tracer's threads share.
 pub(super) struct Shared {
@@ -40,7 +40,7 @@ pub(super) struct Log {
     pub(super) histories: Histories,
     pub(super) callers: Vec<RawCaller>,
     pub(super) harnesses: Vec<Arc<Harness>>,
-    pub(super) outcomes: HashMap<u64, Outcome>,
+    pub(super) outcomes: HashMap<u64, Tracing>,
     /// How many launches that were entered have yet to report their ending.
     pub(super) open_launches: usize,
     /// The owner of each process that rustdoc started, for the runner among them to inherit.

@@ -18,8 +18,8 @@ pub(super) enum RunnerRequest {
     /// The answer is the tracer's process id, or why the program must run untraced. The handshake
     /// of the new process follows. That is the runner itself, if it has entered.
     Attach { launch: Launch, program: OsString, runner_pid: u32 },
-    /// The answer is an `Outcome`.
-    Outcome(u64),
+    /// The answer is an `Tracing`.
+    Tracing(u64),
 }
 
 /// What the owner asks, on the first connection.

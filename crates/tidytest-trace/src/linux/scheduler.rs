@@ -14,7 +14,7 @@ use super::proc;
 use super::sleep::{self, Sleep};
 use super::sys::{Resume, Tid};
 use super::tasks::Task;
-use crate::{Pause, Reach, Schedule, Site, Step};
+use crate::{Changed, Pause, Schedule, Site, Step};
 
 /// A test pauses at no more calls and variables than this, since a loop may make millions.
 const MOST_REPEATED_PAUSES: usize = 200;
@@ -225,7 +225,7 @@ impl<'s> Scheduler<'s> {
         if self.running.is_some() || !self.unstarted.is_empty() {
             return;
         }
-        // One that a lock has just let in must reach its next pause first.
+        // One that a lock has just let in must changed its next pause first.
         let mut sleepers = self.asleep.iter().take(WATCHED_SLEEPERS);
         if let Some(woken) = sleepers.position(|&index| self.sleep(index) == Sleep::Awake) {
             self.running = self.asleep.remove(woken).map(|index| (index, Instant::now()));
@@ -239,8 +239,11 @@ impl<'s> Scheduler<'s> {
             return;
         };
         self.paused.pop();
-        let reach =
-            if stop.pause == Pause::WriteVariable { Reach::Process } else { Reach::Nothing };
+        let changed = if stop.pause == Pause::WriteVariable {
+            Changed::ProcessState
+        } else {
+            Changed::Nothing
+        };
         let step = Step {
             test: index,
             from: stop.pause,
@@ -249,7 +252,7 @@ impl<'s> Scheduler<'s> {
                 .zip(self.breakpoints.as_ref())
                 .map(|(address, all)| address - all.bias),
             began,
-            reach,
+            changed,
             holds_program: false,
             site: test.next_site,
         };
@@ -277,13 +280,14 @@ impl<'s> Scheduler<'s> {
             .filter(|_| self.schedule.is_detailed)
             .map(Breakpoints::statics);
         if statics.is_some_and(|now| std::mem::replace(&mut self.statics, now) != now) {
-            self.edit(step, |step| step.reach = Reach::Process);
+            self.edit(step, |step| step.changed = Changed::ProcessState);
         }
         if let Some((pause @ (Pause::ChangeDir | Pause::Open | Pause::Call | Pause::Spawn), site)) =
             next
         {
-            let reach = if pause == Pause::ChangeDir { Reach::Process } else { Reach::Path };
-            self.edit(step, |step| (step.reach, step.site) = (step.reach.max(reach), site));
+            let changed =
+                if pause == Pause::ChangeDir { Changed::ProcessState } else { Changed::Path };
+            self.edit(step, |step| (step.changed, step.site) = (step.changed.max(changed), site));
         }
     }
 

@@ -12,7 +12,7 @@ use super::log::Shared;
 use super::protocol::{OwnerRequest, RunnerRequest, receive, send};
 use super::sys::{TRACED, Tid, filter_error};
 use super::{session, symbols};
-use crate::{Launch, Outcome, Policy};
+use crate::{Launch, Policy, Tracing};
 
 /// Runs the tracer, in the process that [`Tracer::start`](crate::Tracer::start) started.
 ///
@@ -96,7 +96,7 @@ fn await_open_launches(shared: &Shared, mut owner: &UnixStream) -> bool {
 
 fn answer_runner(shared: &Shared, runner: UnixStream) -> io::Result<()> {
     match receive(&runner)? {
-        RunnerRequest::Outcome(launch) => send(&runner, &outcome(shared, launch)),
+        RunnerRequest::Tracing(launch) => send(&runner, &outcome(shared, launch)),
         RunnerRequest::Attach { program, .. }
             if shared.files.get(program.as_ref()).is_some_and(|elf| elf.is_sanitized()) =>
         {
@@ -110,9 +110,9 @@ fn answer_runner(shared: &Shared, runner: UnixStream) -> io::Result<()> {
     }
 }
 
-fn outcome(shared: &Shared, launch: u64) -> Outcome {
+fn outcome(shared: &Shared, launch: u64) -> Tracing {
     let outcome = shared.log().outcomes.remove(&launch);
-    outcome.unwrap_or_else(|| Outcome::Untraced("the tracer did not reach it".to_owned()))
+    outcome.unwrap_or_else(|| Tracing::Untraced("the tracer did not reach it".to_owned()))
 }
 
 /// Does the tracer's side of the handshake, and follows the process to the end.
@@ -121,13 +121,13 @@ fn follow(shared: &Shared, mut process: UnixStream, launch: Launch, runner: Tid)
     process.read_exact(&mut pid)?;
     let pid = Tid(u32::from_ne_bytes(pid));
     let conclude = |outcome| {
-        if let Outcome::Untraced(_) = outcome {
+        if let Tracing::Untraced(_) = outcome {
             shared.distrust_private_dir();
         }
         shared.log().outcomes.insert(launch.id, outcome)
     };
     if let Err(error) = pid.seize() {
-        conclude(Outcome::Untraced(format!("ptrace is not permitted: {error}")));
+        conclude(Tracing::Untraced(format!("ptrace is not permitted: {error}")));
         return process.write_all(&[!TRACED]);
     }
     // From here on the session must run, or the process would never be resumed.
@@ -135,8 +135,8 @@ fn follow(shared: &Shared, mut process: UnixStream, launch: Launch, runner: Tid)
     let _ = process.write_all(&[TRACED]).and_then(|()| process.read_exact(&mut reply));
     let error = filter_error(reply[0]);
     conclude(match &error {
-        Some(error) => Outcome::Untraced(format!("seccomp is not permitted: {error}")),
-        None => Outcome::Traced { denied: Vec::new() },
+        Some(error) => Tracing::Untraced(format!("seccomp is not permitted: {error}")),
+        None => Tracing::Traced { denied: Vec::new() },
     });
     drop(process);
     if error.is_some() {

@@ -16,9 +16,9 @@ use super::proc;
 use super::sys::Tid;
 
 /// How many times as long as a look at the files took must pass before the next look.
-const REST: u32 = 30;
+const PAUSE_PER_LOOK: u32 = 30;
 /// How much of that pause may be put off, so that a quiet run is looked at after each call.
-const CREDIT: Duration = Duration::from_millis(100);
+const MOST_DEFERRED_PAUSE: Duration = Duration::from_millis(100);
 const PAUSE: Duration = Duration::from_millis(5);
 
 #[derive(Default)]
@@ -83,11 +83,12 @@ impl Unsettled {
         }
         let mut rests_until = self.rests_until.lock().unwrap();
         let started = Instant::now();
-        if rests_until.is_none_or(|until| until < started + CREDIT) {
+        if rests_until.is_none_or(|until| until < started + MOST_DEFERRED_PAUSE) {
             let spent_before = processor_time();
             self.look(processes, settled);
             let spent = processor_time().saturating_sub(spent_before);
-            *rests_until = Some(rests_until.unwrap_or(started).max(started) + spent * REST);
+            *rests_until =
+                Some(rests_until.unwrap_or(started).max(started) + spent * PAUSE_PER_LOOK);
         }
     }
 

@@ -17,7 +17,7 @@ use super::sys::{Interrupted, Resume, Tid, legacy};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 /// How many times as long as a sample took must pass before the next sample.
-const REST: u32 = 50;
+const PAUSE_PER_SAMPLE: u32 = 50;
 
 /// Since when each traced thread is known to have slept. The start of such a call is not traced.
 #[derive(Default)]
@@ -75,7 +75,7 @@ impl Sleepers {
                 });
             }
         }
-        std::thread::sleep(SHORTEST_PAUSE.max(started.elapsed() * REST));
+        std::thread::sleep(SHORTEST_PAUSE.max(started.elapsed() * PAUSE_PER_SAMPLE));
     }
 
     /// A sample of the sleep of `tid` that has just ended. Its stop counts as one more.

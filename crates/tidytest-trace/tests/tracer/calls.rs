@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::net::UdpSocket;
 use std::os::unix::fs::symlink;
 
-use tidytest_trace::Outcome;
+use tidytest_trace::Tracing;
 
 use crate::rig::Case;
 
@@ -30,7 +30,7 @@ pub(crate) const CASES: &[Case] = &[
                 ["Remove Missing", ""]
             );
             assert_eq!(traced.authored(), [""; 0]);
-            assert_eq!(traced.outcome, Outcome::Traced { denied: Vec::new() });
+            assert_eq!(traced.outcome, Tracing::Traced { denied: Vec::new() });
         },
     ),
     (

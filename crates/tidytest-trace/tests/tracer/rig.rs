@@ -5,7 +5,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use libtest_mimic::{Arguments, Trial};
-use tidytest_trace::{Launch, Outcome, Policy, Trace, Tracer, Zone};
+use tidytest_trace::{Launch, Policy, Trace, Tracer, Tracing, Zone};
 
 const TRACER: &str = "--as-tracer";
 const TRACEE: &str = "--as-tracee";
@@ -17,7 +17,7 @@ pub(crate) struct Traced {
     pub(crate) dir: PathBuf,
     pub(crate) trace: Trace,
     pub(crate) tracer: Tracer,
-    pub(crate) outcome: Outcome,
+    pub(crate) outcome: Tracing,
 }
 
 /// Each directory in the case's own is named for its zone.

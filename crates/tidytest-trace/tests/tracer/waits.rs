@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use tidytest_trace::Outcome;
+use tidytest_trace::Tracing;
 
 use crate::rig::{Case, Traced};
 
@@ -37,7 +37,7 @@ fn under_signals(wait: impl FnOnce()) {
 }
 
 fn was_denied_nothing(traced: &mut Traced) {
-    assert_eq!(traced.outcome, Outcome::Traced { denied: Vec::new() });
+    assert_eq!(traced.outcome, Tracing::Traced { denied: Vec::new() });
 }
 
 pub(crate) const CASES: &[Case] = &[

@@ -8,7 +8,7 @@ use procfs::process::Process;
 use super::super::log::Shared;
 use super::super::proc;
 use super::super::sys::Tid;
-use crate::{Ending, Outcome};
+use crate::{Ending, Tracing};
 
 /// How long to go on killing leftovers that fork, or are slow to die.
 const KILL_LIMIT: Duration = Duration::from_secs(2);
@@ -96,7 +96,7 @@ impl<'s> Leftovers<'s> {
     fn report(&mut self) {
         let Some(mut ending) = self.ending.take() else { return };
         let mut log = self.shared.log();
-        if let Some(Outcome::Traced { denied }) = log.outcomes.remove(&self.launch) {
+        if let Some(Tracing::Traced { denied }) = log.outcomes.remove(&self.launch) {
             ending.denied = denied;
         }
         log.trace.endings.insert(self.launch, ending);

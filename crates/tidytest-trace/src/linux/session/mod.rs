@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use self::leftovers::Leftovers;
 use super::changes::Change;
 use super::files::{PendingChanges, Who};
-use super::history::Step;
+use super::history::PathCall;
 use super::locks::Held;
 use super::log::Shared;
 use super::owner::Owner;
@@ -24,7 +24,7 @@ use super::sockets::PendingSocket;
 use super::sys::{self, Event, Resume, Tid};
 use super::tasks::{Context, Task};
 use super::timeouts::Timeouts;
-use crate::{Action, BlindSpot, Effect, Launch, Outcome, Pause, Touch};
+use crate::{Action, BlindSpot, Effect, Launch, Pause, Touch, Tracing};
 
 /// How long to poll for the next stop before sleeping. Waking costs more than a call does, and a
 /// test that makes one call is often about to make another.
@@ -247,7 +247,7 @@ impl<'s> Session<'s> {
             let touch = Touch { site: who.site, action, effect: Effect::Done };
             let histories = &mut self.context.shared.log().histories;
             let (began, existed) = (Some(histories.tick()), action == Action::Lock);
-            histories.record(Step {
+            histories.record(PathCall {
                 path: &change.path,
                 touch,
                 owner: who.owner,
@@ -383,7 +383,7 @@ impl<'s> Session<'s> {
     }
 
     fn deny(&self, what: String) {
-        if let Some(Outcome::Traced { denied }) =
+        if let Some(Tracing::Traced { denied }) =
             self.context.shared.log().outcomes.get_mut(&self.context.launch.id)
             && !denied.contains(&what)
         {

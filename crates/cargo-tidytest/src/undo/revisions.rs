@@ -12,15 +12,15 @@ pub(super) const HEARTBEAT: Duration = Duration::from_millis(200);
 
 /// All that is still to be undone.
 #[derive(Default)]
-pub(super) struct Steps {
+pub(super) struct Revisions {
     pub(super) runs: HashMap<u64, RunInfo>,
-    /// Each path's steps. The paths are in byte order, so a directory comes before all that it holds.
-    pub(super) paths: BTreeMap<StoredPath, Vec<Step>>,
+    /// Each path's revisions. The paths are in byte order, so a directory comes before all that it holds.
+    pub(super) paths: BTreeMap<StoredPath, Vec<Revision>>,
 }
 
 /// What the tests did to one path, from when they found it until someone else changed it.
 #[derive(Clone, Debug)]
-pub(super) struct Step {
+pub(super) struct Revision {
     pub(super) run: u64,
     pub(super) original: Original,
     pub(super) found: Option<Fingerprint>,
@@ -31,7 +31,7 @@ pub(super) struct Step {
     pub(super) has_failed: bool,
 }
 
-impl Steps {
+impl Revisions {
     pub(super) fn of(records: Vec<Record>) -> Self {
         let mut all = Self::default();
         for record in records {
@@ -42,58 +42,60 @@ impl Steps {
                 }
             }
         }
-        all.paths.retain(|_, steps| {
-            steps.retain(|step| all.runs.contains_key(&step.run));
-            !steps.is_empty()
+        all.paths.retain(|_, revisions| {
+            revisions.retain(|revision| all.runs.contains_key(&revision.run));
+            !revisions.is_empty()
         });
         all
     }
 
-    /// Whether a path that is `now` as given is as `step` left it.
-    pub(super) fn is_as_left(&self, step: &Step, now: Option<Fingerprint>) -> bool {
-        match (step.left, now) {
+    /// Whether a path that is `now` as given is as `revision` left it.
+    pub(super) fn is_as_left(&self, revision: &Revision, now: Option<Fingerprint>) -> bool {
+        match (revision.left, now) {
             (Some(left), _) => left == now,
             // What was written after the run died is someone else's.
             (None, Some(Fingerprint::Other { modified, .. })) => {
-                modified <= Some(self.runs[&step.run].alive + 2 * HEARTBEAT)
+                modified <= Some(self.runs[&revision.run].alive + 2 * HEARTBEAT)
             }
             (None, _) => true,
         }
     }
 
-    /// The last of one path's `steps` with no change by anyone else between them. The first of these
+    /// The last of one path's `revisions` with no change by anyone else between them. The first of these
     /// has the original to put back. There are none if the last change was wanted.
-    pub(super) fn chain<'s>(&self, steps: &'s [Step]) -> &'s [Step] {
-        let mut start = steps.len();
+    pub(super) fn chain<'s>(&self, revisions: &'s [Revision]) -> &'s [Revision] {
+        let mut start = revisions.len();
         while start > 0
-            && !steps[start - 1].is_wanted
-            && steps.get(start).is_none_or(|next| self.is_as_left(&steps[start - 1], next.found))
+            && !revisions[start - 1].is_wanted
+            && revisions
+                .get(start)
+                .is_none_or(|next| self.is_as_left(&revisions[start - 1], next.found))
         {
             start -= 1;
         }
-        &steps[start..]
+        &revisions[start..]
     }
 
     /// The fewest records that say the same. No run may be recording.
     pub(super) fn to_records(&self) -> Vec<Record> {
         let (mut records, mut runs) = (Vec::new(), HashSet::new());
-        for (path, steps) in &self.paths {
-            for step in shortened(steps) {
-                if runs.insert(step.run) {
-                    records.push(Record::Run(self.runs[&step.run].clone()));
+        for (path, revisions) in &self.paths {
+            for revision in shortened(revisions) {
+                if runs.insert(revision.run) {
+                    records.push(Record::Run(self.runs[&revision.run].clone()));
                 }
                 let flags = [
-                    (step.is_wanted, Event::Wanted),
-                    (step.is_undoing, Event::Undoing),
-                    (step.has_failed, Event::Failed),
+                    (revision.is_wanted, Event::Wanted),
+                    (revision.is_undoing, Event::Undoing),
+                    (revision.has_failed, Event::Failed),
                 ];
-                let events = [Event::Before { original: step.original, found: step.found }]
+                let events = [Event::Before { original: revision.original, found: revision.found }]
                     .into_iter()
-                    .chain(step.left.map(Event::After));
+                    .chain(revision.left.map(Event::After));
                 let events = events
                     .chain(flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, event)| event));
                 records.extend(events.map(|event| Record::Path {
-                    run: step.run,
+                    run: revision.run,
                     path: path.clone(),
                     event,
                 }));
@@ -103,10 +105,10 @@ impl Steps {
     }
 }
 
-fn apply(steps: &mut Vec<Step>, run: u64, event: Event) {
-    let own = steps.iter().rposition(|step| step.run == run);
+fn apply(revisions: &mut Vec<Revision>, run: u64, event: Event) {
+    let own = revisions.iter().rposition(|revision| revision.run == run);
     match (event, own) {
-        (Event::Before { original, found }, _) => steps.push(Step {
+        (Event::Before { original, found }, _) => revisions.push(Revision {
             run,
             original,
             found,
@@ -115,17 +117,17 @@ fn apply(steps: &mut Vec<Step>, run: u64, event: Event) {
             is_undoing: false,
             has_failed: false,
         }),
-        (Event::Closed, _) => steps.clear(),
-        (Event::After(left), Some(own)) => steps[own].left = Some(left),
-        (Event::Again, Some(own)) => steps[own].left = None,
-        (Event::Wanted, Some(own)) => steps[own].is_wanted = true,
-        (Event::Undoing, Some(own)) => steps[own].is_undoing = true,
-        (Event::Failed, Some(own)) => steps[own].has_failed = true,
-        // Writing the same bytes still gives a new time to what an earlier step left.
+        (Event::Closed, _) => revisions.clear(),
+        (Event::After(left), Some(own)) => revisions[own].left = Some(left),
+        (Event::Again, Some(own)) => revisions[own].left = None,
+        (Event::Wanted, Some(own)) => revisions[own].is_wanted = true,
+        (Event::Undoing, Some(own)) => revisions[own].is_undoing = true,
+        (Event::Failed, Some(own)) => revisions[own].has_failed = true,
+        // Writing the same bytes still gives a new time to what an earlier revision left.
         (Event::Same, Some(own)) => {
-            let same = steps.remove(own);
+            let same = revisions.remove(own);
             if let Some(earlier) =
-                steps[..own].last_mut().filter(|earlier| earlier.left == Some(same.found))
+                revisions[..own].last_mut().filter(|earlier| earlier.left == Some(same.found))
             {
                 earlier.left = same.left;
             }
@@ -134,17 +136,17 @@ fn apply(steps: &mut Vec<Step>, run: u64, event: Event) {
     }
 }
 
-/// `steps`, with each one that saved nothing joined to the one before.
-fn shortened(steps: &[Step]) -> Vec<Step> {
-    let mut kept: Vec<Step> = Vec::new();
-    for step in steps {
+/// `revisions`, with each one that saved nothing joined to the one before.
+fn shortened(revisions: &[Revision]) -> Vec<Revision> {
+    let mut kept: Vec<Revision> = Vec::new();
+    for revision in revisions {
         let saved_nothing = matches!(
-            step.original,
+            revision.original,
             Original::Leftover | Original::Absent | Original::Dir { .. } | Original::Symlink { .. }
         );
         // The user has removed what a run added. Keeping that would grow the journal with each run.
         if let [only] = &kept[..]
-            && (&only.original, step.found) == (&Original::Absent, None)
+            && (&only.original, revision.found) == (&Original::Absent, None)
             && only.left.is_some()
         {
             kept.clear();
@@ -152,18 +154,18 @@ fn shortened(steps: &[Step]) -> Vec<Step> {
         match kept.last_mut() {
             Some(last)
                 if saved_nothing
-                    && last.left == Some(step.found)
-                    && last.is_wanted == step.is_wanted
-                    && step.left.is_some() =>
+                    && last.left == Some(revision.found)
+                    && last.is_wanted == revision.is_wanted
+                    && revision.left.is_some() =>
             {
-                *last = Step {
+                *last = Revision {
                     run: last.run,
                     original: last.original.clone(),
                     found: last.found,
-                    ..step.clone()
+                    ..revision.clone()
                 }
             }
-            _ => kept.push(step.clone()),
+            _ => kept.push(revision.clone()),
         }
     }
     kept.pop_if(|last| last.original == Original::Absent && last.left == Some(None));
@@ -176,7 +178,7 @@ mod tests {
 
     use super::*;
 
-    /// The original to put back after `script`, in which `1>2` is a step from one state to another.
+    /// The original to put back after `script`, in which `1>2` is a revision from one state to another.
     fn original(script: &str) -> [Option<Original>; 2] {
         let state = |text: &str| {
             text.parse().ok().map(|len| Fingerprint::Other {
@@ -187,9 +189,9 @@ mod tests {
             })
         };
         let mut records = Vec::new();
-        for (run, step) in (0..).zip(script.split(' ')) {
+        for (run, revision) in (0..).zip(script.split(' ')) {
             records.push(Record::Run(RunInfo::new(run, "/p".as_ref(), "/s".as_ref())));
-            let (found, left) = step.trim_end_matches(['!', '=', '.']).split_once('>').unwrap();
+            let (found, left) = revision.trim_end_matches(['!', '=', '.']).split_once('>').unwrap();
             let mut events = vec![Event::Before {
                 original: Original::Symlink { target: found.into() },
                 found: state(found),
@@ -198,7 +200,7 @@ mod tests {
             events.extend(
                 [('!', Event::Wanted), ('=', Event::Same), ('.', Event::Closed)]
                     .into_iter()
-                    .filter(|(mark, _)| step.ends_with(*mark))
+                    .filter(|(mark, _)| revision.ends_with(*mark))
                     .map(|(_, event)| event),
             );
             records.extend(events.into_iter().map(|event| Record::Path {
@@ -207,15 +209,15 @@ mod tests {
                 event,
             }));
         }
-        let steps = Steps::of(records);
+        let revisions = Revisions::of(records);
         let first =
-            |all: &Steps| Some(all.chain(all.paths.values().next()?).first()?.original.clone());
-        [first(&steps), first(&Steps::of(steps.to_records()))]
+            |all: &Revisions| Some(all.chain(all.paths.values().next()?).first()?.original.clone());
+        [first(&revisions), first(&Revisions::of(revisions.to_records()))]
     }
 
     #[test]
     fn a_leftover_that_the_user_removes_after_each_run_keeps_one_step() {
-        let step = |run| Step {
+        let revision = |run| Revision {
             run,
             original: Original::Absent,
             found: None,
@@ -224,8 +226,8 @@ mod tests {
             is_undoing: false,
             has_failed: false,
         };
-        let kept = shortened(&[step(1), step(2), step(3)]);
-        assert_eq!(kept.iter().map(|step| step.run).collect::<Vec<_>>(), [3]);
+        let kept = shortened(&[revision(1), revision(2), revision(3)]);
+        assert_eq!(kept.iter().map(|revision| revision.run).collect::<Vec<_>>(), [3]);
     }
 
     #[test]
