@@ -1,11 +1,14 @@
 //! Processes and interrupts, for a layer that cares about them.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use crate::sys;
 pub use crate::sys::Process;
+
+/// How long to go on killing leftovers that fork, or are slow to die.
+const KILL_LIMIT: Duration = Duration::from_secs(2);
 
 /// What a command started and left running. [`Env::after_exit`](crate::Env::after_exit) gives it.
 ///
@@ -30,13 +33,7 @@ impl<'c> Descendants<'c> {
     /// descendants.
     pub fn list(&self) -> io::Result<Vec<Process>> {
         let alive = self.child.descendants()?;
-        let parent_of = |process: &&Process| alive.iter().find(|other| other.pid == process.parent);
-        let is_released = |process| {
-            // The limit breaks a circle of reused process ids.
-            let mut ancestors = std::iter::successors(Some(process), parent_of).take(alive.len());
-            ancestors.any(|ancestor| self.released.contains(&ancestor.pid))
-        };
-        Ok(alive.iter().filter(|process| !is_released(process)).cloned().collect())
+        Ok(without(alive, &self.released))
     }
 
     /// Lets `process` stay, and hides it from the hooks of the layers further out.
@@ -54,6 +51,47 @@ impl fmt::Debug for Descendants<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Descendants").field("released", &self.released).finish_non_exhaustive()
     }
+}
+
+/// What [`end_leftovers`] did.
+#[derive(Clone, Debug, Default)]
+pub struct Leftovers {
+    /// The processes that were killed.
+    pub killed: Vec<Process>,
+    /// The processes that may stay, without their descendants.
+    pub allowed: Vec<Process>,
+}
+
+/// Gives some processes a `grace` to end by themselves, and then kills the rest.
+///
+/// `alive_after` waits up to the given time for them all to end, and lists the ones that are still
+/// alive. `is_allowed` picks, by command line, the processes that may stay with their descendants.
+pub fn end_leftovers(
+    grace: Duration,
+    mut alive_after: impl FnMut(Duration) -> io::Result<Vec<Process>>,
+    is_allowed: impl Fn(&str) -> bool,
+) -> io::Result<Leftovers> {
+    let all = alive_after(grace)?;
+    let allowed: Vec<_> = all.iter().filter(|one| is_allowed(&one.command)).cloned().collect();
+    let allowed_pids: Vec<_> = allowed.iter().map(|process| process.pid).collect();
+    let killed = without(all, &allowed_pids);
+    let (started, mut alive) = (Instant::now(), killed.clone());
+    while !alive.is_empty() && started.elapsed() < KILL_LIMIT {
+        alive.iter().for_each(|process| sys::kill(process.pid));
+        alive = without(alive_after(Duration::from_millis(10))?, &allowed_pids);
+    }
+    Ok(Leftovers { killed, allowed })
+}
+
+/// The processes of `all` that are not among `pids`, and do not descend from any of those.
+fn without(all: Vec<Process>, pids: &[u32]) -> Vec<Process> {
+    let parent_of = |process: &&Process| all.iter().find(|other| other.pid == process.parent);
+    let is_among = |process| {
+        // The limit breaks a circle of reused process ids.
+        let mut ancestors = std::iter::successors(Some(process), parent_of).take(all.len());
+        ancestors.any(|ancestor| pids.contains(&ancestor.pid))
+    };
+    all.iter().filter(|process| !is_among(process)).cloned().collect()
 }
 
 /// Makes SIGINT, SIGTERM and SIGHUP go to the running suite instead of killing this process.

@@ -19,7 +19,7 @@ pub struct Launch {
     /// That costs one stop for each test.
     pub lists_tests: bool,
     /// Whether every call that only looks for a path is offered to
-    /// [`Policy::records_lookup`](crate::Policy::records_lookup). That costs one stop for each.
+    /// [`FilePolicy::records_lookup`](crate::FilePolicy::records_lookup). That costs one stop for each.
     pub watches_lookups: bool,
     /// The order that is forced on its tests. It needs `lists_tests`.
     pub schedule: Option<crate::Schedule>,
@@ -41,10 +41,8 @@ pub struct Ending {
     pub time: SystemTime,
     /// What it asked for that tracing denies, such as `ptrace`.
     pub denied: Vec<String>,
-    /// The processes that it left and that were killed, by command line and id.
-    pub killed: Vec<(String, u32)>,
-    /// The processes that [the policy](crate::Policy::allows_process) let stay.
-    pub survivors: Vec<(String, u32)>,
+    /// What became of the processes that it left running.
+    pub leftovers: crate::Leftovers,
 }
 
 /// How tracing went for one [`Launch`].

@@ -10,18 +10,18 @@
 //! ```no_run
 //! use std::path::Path;
 //! use std::process::Command;
-//! use tidytest_trace::{Launch, Policy, Tracer, Zone};
+//! use tidytest_trace::{FilePolicy, Launch, Policy, Tracer, Zone};
 //!
 //! struct WatchOut;
 //!
-//! impl Policy for WatchOut {
+//! impl FilePolicy for WatchOut {
 //!     fn zone(&self, path: &Path) -> Zone {
 //!         if path.starts_with("/srv/out") { Zone::Watched } else { Zone::Free }
 //!     }
 //! }
 //!
 //! if std::env::args().any(|arg| arg == "--tracer") {
-//!     return tidytest_trace::serve(WatchOut);
+//!     return tidytest_trace::serve(Policy::new(WatchOut));
 //! }
 //! let socket = Path::new("/run/user/1000/tracer.sock");
 //! let mut own = Command::new(std::env::current_exe()?);
@@ -70,7 +70,9 @@ mod platform;
 pub use call_site::{CallSite, CallSites, Frame};
 pub use launch::{Ending, Launch, Tracing};
 pub use platform::{Tracer, attach, enter, has_no_link, is_served_by, outcome, points, serve};
-pub use policy::{Policy, Refusal, Zone};
+pub use policy::{
+    FilePolicy, Leftovers, NetworkPolicy, Observer, Policy, Process, ProcessPolicy, Refusal, Zone,
+};
 pub use schedule::{Changed, Forced, Pause, Points, Schedule, Step, Turns};
 pub use trace::{
     Action, Address, Binding, BlindSpot, Caller, Effect, Harness, History, Lock, Program, Site,

@@ -1,8 +1,41 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// What the tracer records and refuses. Each path is absolute, with its links resolved.
-pub trait Policy: Send + Sync + 'static {
+use crate::Address;
+
+/// What the tracer records and refuses, with one part for each subject.
+pub struct Policy {
+    /// Which changes to files are recorded, and which are refused.
+    pub files: Box<dyn FilePolicy>,
+    /// Which servers the tests may reach.
+    pub network: Box<dyn NetworkPolicy>,
+    /// What becomes of the processes that outlive their launch.
+    pub processes: Box<dyn ProcessPolicy>,
+    /// Who is told of each change to a file.
+    pub observer: Box<dyn Observer>,
+    /// Whether no refused change may get through, even at the cost of a test.
+    ///
+    /// A call that the tracer cannot follow then fails, and so does a hard link to a
+    /// [read-only](Zone::ReadOnly) file. A process that cannot be traced is killed, and no process
+    /// outlives the recording.
+    pub is_strict: bool,
+}
+
+impl Policy {
+    /// A policy with these rules for files. It refuses nothing else, and ends no process.
+    pub fn new(files: impl FilePolicy) -> Self {
+        Self {
+            files: Box::new(files),
+            network: Box::new(()),
+            processes: Box::new(()),
+            observer: Box::new(()),
+            is_strict: false,
+        }
+    }
+}
+
+/// The rules for calls on files. Each path is absolute, with its links resolved.
+pub trait FilePolicy: Send + Sync + 'static {
     /// How calls that change `path` are treated.
     fn zone(&self, path: &Path) -> Zone;
 
@@ -26,31 +59,46 @@ pub trait Policy: Send + Sync + 'static {
         false
     }
 
-    /// Whether a connection may leave this machine, or go to a name server.
-    fn allows_network(&self) -> bool {
-        true
-    }
-
-    /// Whether tests may reach `address` on this machine, if a program that is not traced listens there.
-    fn allows_server(&self, _address: &crate::Address) -> bool {
-        true
-    }
-
-    /// How long a process may outlive a launch that was [entered](crate::enter), before it is killed.
-    fn grace(&self, _was_interrupted: bool) -> Duration {
-        Duration::ZERO
-    }
-
-    /// Whether the process with this command line may outlive such a launch, with its descendants.
-    fn allows_process(&self, _launch: u64, _command: &str) -> bool {
-        true
-    }
-
     /// The watched names of the file with this `inode`, which has several. A write changes it under each.
     fn names_of(&self, _inode: u64) -> Vec<PathBuf> {
         Vec::new()
     }
+}
 
+/// The rules for connections. `()` allows them all.
+pub trait NetworkPolicy: Send + Sync + 'static {
+    /// Whether tests may reach `address`, which is another machine's or a name server's.
+    fn allows_remote(&self, _address: &Address) -> bool {
+        true
+    }
+
+    /// Whether tests may reach `address` on this machine, if a program that is not traced listens there.
+    fn allows_local(&self, _address: &Address) -> bool {
+        true
+    }
+}
+
+/// The rules for the processes that outlive a launch. `()` lets them all stay.
+pub trait ProcessPolicy: Send + Sync + 'static {
+    /// Ends what a launch that was [entered](crate::enter) left running, and says what it did.
+    ///
+    /// It is called only if something is left, and on a thread of its own. `alive_after` waits up
+    /// to the given time for all those processes to end, and lists the ones that are still alive.
+    fn end_leftovers(
+        &self,
+        _launch: u64,
+        _was_interrupted: bool,
+        alive_after: &mut dyn FnMut(Duration) -> Vec<Process>,
+    ) -> Leftovers {
+        Leftovers { killed: Vec::new(), survivors: alive_after(Duration::ZERO) }
+    }
+
+    /// Called when the last process that outlived the run has ended.
+    fn after_survivors(&self) {}
+}
+
+/// Follows the changes to files, for example to save their originals. `()` ignores them.
+pub trait Observer: Send + Sync + 'static {
     /// Called before each call that may change `path`, while the caller waits.
     ///
     /// Before a directory is moved, it is also called for all that the directory holds, under both
@@ -63,14 +111,35 @@ pub trait Policy: Send + Sync + 'static {
 
     /// Called for each watched file under a directory that a test is about to watch, as with inotify.
     ///
-    /// The test would see the policy read the file later.
+    /// The test would see the observer read the file later.
     fn before_watch(&self, _path: &Path) {}
 
     /// Called once when recording ends, even if the owner was killed.
     fn on_finish(&self) {}
+}
 
-    /// Called when the last process that outlived the run has ended.
-    fn after_survivors(&self) {}
+impl NetworkPolicy for () {}
+impl ProcessPolicy for () {}
+impl Observer for () {}
+
+/// A process that outlived its launch's first program.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Process {
+    /// Its id.
+    pub pid: u32,
+    /// Its parent's id.
+    pub parent: u32,
+    /// Its command line, with spaces between the words.
+    pub command: String,
+}
+
+/// What became of the processes that one launch left running.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub struct Leftovers {
+    /// The processes that were killed.
+    pub killed: Vec<Process>,
+    /// The processes that may stay.
+    pub survivors: Vec<Process>,
 }
 
 /// How calls that change a path are treated.

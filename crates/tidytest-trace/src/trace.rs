@@ -35,7 +35,7 @@ pub struct Trace {
     pub blind_spots: BTreeSet<BlindSpot>,
     /// Who started each program, in the launches that [watch lookups](crate::Launch::watches_lookups).
     pub programs: BTreeMap<Program, Vec<Site>>,
-    /// Who was kept from each server that [the policy](crate::Policy::allows_server) refuses.
+    /// Who was kept from each server that [the policy](crate::NetworkPolicy) refuses.
     pub refused_servers: BTreeMap<Address, Vec<Site>>,
     /// How each launch that was [entered](crate::enter) ended, by its id.
     pub endings: BTreeMap<u64, crate::Ending>,
@@ -142,7 +142,7 @@ pub enum Action {
     Link,
     /// Take a lock on it.
     Lock,
-    /// Look it up; see [`Policy::records_lookup`](crate::Policy::records_lookup).
+    /// Look it up; see [`FilePolicy::records_lookup`](crate::FilePolicy::records_lookup).
     LookUp,
 }
 

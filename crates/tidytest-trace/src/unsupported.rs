@@ -42,7 +42,7 @@ pub fn outcome(_socket: &Path, _launch: u64) -> io::Result<Tracing> {
     Err(unsupported())
 }
 
-pub fn serve(_policy: impl Policy) -> io::Result<()> {
+pub fn serve(_policy: Policy) -> io::Result<()> {
     Err(unsupported())
 }
 

@@ -31,7 +31,9 @@ impl TestRun {
             if let Some(ending) = trace.endings.get(&launch.id).cloned() {
                 (launch.ended, launch.passed, launch.denied) =
                     (ending.time, ending.passed, ending.denied);
-                (launch.killed, launch.survivors) = (ending.killed, ending.survivors);
+                [launch.killed, launch.survivors] =
+                    [ending.leftovers.killed, ending.leftovers.survivors]
+                        .map(|all| all.into_iter().map(|one| (one.command, one.pid)).collect());
                 launch.allowlist = config.own_allowlist(launch.id)?;
             }
         }

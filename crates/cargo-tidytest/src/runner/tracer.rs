@@ -9,7 +9,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use testmain::Status;
-use tidytest_trace::{Address, Policy, Refusal, Tracer, Zone};
+use testmain::process::{self, end_leftovers};
+use tidytest_trace::{
+    Address, FilePolicy, Leftovers, NetworkPolicy, Observer, Policy, Process, ProcessPolicy,
+    Refusal, Tracer, Zone,
+};
 use treeguard::ProcessCheck;
 
 use super::config::{Manner, Packaged, RunConfig};
@@ -27,9 +31,10 @@ const GIT_READERS: [&str; 3] = ["status", "diff", "describe"];
 /// The options of git itself that take a value.
 const GIT_OPTIONS: [&str; 5] = ["-C", "-c", "--git-dir", "--work-tree", "--namespace"];
 
+#[derive(Clone)]
 struct RunPolicy {
-    config: RunConfig,
-    zones: Zones,
+    config: Arc<RunConfig>,
+    zones: Arc<Zones>,
     recorder: Arc<Mutex<Recorder>>,
     /// The names in the tree of each file that has several. Few runs need them.
     links: OnceLock<HashMap<u64, Vec<PathBuf>>>,
@@ -63,7 +68,14 @@ pub(crate) fn main(ipc_dir: &Path) -> Result<Status> {
             recorder.lock().unwrap().heartbeat();
         }
     });
-    tidytest_trace::serve(RunPolicy { config, zones, recorder, links: OnceLock::new() })?;
+    let policy =
+        RunPolicy { config: config.into(), zones: zones.into(), recorder, links: OnceLock::new() };
+    tidytest_trace::serve(Policy {
+        network: Box::new(policy.clone()),
+        processes: Box::new(policy.clone()),
+        observer: Box::new(policy.clone()),
+        ..Policy::new(policy)
+    })?;
     Ok(Status::PASSED)
 }
 
@@ -78,7 +90,7 @@ impl RunPolicy {
     }
 }
 
-impl Policy for RunPolicy {
+impl FilePolicy for RunPolicy {
     fn zone(&self, path: &Path) -> Zone {
         match &self.config.manner {
             Manner::Packaged(Packaged { is_read_only, .. }) if self.is_in_copy(path) => {
@@ -94,7 +106,7 @@ impl Policy for RunPolicy {
     }
 
     fn private_dir(&self) -> Option<&Path> {
-        let RunConfig { untraced, cargo, temp, .. } = &self.config;
+        let RunConfig { untraced, cargo, temp, .. } = &*self.config;
         let traces_all =
             untraced.is_empty() && cargo.targets.iter().all(|target| target.runner.is_empty());
         traces_all.then_some(temp)
@@ -123,22 +135,6 @@ impl Policy for RunPolicy {
             || self.is_in_copy(path) && !path.exists()
     }
 
-    fn allows_server(&self, address: &Address) -> bool {
-        !self.is_offline() || self.config.is_own_server(address)
-    }
-
-    fn grace(&self, was_interrupted: bool) -> Duration {
-        ProcessCheck::grace(was_interrupted)
-    }
-
-    fn allows_process(&self, launch: u64, command: &str) -> bool {
-        self.config.process_rule(launch).is_ok_and(|allows| allows(command))
-    }
-
-    fn allows_network(&self) -> bool {
-        !self.config.denies_network && !self.is_offline()
-    }
-
     fn names_of(&self, inode: u64) -> Vec<PathBuf> {
         let list = || {
             let is_in_tree =
@@ -160,7 +156,9 @@ impl Policy for RunPolicy {
         };
         self.links.get_or_init(list).get(&inode).cloned().unwrap_or_default()
     }
+}
 
+impl Observer for RunPolicy {
     fn before_change(&self, path: &Path) {
         // The copy is made again for each run.
         if self.config.areas.of(path) != Area::ObjectStore && !self.is_in_copy(path) {
@@ -181,6 +179,43 @@ impl Policy for RunPolicy {
         if saved != Saved::default() {
             let _ = self.config.ipc().write(SAVED, &encode(&saved));
         }
+    }
+}
+
+impl NetworkPolicy for RunPolicy {
+    fn allows_remote(&self, _: &Address) -> bool {
+        !self.config.denies_network && !self.is_offline()
+    }
+
+    fn allows_local(&self, address: &Address) -> bool {
+        !self.is_offline() || self.config.is_own_server(address)
+    }
+}
+
+impl ProcessPolicy for RunPolicy {
+    fn end_leftovers(
+        &self,
+        launch: u64,
+        was_interrupted: bool,
+        alive_after: &mut dyn FnMut(Duration) -> Vec<Process>,
+    ) -> Leftovers {
+        let ours = |one: Process| process::Process::new(one.pid, one.parent, one.command);
+        let theirs = |all: Vec<process::Process>| {
+            let one = |one: process::Process| Process {
+                pid: one.pid,
+                parent: one.parent,
+                command: one.command,
+            };
+            all.into_iter().map(one).collect()
+        };
+        let rule = self.config.process_rule(launch);
+        let ended = end_leftovers(
+            ProcessCheck::grace(was_interrupted),
+            |limit| Ok(alive_after(limit).into_iter().map(ours).collect()),
+            |command| rule.as_ref().is_ok_and(|allows| allows(command)),
+        );
+        let ended = ended.expect("the tracer's list cannot fail");
+        Leftovers { killed: theirs(ended.killed), survivors: theirs(ended.allowed) }
     }
 
     /// Removes the run's directories, which were kept while allowed processes lived.

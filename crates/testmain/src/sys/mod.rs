@@ -27,6 +27,13 @@ pub struct Process {
     pub command: String,
 }
 
+impl Process {
+    /// A process that the caller has found by itself.
+    pub fn new(pid: u32, parent: u32, command: String) -> Self {
+        Self { pid, parent, command }
+    }
+}
+
 /// What removal must know about a directory entry.
 pub(crate) struct EntryInfo {
     pub(crate) is_dir: bool,

@@ -31,7 +31,7 @@ impl Change {
         action: Action,
         need: Need,
     ) -> Self {
-        let zone = shared.policy.zone(&path);
+        let zone = shared.policy.files.zone(&path);
         let mut change = Self { path, zone, action, need, before: None, is_dir: false };
         if !view.is_plain(&change.path) {
             change.look();
@@ -147,7 +147,7 @@ fn look_up(shared: &Shared, view: View<'_>, path: PathArg) -> Result<Vec<Change>
         return Ok(Vec::new());
     }
     let path = view.without_dots(path.dir, &text)?;
-    let is_wanted = shared.policy.records_lookup(&path) && !view.is_served_by_tests(&path);
+    let is_wanted = shared.policy.files.records_lookup(&path) && !view.is_served_by_tests(&path);
     Ok(is_wanted
         .then(|| Change::new(shared, view, path, Action::LookUp, Need::Presence))
         .into_iter()
@@ -204,7 +204,7 @@ fn other_names(shared: &Shared, view: View<'_>, change: &Change) -> Vec<Change> 
     let Some(inode) = change.linked_inode() else { return Vec::new() };
     let mut names = shared.log().link_names.get(&inode).cloned().unwrap_or_default();
     if change.zone == Zone::Watched {
-        names.extend(shared.policy.names_of(inode.1));
+        names.extend(shared.policy.files.names_of(inode.1));
         names.sort();
         names.dedup();
     }

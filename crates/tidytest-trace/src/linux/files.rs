@@ -153,7 +153,7 @@ fn refuse(
         }
     };
     let refused = changes.iter().find(is_refused)?;
-    let refusal = || shared.policy.on_refusal(&refused.path, &proc::argv(view.tid));
+    let refusal = || shared.policy.files.on_refusal(&refused.path, &proc::argv(view.tid));
     if refused.action == Action::Remove
         && refused
             .before
@@ -242,7 +242,7 @@ fn open_dir(shared: &Shared, dir: &Path) -> Option<Permissions> {
         .filter(|found| found.is_dir() && found.mode() & 0o500 != 0o500)?
         .mode();
     shared.unsettled.begin(dir);
-    shared.policy.before_change(dir);
+    shared.policy.observer.before_change(dir);
     let opened = std::fs::set_permissions(dir, Permissions::from_mode(mode | 0o500));
     opened
         .inspect_err(|_| shared.unsettled.end(&[dir.to_owned()]))
@@ -266,7 +266,7 @@ fn announce(shared: &Shared, changes: &[Change], held: &[Vec<(PathBuf, bool)>]) 
     }
     for path in &paths {
         shared.unsettled.begin(path);
-        shared.policy.before_change(path);
+        shared.policy.observer.before_change(path);
     }
     paths
 }
@@ -274,19 +274,21 @@ fn announce(shared: &Shared, changes: &[Change], held: &[Vec<(PathBuf, bool)>]) 
 /// Reads now what would otherwise be read from under `dir` while a test watches it.
 pub(super) fn before_watch(shared: &Shared, dir: &Path) {
     const MOST_ENTRIES: usize = 10_000;
-    if shared.policy.zone(dir) != Zone::Watched || shared.log().listed.contains_key(dir.as_os_str())
+    if shared.policy.files.zone(dir) != Zone::Watched
+        || shared.log().listed.contains_key(dir.as_os_str())
     {
         return;
     }
     let entries = walkdir::WalkDir::new(dir).same_file_system(true).into_iter();
-    let entries =
-        entries.filter_entry(|entry| shared.policy.zone(entry.path()) == Zone::Watched).flatten();
+    let entries = entries
+        .filter_entry(|entry| shared.policy.files.zone(entry.path()) == Zone::Watched)
+        .flatten();
     let entries: Vec<_> = entries
         .take(MOST_ENTRIES)
         .map(|entry| (entry.path().into(), entry.file_type().is_dir()))
         .collect();
     for (file, _) in entries.iter().filter(|(_, is_dir)| !is_dir) {
-        shared.policy.before_watch(Path::new(file));
+        shared.policy.observer.before_watch(Path::new(file));
     }
     // A list that was cut short must not stand for the directory.
     if entries.len() < MOST_ENTRIES {

@@ -21,7 +21,7 @@ use crate::{Address, BlindSpot, Policy, Site, Trace, Tracing};
 
 /// What the tracer's threads share.
 pub(super) struct Shared {
-    pub(super) policy: Box<dyn Policy>,
+    pub(super) policy: Policy,
     pub(super) files: ElfCache,
     /// Whether the run is over. From then on, calls are neither recorded nor refused.
     is_finished: AtomicBool,
@@ -58,9 +58,9 @@ pub(super) struct Log {
 }
 
 impl Shared {
-    pub(super) fn new(policy: impl Policy) -> Self {
+    pub(super) fn new(policy: Policy) -> Self {
         Self {
-            policy: Box::new(policy),
+            policy,
             files: ElfCache::default(),
             is_finished: false.into(),
             distrusts_private_dir: false.into(),
@@ -81,7 +81,7 @@ impl Shared {
 
     /// The private directory, for as long as the record shows all that it holds and none is a link.
     pub(super) fn plain_dir(&self) -> Option<&Path> {
-        self.policy.private_dir().filter(|_| !self.distrusts_private_dir.load(Relaxed))
+        self.policy.files.private_dir().filter(|_| !self.distrusts_private_dir.load(Relaxed))
     }
 
     pub(super) fn distrust_private_dir(&self) {
@@ -97,7 +97,7 @@ impl Shared {
     pub(super) fn settle(&self) {
         self.unsettled.settle(
             || self.log().processes.keys().copied().collect(),
-            |path| self.policy.after_change(path),
+            |path| self.policy.observer.after_change(path),
         );
     }
 

@@ -35,9 +35,8 @@ pub(super) fn command(pid: Tid) -> String {
     }
 }
 
-/// The process, its parent, and so on up.
-pub(super) fn lineage(pid: Tid) -> impl Iterator<Item = Tid> {
-    std::iter::successors(Some(pid), |&pid| Some(Tid(open(pid)?.stat().ok()?.ppid as u32)))
+pub(super) fn parent(pid: Tid) -> Option<Tid> {
+    Some(Tid(open(pid)?.stat().ok()?.ppid as u32))
 }
 
 /// The first 15 bytes of the thread's name.

@@ -17,7 +17,7 @@ use crate::{Launch, Policy, Tracing};
 /// Runs the tracer, in the process that [`Tracer::start`](crate::Tracer::start) started.
 ///
 /// When it returns the process must exit, which kills any process that is still traced.
-pub fn serve(policy: impl Policy) -> io::Result<()> {
+pub fn serve(policy: Policy) -> io::Result<()> {
     // Each doctest that made a call is held open.
     let most_files = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files });
@@ -61,7 +61,7 @@ pub fn serve(policy: impl Policy) -> io::Result<()> {
     let finished_in_order = answer_owner(&shared, &owner);
     if finished_in_order && !shared.log().processes.is_empty() {
         drop(sessions.write());
-        shared.policy.after_survivors();
+        shared.policy.processes.after_survivors();
     }
     Ok(())
 }
@@ -71,7 +71,7 @@ fn answer_owner(shared: &Shared, owner: &UnixStream) -> bool {
     let finishes =
         matches!(receive(owner), Ok(OwnerRequest::Finish)) && await_open_launches(shared, owner);
     let (trace, callers) = shared.finish();
-    shared.policy.on_finish();
+    shared.policy.observer.on_finish();
     if !finishes || send(owner, &trace).is_err() {
         return false;
     }

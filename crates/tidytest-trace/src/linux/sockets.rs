@@ -65,21 +65,25 @@ pub(super) fn decide(
         }
     }
     let is_refused = |address: &&Address| {
-        !shared.policy.allows_server(address)
+        !shared.policy.network.allows_local(address)
             && proc::is_bound(address)
             && !proc::listeners(address).any(|pid| shared.log().processes.contains_key(&pid))
     };
     if let Some(server) = foreign.iter().find(is_refused) {
+        log::debug!("refused a connection to {server}");
         let site = who().site;
         add_site(shared.log().trace.refused_servers.entry(server.clone()).or_default(), site);
         return Ok(Decision::Fail(libc::ECONNREFUSED));
     }
     if !remote.is_empty() {
         let site = who().site;
-        for address in remote {
+        for &address in &remote {
             add_site(shared.log().trace.connections.entry(address).or_default(), site);
         }
-        if !shared.policy.allows_network() {
+        let mut servers = remote.into_iter().map(Address::Ip);
+        if let Some(server) = servers.find(|server| !shared.policy.network.allows_remote(server)) {
+            log::debug!("refused a connection to {server}");
+            add_site(shared.log().trace.refused_servers.entry(server).or_default(), site);
             let joins = matches!(call, SocketCall::Join { .. });
             return Ok(Decision::Fail(if joins { libc::ENODEV } else { libc::ENETUNREACH }));
         }

@@ -5,7 +5,9 @@ use std::process::Command;
 use std::{env, fs};
 
 use libtest_mimic::{Arguments, Trial};
-use tidytest_trace::{Launch, Policy, Trace, Tracer, Tracing, Zone};
+use tidytest_trace::{
+    Address, FilePolicy, Launch, NetworkPolicy, Policy, Trace, Tracer, Tracing, Zone,
+};
 
 const TRACER: &str = "--as-tracer";
 const TRACEE: &str = "--as-tracee";
@@ -26,7 +28,7 @@ struct ByDirectory {
     private: PathBuf,
 }
 
-impl Policy for ByDirectory {
+impl FilePolicy for ByDirectory {
     fn zone(&self, path: &Path) -> Zone {
         let zones = [
             ("private", Zone::Private),
@@ -42,8 +44,12 @@ impl Policy for ByDirectory {
     fn private_dir(&self) -> Option<&Path> {
         Some(&self.private)
     }
+}
 
-    fn allows_network(&self) -> bool {
+struct Offline;
+
+impl NetworkPolicy for Offline {
+    fn allows_remote(&self, _: &Address) -> bool {
         false
     }
 }
@@ -55,11 +61,9 @@ pub(crate) fn main(cases: &[Case]) {
             // The tracer has no stderr.
             let log = Path::new(root).join("panic");
             std::panic::set_hook(Box::new(move |panic| drop(fs::write(&log, panic.to_string()))));
-            tidytest_trace::serve(ByDirectory {
-                root: root.into(),
-                private: Path::new(root).join("private"),
-            })
-            .unwrap()
+            let files = ByDirectory { root: root.into(), private: Path::new(root).join("private") };
+            tidytest_trace::serve(Policy { network: Box::new(Offline), ..Policy::new(files) })
+                .unwrap()
         }
         [TRACEE, name] => cases.iter().find(|case| case.0 == name).unwrap().1(),
         _ => {

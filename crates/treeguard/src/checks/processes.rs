@@ -1,16 +1,13 @@
 use std::io;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use testmain::Env;
-use testmain::process::{Descendants, Process, interrupted};
+use testmain::process::{Descendants, Leftovers, Process, end_leftovers, interrupted};
 
 use super::check::Check;
 use crate::finding::Finding;
 use crate::report::Report;
-
-/// How long to go on killing leftovers that fork, or are slow to die.
-const KILL_LIMIT: Duration = Duration::from_secs(2);
 
 /// Finds and kills the processes that outlive a command.
 #[derive(Debug)]
@@ -78,25 +75,13 @@ impl Outcome {
         descendants: &mut Descendants<'_>,
         is_allowed: &dyn Fn(&str) -> bool,
     ) -> io::Result<()> {
-        if descendants.wait(ProcessCheck::grace(interrupted().is_some()))? {
-            return Ok(());
-        }
-        for process in
-            descendants.list()?.into_iter().filter(|process| is_allowed(&process.command))
-        {
-            descendants.release(&process);
-            self.allowed.push(process);
-        }
-        let mut alive = descendants.list()?;
-        self.killed.extend(alive.clone());
-        let started = Instant::now();
-        while !alive.is_empty() && started.elapsed() < KILL_LIMIT {
-            for process in &alive {
-                descendants.kill(process);
-            }
-            descendants.wait(Duration::from_millis(10))?;
-            alive = descendants.list()?;
-        }
+        let alive_after =
+            |limit| if descendants.wait(limit)? { Ok(Vec::new()) } else { descendants.list() };
+        let grace = ProcessCheck::grace(interrupted().is_some());
+        let Leftovers { killed, allowed } = end_leftovers(grace, alive_after, is_allowed)?;
+        allowed.iter().for_each(|process| descendants.release(process));
+        self.killed.extend(killed);
+        self.allowed.extend(allowed);
         Ok(())
     }
 }

@@ -1,111 +1,92 @@
-//! Ends the processes that outlive a launch, where no runner stays to do that.
+//! Reports how an entered launch ended, and has the policy end what it left running.
 
 use std::collections::BTreeSet;
+use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
-
-use procfs::process::Process;
 
 use super::super::log::Shared;
 use super::super::proc;
 use super::super::sys::Tid;
-use crate::{Ending, Tracing};
+use crate::{Ending, Leftovers, Process, Tracing};
 
-/// How long to go on killing leftovers that fork, or are slow to die.
-const KILL_LIMIT: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_micros(500);
 
-/// One launch that was [entered](crate::enter). It reports its [`Ending`] once, at the latest when dropped.
-pub(super) struct Leftovers<'s> {
+/// One launch that was [entered](crate::enter). It has no runner to wait for it.
+pub(super) struct Entered<'s> {
     shared: &'s Shared,
     launch: u64,
-    /// `None` once it is reported.
-    ending: Option<Ending>,
-    /// When the grace ends. It is set when the first program ends.
-    deadline: Option<Instant>,
-    has_judged: bool,
-    /// The processes that may stay.
-    allowed: BTreeSet<Tid>,
+    /// The traced processes. The session keeps this current once the first program has ended.
+    traced: Mutex<BTreeSet<Tid>>,
     /// The processes that left the tracer for their own parent. A handle outlasts the reuse of an id.
-    detached: Vec<Process>,
+    detached: Mutex<Vec<procfs::process::Process>>,
 }
 
-impl<'s> Leftovers<'s> {
+/// How the first program of a launch ended.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Exit {
+    pub(super) failed: bool,
+    pub(super) signal: Option<i32>,
+}
+
+impl<'s> Entered<'s> {
+    /// Counts the launch as open, until [`report`](Self::report) is called.
     pub(super) fn new(shared: &'s Shared, launch: u64) -> Self {
         shared.log().open_launches += 1;
-        Self {
-            shared,
-            launch,
-            ending: Some(Ending {
-                passed: true,
-                time: SystemTime::now(),
-                denied: Vec::new(),
-                killed: Vec::new(),
-                survivors: Vec::new(),
-            }),
-            deadline: None,
-            has_judged: false,
-            allowed: BTreeSet::new(),
-            detached: Vec::new(),
-        }
+        Self { shared, launch, traced: Mutex::default(), detached: Mutex::default() }
     }
 
-    /// Called when the first program has ended, by `signal` if one killed it.
-    pub(super) fn main_ended(&mut self, failed: bool, signal: Option<i32>) {
-        let was_interrupted = matches!(signal, Some(libc::SIGINT | libc::SIGTERM | libc::SIGHUP));
-        self.deadline = Some(Instant::now() + self.shared.policy.grace(was_interrupted));
-        if let Some(ending) = &mut self.ending {
-            (ending.passed, ending.time) = (!failed, SystemTime::now());
-        }
+    pub(super) fn detach(&self, pid: Tid) {
+        self.detached.lock().unwrap().extend(procfs::process::Process::new(pid.0 as i32));
     }
 
-    pub(super) fn detach(&mut self, pid: Tid) {
-        self.detached.extend(Process::new(pid.0 as i32));
+    pub(super) fn set_traced(&self, pids: impl Iterator<Item = Tid>) {
+        *self.traced.lock().unwrap() = pids.collect();
     }
 
-    /// Whether [`check`](Self::check) must be called again soon.
-    pub(super) fn is_due(&self) -> bool {
-        self.deadline.is_some() && self.ending.is_some()
+    pub(super) fn has_leftovers(&self) -> bool {
+        !self.alive().is_empty()
     }
 
-    /// Kills what is left once the grace is over, and reports when nothing is.
-    pub(super) fn check(&mut self, traced: impl Iterator<Item = Tid>) {
-        let (Some(deadline), Some(ending)) = (self.deadline, &mut self.ending) else { return };
-        let is_alive = |process: &&Process| process.stat().is_ok_and(|stat| stat.state != 'Z');
-        let detached = self.detached.iter().filter(is_alive).map(|process| Tid(process.pid as u32));
-        let mut left: BTreeSet<_> = traced.chain(detached).collect();
-        if !left.is_empty() && Instant::now() < deadline {
-            return;
+    /// Has the leftovers ended, and adds the launch's ending to the trace. A traced process cannot
+    /// go on or die unless its session runs, so with leftovers this needs another thread.
+    pub(super) fn report(&self, exit: Exit) {
+        let time = SystemTime::now();
+        let mut leftovers = Leftovers::default();
+        if self.has_leftovers() {
+            let was_interrupted =
+                matches!(exit.signal, Some(libc::SIGINT | libc::SIGTERM | libc::SIGHUP));
+            let policy = &self.shared.policy.processes;
+            leftovers =
+                policy.end_leftovers(self.launch, was_interrupted, &mut |at| self.alive_after(at));
         }
-        let is_first = !std::mem::replace(&mut self.has_judged, true);
-        for &pid in left.iter().filter(|_| is_first) {
-            let command = proc::command(pid);
-            if self.shared.policy.allows_process(self.launch, &command) {
-                self.allowed.insert(pid);
-                ending.survivors.push((command, pid.0));
-            }
-        }
-        left.retain(|&pid| !proc::lineage(pid).any(|ancestor| self.allowed.contains(&ancestor)));
-        if is_first {
-            ending.killed = left.iter().map(|&pid| (proc::command(pid), pid.0)).collect();
-        }
-        left.iter().for_each(|pid| pid.kill());
-        if left.is_empty() || deadline.elapsed() > KILL_LIMIT {
-            self.report();
-        }
-    }
-
-    fn report(&mut self) {
-        let Some(mut ending) = self.ending.take() else { return };
         let mut log = self.shared.log();
-        if let Some(Tracing::Traced { denied }) = log.outcomes.remove(&self.launch) {
-            ending.denied = denied;
-        }
+        let denied = match log.outcomes.remove(&self.launch) {
+            Some(Tracing::Traced { denied }) => denied,
+            _ => Vec::new(),
+        };
+        let ending = Ending { passed: !exit.failed, time, denied, leftovers };
         log.trace.endings.insert(self.launch, ending);
         log.open_launches -= 1;
     }
-}
 
-impl Drop for Leftovers<'_> {
-    fn drop(&mut self) {
-        self.report();
+    fn alive_after(&self, limit: Duration) -> Vec<Process> {
+        let started = Instant::now();
+        while self.has_leftovers() && started.elapsed() < limit {
+            std::thread::sleep(POLL);
+        }
+        let describe = |pid: Tid| {
+            Some(Process { pid: pid.0, parent: proc::parent(pid)?.0, command: proc::command(pid) })
+        };
+        self.alive().into_iter().filter_map(describe).collect()
+    }
+
+    fn alive(&self) -> Vec<Tid> {
+        let mut alive = Vec::from_iter(self.traced.lock().unwrap().iter().copied());
+        for process in self.detached.lock().unwrap().iter() {
+            if process.stat().is_ok_and(|stat| stat.state != 'Z') {
+                alive.push(Tid(process.pid as u32));
+            }
+        }
+        alive
     }
 }

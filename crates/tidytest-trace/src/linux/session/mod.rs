@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use self::leftovers::Leftovers;
+use self::leftovers::{Entered, Exit};
 use super::changes::Change;
 use super::files::{PendingChanges, Who};
 use super::history::PathCall;
@@ -61,7 +61,9 @@ struct Session<'s> {
     /// The tasks that the scheduler may hold at their next stop.
     pauses: HashMap<Tid, Pause>,
     /// Set if the launch was entered.
-    leftovers: Option<Leftovers<'s>>,
+    entered: Option<&'s Entered<'s>>,
+    /// How the launch's first program ended, once it has.
+    exit: Option<Exit>,
 }
 
 /// Whether a new task must be told to report its exit, or not to, unlike its parent.
@@ -70,6 +72,7 @@ type ExitReport = Option<bool>;
 /// Follows the seized process `root` and all that it starts, until none is left.
 pub(super) fn run(shared: &Shared, launch: Launch, root: Tid, owner: Owner, is_entered: bool) {
     let launch = Arc::new(launch);
+    let entered = is_entered.then(|| Entered::new(shared, launch.id));
     let mut session = Session {
         context: Context {
             shared,
@@ -88,35 +91,25 @@ pub(super) fn run(shared: &Shared, launch: Launch, root: Tid, owner: Owner, is_e
         view_may_differ: false,
         scheduler: launch.schedule.as_ref().map(|schedule| Scheduler::new(shared, schedule)),
         pauses: HashMap::default(),
-        leftovers: is_entered.then(|| Leftovers::new(shared, launch.id)),
+        entered: entered.as_ref(),
+        exit: None,
     };
-    let mut spins = false;
-    while let Ok(next) = session.next_event(spins) {
-        if let Some((tid, event)) = next {
-            spins =
-                matches!(event, Event::CallEntry | Event::CallExit) || session.scheduler.is_some();
-            session.handle(tid, event);
+    let Some(entered) = &entered else { return session.follow(|_| true) };
+    session.follow(|session| session.exit.is_none());
+    let exit = session.exit.unwrap_or_default();
+    entered.set_traced(session.processes());
+    std::thread::scope(|scope| {
+        if entered.has_leftovers() {
+            scope.spawn(|| entered.report(exit));
+        } else {
+            entered.report(exit);
         }
-        match (&mut session.scheduler, next) {
-            (Some(scheduler), Some(_)) => scheduler.advance(),
-            (Some(scheduler), None) => spins = scheduler.idle(&session.tasks),
-            (None, _) => {}
-        }
-        if let Some(leftovers) = &mut session.leftovers {
-            leftovers.check(
-                session
-                    .tasks
-                    .values()
-                    .map(|task| task.pid)
-                    .chain(session.unannounced.keys().copied()),
-            );
-        }
-    }
-    // Only processes that have left the tracer can be alive by now.
-    while let Some(leftovers) = session.leftovers.as_mut().filter(|leftovers| leftovers.is_due()) {
-        std::thread::sleep(LONG_POLL);
-        leftovers.check(std::iter::empty());
-    }
+        session.follow(|session| {
+            entered.set_traced(session.processes());
+            true
+        });
+        entered.set_traced(std::iter::empty());
+    });
 }
 
 /// Lets the seized process go at its first stop, and any child that it has started by then.
@@ -131,6 +124,30 @@ pub(super) fn release() {
 }
 
 impl<'s> Session<'s> {
+    /// Handles each stop, and calls `after_each`, until that gives `false` or no task is left.
+    fn follow(&mut self, mut after_each: impl FnMut(&Self) -> bool) {
+        let mut spins = false;
+        while let Ok(next) = self.next_event(spins) {
+            if let Some((tid, event)) = next {
+                spins =
+                    matches!(event, Event::CallEntry | Event::CallExit) || self.scheduler.is_some();
+                self.handle(tid, event);
+            }
+            match (&mut self.scheduler, next) {
+                (Some(scheduler), Some(_)) => scheduler.advance(),
+                (Some(scheduler), None) => spins = scheduler.idle(&self.tasks),
+                (None, _) => {}
+            }
+            if !after_each(self) {
+                return;
+            }
+        }
+    }
+
+    fn processes(&self) -> impl Iterator<Item = Tid> {
+        self.tasks.values().map(|task| task.pid).chain(self.unannounced.keys().copied())
+    }
+
     fn next_event(&mut self, spins: bool) -> std::io::Result<Option<(Tid, Event)>> {
         static HAS_SPARE_CORE: LazyLock<bool> = LazyLock::new(|| {
             std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1)
@@ -152,10 +169,7 @@ impl<'s> Session<'s> {
         }
         // Nothing wakes a wait at a given time, so it polls while anything is due.
         let next = sys::wait(
-            self.unannounced.is_empty()
-                && self.timeouts.is_empty()
-                && self.scheduler.is_none()
-                && !self.leftovers.as_ref().is_some_and(Leftovers::is_due),
+            self.unannounced.is_empty() && self.timeouts.is_empty() && self.scheduler.is_none(),
         )?;
         if next.is_none() && !(spins && *HAS_SPARE_CORE && self.scheduler.is_some()) {
             std::thread::sleep(if self.unannounced.is_empty() { LONG_POLL } else { SHORT_POLL });
@@ -169,10 +183,8 @@ impl<'s> Session<'s> {
 
     fn handle(&mut self, tid: Tid, event: Event) {
         if let Event::Dead { failed, signal, dumped_core } = event {
-            if let Some(leftovers) = &mut self.leftovers
-                && self.main.is_none_or(|main| main == tid)
-            {
-                leftovers.main_ended(failed, signal);
+            if self.main.is_none_or(|main| main == tid) {
+                self.exit = Some(Exit { failed, signal });
             }
             if let (Some(scheduler), Some(task)) = (&mut self.scheduler, self.tasks.get(&tid)) {
                 scheduler.ended(task, failed);
@@ -215,10 +227,10 @@ impl<'s> Session<'s> {
             Event::Started | Event::Dead { .. } => Resume::Continue,
         };
         if let Resume::Detach = resume {
-            if let Some(leftovers) = &mut self.leftovers
+            if let Some(entered) = self.entered
                 && self.tasks[&tid].pid == tid
             {
-                leftovers.detach(tid);
+                entered.detach(tid);
             }
             self.dead(tid);
         }
