@@ -77,6 +77,8 @@ pub struct Forced {
     pub steps: Vec<Step>,
     /// The tests that were under way when the process was killed as hung.
     pub hung: Vec<usize>,
+    /// Whether some of the [`Points`] could not be set, so that the tests did not pause there.
+    pub lacks_breakpoints: bool,
 }
 
 /// What one test did from one pause to the next.

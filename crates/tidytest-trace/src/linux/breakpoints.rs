@@ -33,9 +33,9 @@ pub(super) struct Breakpoints<'p> {
 impl<'p> Breakpoints<'p> {
     /// Sets each of `points` in process `pid`, which runs `elf`.
     pub(super) fn set(pid: Tid, elf: &Elf, points: &'p Points) -> Option<Self> {
-        // The program itself has the lowest code.
-        let code = proc::maps(pid)
-            .find(|map| map.perms.contains(procfs::process::MMPermissions::EXECUTE))?;
+        // Libraries may lie below the program, so its mapping is the one with the entry point of its file.
+        let entry = proc::entry_point(pid)?;
+        let code = proc::maps(pid).find(|map| (map.address.0..map.address.1).contains(&entry))?;
         let bias = elf.load_address(code.address.0, code.offset)? - elf.base;
         let mut new = Self {
             pid,
@@ -50,16 +50,22 @@ impl<'p> Breakpoints<'p> {
         for in_page in addresses.chunk_by(|a, b| a.0 / PAGE == b.0 / PAGE) {
             let (start, mut page) = (in_page[0].0 / PAGE * PAGE, [0; PAGE as usize]);
             new.memory.read_exact_at(&mut page, start).ok()?;
+            let mut originals = Vec::new();
             for &(address, pause) in in_page {
                 let instruction = page[(address - start) as usize..].first_chunk_mut()?;
-                new.originals.insert(address, (std::mem::replace(instruction, BREAKPOINT), pause));
+                originals.push((address, (std::mem::replace(instruction, BREAKPOINT), pause)));
             }
             // Those that are set by now must stay known.
             if new.memory.write_all_at(&page, start).is_err() {
                 break;
             }
+            new.originals.extend(originals);
         }
         Some(new)
+    }
+
+    pub(super) fn are_all_set(&self) -> bool {
+        self.originals.len() == self.points.code.len()
     }
 
     /// If `tid` stopped at one of these breakpoints, moves it back to that instruction and says which.

@@ -8,7 +8,7 @@
 //! | `fuse`, `timeouts` | what would hang, or end late, only because it is traced |
 //! | `history`, `settle`, `log` | the record, and when the tests are done with a path |
 //! | `changes`, `refusal`, `files`, `locks`, `sockets`, `programs` | what is recorded or refused |
-//! | `points`, `breakpoints`, `sleep`, `scheduler` | a forced order of the tests' steps |
+//! | `points`, `breakpoints`, `sleep`, `hang`, `scheduler` | a forced order of the tests' steps |
 //! | `tasks`, `session` | the processes of one launch, and the loop over their stops |
 //! | `symbols` | functions and lines, after the run |
 //! | `protocol`, `server`, `client` | the socket between the tracer and the other processes |
@@ -21,6 +21,7 @@ mod elf;
 mod failures;
 mod files;
 mod fuse;
+mod hang;
 mod history;
 mod locks;
 mod log;

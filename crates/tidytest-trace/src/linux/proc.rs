@@ -60,6 +60,11 @@ pub(super) fn maps(tid: Tid) -> impl Iterator<Item = MemoryMap> {
     MemoryMaps::from_buf_read(String::from_utf8_lossy(&maps).as_bytes()).into_iter().flatten()
 }
 
+/// The address at which the kernel loaded the entry point of the process's program.
+pub(super) fn entry_point(pid: Tid) -> Option<u64> {
+    open(pid)?.auxv().ok()?.get(&libc::AT_ENTRY).copied()
+}
+
 /// The call that the thread sleeps in, with its first arguments.
 pub(super) fn current_call(tid: Tid) -> Option<(i64, [u64; 4])> {
     let text = fs::read_to_string(entry(tid, "syscall")).ok()?;

@@ -1,4 +1,14 @@
 //! Carries out a [`Schedule`]: it holds each test at its pauses, and lets one go on at a time.
+//!
+//! Nothing runs until every test has reached its start. From then on one test is *running*, and the
+//! others are *paused* or *asleep*. The paused test with the lowest turn goes on when the running one:
+//!
+//! - reaches its next pause, or ends;
+//! - is found asleep behind a lock or a long wait. It is then watched, and takes the lead again when it
+//!   wakes, so that the order stays the same from one run to the next;
+//! - stays awake for its whole slice of time, since it may be polling for a paused test.
+//!
+//! A serial schedule has only the first of these.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -9,6 +19,7 @@ use std::time::{Duration, Instant};
 use foldhash::{HashMap, HashSet};
 
 use super::breakpoints::Breakpoints;
+use super::hang::DeadlockWatch;
 use super::log::Shared;
 use super::proc;
 use super::sleep::{self, Sleep};
@@ -22,8 +33,6 @@ const MOST_REPEATED_PAUSES: usize = 200;
 /// the time is halved whenever it runs out.
 const FIRST_SLICE: Duration = Duration::from_secs(1);
 const SHORTEST_SLICE: Duration = Duration::from_millis(20);
-/// How long all threads must wait for each other to count as a deadlock.
-const DEADLOCK: Duration = Duration::from_millis(150);
 /// How long to wait for a test that has not started, and may not exist.
 const MISSING_TEST: Duration = Duration::from_secs(2);
 /// A lock wakes those who have waited longest, so only this many sleepers are looked at.
@@ -46,8 +55,7 @@ pub(super) struct Scheduler<'s> {
     last_progress: Instant,
     /// Whether the running test was asleep at the last look, with no event since.
     seems_asleep: bool,
-    /// Since when every thread has waited for another.
-    seems_locked: Option<Instant>,
+    deadlock: DeadlockWatch,
     statics: u64,
 }
 
@@ -90,7 +98,7 @@ impl<'s> Scheduler<'s> {
             slice: FIRST_SLICE,
             last_progress: Instant::now(),
             seems_asleep: false,
-            seems_locked: None,
+            deadlock: DeadlockWatch::default(),
             statics: 0,
         }
     }
@@ -169,6 +177,11 @@ impl<'s> Scheduler<'s> {
         }
     }
 
+    /// How long no test has taken a step.
+    pub(super) fn quiet_time(&self) -> Duration {
+        self.last_progress.elapsed()
+    }
+
     /// The thread from which the next event is likely to come.
     pub(super) fn running_thread(&self) -> Option<Tid> {
         self.tests[self.running?.0].thread
@@ -176,7 +189,8 @@ impl<'s> Scheduler<'s> {
 
     /// Called after each event.
     pub(super) fn advance(&mut self) {
-        (self.seems_asleep, self.seems_locked) = (false, None);
+        self.seems_asleep = false;
+        self.deadlock.reset();
         self.release_next();
     }
 
@@ -193,9 +207,11 @@ impl<'s> Scheduler<'s> {
                 && own.all(|task| sleep::of(task.tid) >= Sleep::Long);
             // Twice, since a thread that has just stopped for the tracer looks the same.
             if is_asleep && self.seems_asleep {
+                log::debug!("{} is asleep, so the next test goes on", self.name(index));
                 self.asleep.push_back(index);
                 self.running = None;
             } else if since.elapsed() > self.slice {
+                log::debug!("{} has used its slice, so the next test goes on", self.name(index));
                 self.slice = SHORTEST_SLICE.max(self.slice / 2);
                 self.running = None;
             }
@@ -217,6 +233,8 @@ impl<'s> Scheduler<'s> {
         self.tests[index].thread = Some(task.tid);
         if self.process.replace(task.pid).is_none() {
             self.breakpoints = Breakpoints::set(task.pid, &harness.elf, &self.schedule.points);
+            let is_whole = self.breakpoints.as_ref().is_some_and(Breakpoints::are_all_set);
+            self.shared.log().trace.forced.lacks_breakpoints = !is_whole;
             self.statics = self.breakpoints.as_ref().map_or(0, Breakpoints::statics);
         }
     }
@@ -235,9 +253,10 @@ impl<'s> Scheduler<'s> {
         let test = &mut self.tests[index];
         let delay = self.schedule.tests[index].delays.get(test.steps.len());
         let began = test.first_step.get_or_insert_with(Instant::now).elapsed();
-        let Some(stop) = test.pause.take_if(|_| delay.is_none_or(|&delay| began >= delay)) else {
+        if delay.is_some_and(|&delay| began < delay) {
             return;
-        };
+        }
+        let Some(stop) = test.pause.take() else { return };
         self.paused.pop();
         let changed = if stop.pause == Pause::WriteVariable {
             Changed::ProcessState
@@ -256,14 +275,20 @@ impl<'s> Scheduler<'s> {
             holds_program: false,
             site: test.next_site,
         };
+        if let (Some(breakpoints), Some(process)) = (&mut self.breakpoints, self.process) {
+            breakpoints.put_back();
+            if let Some(address) = stop.breakpoint {
+                breakpoints.lift(process, address);
+            }
+        }
+        // A test that the end of its process has killed takes no step, and must not get the blame.
+        if test.held.drain(..).filter(|(tid, resume)| tid.try_resume(*resume)).count() == 0 {
+            return;
+        }
+        log::debug!("{} goes on from {:?}", self.schedule.tests[index].test, stop.pause);
         let steps = &mut self.shared.log().trace.forced.steps;
         test.steps.push(steps.len());
         steps.push(step);
-        if let (Some(breakpoints), Some(process)) = (&mut self.breakpoints, self.process) {
-            breakpoints.put_back();
-            stop.breakpoint.inspect(|&address| breakpoints.lift(process, address));
-        }
-        test.held.drain(..).for_each(|(tid, resume)| tid.resume(resume));
         self.last_progress = Instant::now();
         self.running = test.thread.map(|_| (index, self.last_progress));
     }
@@ -292,21 +317,24 @@ impl<'s> Scheduler<'s> {
     }
 
     fn kill_if_hung(&mut self, tasks: &HashMap<Tid, Task>) {
-        let (Some(process), quiet) = (self.process, self.last_progress.elapsed()) else { return };
+        let Some(process) = self.process else { return };
         let is_under_way = |test: &Test| test.thread.is_some() && test.pause.is_none();
-        let is_paused =
-            |task: &Task| self.test_of(task).is_some_and(|index| self.tests[index].pause.is_some());
+        let is_paused = |task: &Task| {
+            let index = task.owner.test.as_ref().and_then(|test| self.started.get(&test.id));
+            index.is_some_and(|&index| self.tests[index].pause.is_some())
+        };
         // The main thread only waits for the tests.
         let mut others = tasks
             .values()
             .filter(|task| task.pid == process && task.tid != process && !is_paused(task));
-        let is_locked = quiet > DEADLOCK
-            && self.tests.iter().any(is_under_way)
-            && others.all(|task| sleep::of(task.tid) == Sleep::Locked);
-        self.seems_locked = is_locked.then(|| self.seems_locked.unwrap_or_else(Instant::now));
-        if self.seems_locked.is_some_and(|since| since.elapsed() > DEADLOCK)
-            || quiet > self.schedule.patience
+        let is_locked = || {
+            self.tests.iter().any(is_under_way)
+                && others.all(|task| sleep::of(task.tid) == Sleep::Locked)
+        };
+        if self.deadlock.is_deadlocked(Instant::now(), self.last_progress, is_locked)
+            || self.last_progress.elapsed() > self.schedule.patience
         {
+            log::debug!("the tests hang, so their process is killed");
             self.shared.log().trace.forced.hung =
                 (0..self.tests.len()).filter(|&index| is_under_way(&self.tests[index])).collect();
             self.process = None;
@@ -319,6 +347,10 @@ impl<'s> Scheduler<'s> {
 
     fn test_of(&self, task: &Task) -> Option<usize> {
         self.started.get(&task.owner.test.as_ref()?.id).copied()
+    }
+
+    fn name(&self, index: usize) -> &str {
+        &self.schedule.tests[index].test
     }
 
     fn sleep(&self, index: usize) -> Sleep {

@@ -172,13 +172,22 @@ impl<'s> Session<'s> {
             self.unannounced.is_empty() && self.timeouts.is_empty() && self.scheduler.is_none(),
         )?;
         if next.is_none() && !(spins && *HAS_SPARE_CORE && self.scheduler.is_some()) {
-            std::thread::sleep(if self.unannounced.is_empty() { LONG_POLL } else { SHORT_POLL });
+            std::thread::sleep(self.poll_interval());
         }
         if next.is_none() {
             self.adopt_orphans();
             self.timeouts.interrupt_those_due();
         }
         Ok(next)
+    }
+
+    /// Tests that have slept for a while are looked at less often, so that other runs can use the time.
+    fn poll_interval(&self) -> Duration {
+        match &self.scheduler {
+            _ if !self.unannounced.is_empty() => SHORT_POLL,
+            Some(scheduler) => (scheduler.quiet_time() / 20).clamp(LONG_POLL, 5 * LONG_POLL),
+            None => LONG_POLL,
+        }
     }
 
     fn handle(&mut self, tid: Tid, event: Event) {

@@ -121,7 +121,12 @@ impl Tid {
     }
 
     pub(crate) fn resume(self, how: Resume) {
-        let _ = match how {
+        self.try_resume(how);
+    }
+
+    /// Lets it go on, and tells whether it was still there to do so.
+    pub(crate) fn try_resume(self, how: Resume) -> bool {
+        let result = match how {
             Resume::Continue => self.request(libc::PTRACE_CONT as _, 0),
             Resume::UntilCallExit => self.request(libc::PTRACE_SYSCALL as _, 0),
             Resume::WithSignal(signal) => self.request(libc::PTRACE_CONT as _, signal as usize),
@@ -131,6 +136,7 @@ impl Tid {
             Resume::Listen => self.request(libc::PTRACE_LISTEN as _, 0),
             Resume::Detach => self.request(libc::PTRACE_DETACH as _, 0),
         };
+        result.is_ok()
     }
 
     /// After `Spawned`, the new thread. After `Exec`, the id that this thread had before.
