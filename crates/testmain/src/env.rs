@@ -8,7 +8,7 @@ use crate::process::Descendants;
 use crate::scratch::Scratch;
 
 type PreSpawnCheck = Arc<dyn Fn(&Env) -> io::Result<()> + Send + Sync>;
-type ExitHook = Arc<dyn Fn(&mut Descendants<'_>) + Send + Sync>;
+type DescendantsHook = Arc<dyn Fn(&mut Descendants<'_>) + Send + Sync>;
 
 /// The variables and the directory that a suite runs with, as changes to this process's own.
 ///
@@ -26,7 +26,8 @@ pub struct Env {
     dir: Option<PathBuf>,
     scratch: Weak<Scratch>,
     pre_spawn_checks: Vec<PreSpawnCheck>,
-    pub(crate) exit_hooks: Vec<ExitHook>,
+    pub(crate) exit_hooks: Vec<DescendantsHook>,
+    pub(crate) watcher: Option<DescendantsHook>,
     pub(crate) is_whole_binary: bool,
 }
 
@@ -146,6 +147,18 @@ impl Env {
         hook: impl Fn(&mut Descendants<'_>) + Send + Sync + 'static,
     ) -> Self {
         self.exit_hooks.push(Arc::new(hook));
+        self
+    }
+
+    /// Calls `watch` about every 50 ms while the command runs, in place of an earlier such hook.
+    ///
+    /// The command itself is among the descendants, so killing them all enforces a deadline.
+    #[must_use]
+    pub fn while_running(
+        mut self,
+        watch: impl Fn(&mut Descendants<'_>) + Send + Sync + 'static,
+    ) -> Self {
+        self.watcher = Some(Arc::new(watch));
         self
     }
 

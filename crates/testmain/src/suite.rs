@@ -1,10 +1,13 @@
 use std::io;
 use std::process::Command;
+use std::time::Duration;
 
 use crate::env::Env;
 use crate::process::Descendants;
 use crate::status::Status;
 use crate::sys;
+
+const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Anything that runs with an [`Env`] and gives a [`Status`].
 ///
@@ -36,10 +39,18 @@ pub fn try_run(mut command: Command, env: &Env) -> io::Result<Status> {
     env.run_pre_spawn_checks()?;
     env.apply(&mut command);
     let program = command.get_program().to_owned();
-    let mut child = sys::Child::spawn(command, !env.exit_hooks.is_empty()).map_err(|error| {
-        io::Error::new(error.kind(), format!("cannot run {program:?}: {error}"))
-    })?;
-    let status = child.wait()?;
+    let mut child = sys::Child::spawn(command, !env.exit_hooks.is_empty() || env.watcher.is_some())
+        .map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot run {program:?}: {error}"))
+        })?;
+    let status = loop {
+        let limit = env.watcher.as_ref().map(|_| WATCH_INTERVAL);
+        match (child.wait(limit)?, &env.watcher) {
+            (Some(status), _) => break status,
+            (None, Some(watch)) => watch(&mut Descendants::of(&mut child)),
+            (None, None) => {}
+        }
+    };
     let mut descendants = Descendants::of(&mut child);
     for hook in env.exit_hooks.iter().rev() {
         hook(&mut descendants);

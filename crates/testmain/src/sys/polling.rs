@@ -1,7 +1,15 @@
 //! Waiting where the OS has no event to block on.
 
 use std::io;
+use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
+
+/// The status of `process`, or `None` if `limit` passes first.
+pub(super) fn wait(process: &mut Child, limit: Option<Duration>) -> io::Result<Option<ExitStatus>> {
+    let Some(limit) = limit else { return process.wait().map(Some) };
+    until(limit, || Ok(process.try_wait()?.is_some()))?;
+    process.try_wait()
+}
 
 /// Whether `done` became true within `limit`.
 pub(super) fn until(

@@ -26,9 +26,9 @@ impl Child {
         Ok(Self { process, target: if needs_descendants { -pid } else { pid } })
     }
 
-    pub(crate) fn wait(&mut self) -> io::Result<ExitStatus> {
+    pub(crate) fn wait(&mut self, limit: Option<Duration>) -> io::Result<Option<ExitStatus>> {
         let _forwarding = Forwarding::to(self.target, forward);
-        self.process.wait()
+        polling::wait(&mut self.process, limit)
     }
 
     pub(crate) fn descendants_end_within(&mut self, limit: Duration) -> io::Result<bool> {

@@ -28,17 +28,26 @@ impl Child {
         Ok(Self { subreaper: command.spawn()?, report })
     }
 
-    pub(crate) fn wait(&mut self) -> io::Result<ExitStatus> {
+    /// The child's status, or `None` if `limit` passes first.
+    pub(crate) fn wait(&mut self, limit: Option<Duration>) -> io::Result<Option<ExitStatus>> {
         let _forwarding = Forwarding::to(self.subreaper.id() as i32, forward);
+        if limit.is_some_and(|limit| !self.reports_within(limit)) {
+            return Ok(None);
+        }
         let mut status = [0; 4];
-        Ok(ExitStatus::from_raw(match self.report.read_exact(&mut status) {
+        Ok(Some(ExitStatus::from_raw(match self.report.read_exact(&mut status) {
             Ok(()) => i32::from_ne_bytes(status),
             // The subreaper was killed, and took the child with it.
             Err(_) => libc::SIGKILL,
-        }))
+        })))
     }
 
     pub(crate) fn descendants_end_within(&mut self, limit: Duration) -> io::Result<bool> {
+        Ok(self.reports_within(limit))
+    }
+
+    /// Whether the report's pipe has something to read, or closes, within `limit`.
+    fn reports_within(&self, limit: Duration) -> bool {
         let started = Instant::now();
         let mut pipe =
             libc::pollfd { fd: self.report.as_raw_fd(), events: libc::POLLIN, revents: 0 };
@@ -47,7 +56,7 @@ impl Child {
             // SAFETY: `pipe` is one valid `pollfd`.
             let ready = unsafe { libc::poll(&mut pipe, 1, left.try_into().unwrap_or(i32::MAX)) };
             if ready >= 0 || left == 0 {
-                return Ok(ready > 0);
+                return ready > 0;
             }
         }
     }

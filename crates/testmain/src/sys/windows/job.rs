@@ -51,8 +51,8 @@ impl Child {
         Ok(Self { process, job })
     }
 
-    pub(crate) fn wait(&mut self) -> io::Result<ExitStatus> {
-        self.process.wait()
+    pub(crate) fn wait(&mut self, limit: Option<Duration>) -> io::Result<Option<ExitStatus>> {
+        polling::wait(&mut self.process, limit)
     }
 
     pub(crate) fn descendants_end_within(&mut self, limit: Duration) -> io::Result<bool> {
