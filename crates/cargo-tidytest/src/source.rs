@@ -3,7 +3,11 @@
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
-use proc_macro2::{Delimiter, TokenStream, TokenTree};
+use cargo_platform::{Cfg, CfgExpr};
+use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
+
+/// The words in the names of attributes that declare a test.
+const TEST_WORDS: [&str; 4] = ["test", "rstest", "proptest", "quickcheck"];
 
 type Lines = RangeInclusive<u32>;
 
@@ -78,33 +82,20 @@ impl Outline {
                     self.macros.push(lines(token))
                 }
                 TokenTree::Group(attribute)
-                    if is(before(1), "!")
-                        && is(before(2), "#")
-                        && attribute.stream().to_string().replace(' ', "") == "cfg(test)" =>
+                    if is(before(1), "!") && is(before(2), "#") && is_for_tests(attribute) =>
                 {
                     self.add_test_code(
                         *lines(token).start()..=*lines(&tokens[tokens.len() - 1]).end(),
                     )
                 }
                 TokenTree::Group(attribute) if is(before(1), "#") => {
-                    let path = attribute
-                        .stream()
-                        .into_iter()
-                        .take_while(|token| !matches!(token, TokenTree::Group(_)));
-                    if path.last().is_some_and(|name| is(Some(&name), "test")) {
+                    if name_and_arguments(attribute).0 == "test" {
                         self.tests.extend(function(&tokens[index..]));
                         self.headings.extend(heading(&tokens[index..]));
                     }
-                    // As in `#[test]`, `#[rstest]`, `#[test_case(1)]` and `#[cfg(all(test, unix))]`.
-                    let text = attribute.stream().to_string();
-                    let is_for_tests = text.contains("test")
-                        && !text.contains("not")
-                        && !text.starts_with("doc")
-                        && !text.starts_with("cfg_attr");
-                    if let Some(end) = tokens[index..]
-                        .iter()
-                        .find(|token| is_body(token) || is(Some(token), ";"))
-                        .filter(|_| is_for_tests)
+                    let mut rest = tokens[index..].iter();
+                    if is_for_tests(attribute)
+                        && let Some(end) = rest.find(|token| is_body(token) || is(Some(token), ";"))
                     {
                         self.add_test_code(*lines(token).start()..=*lines(end).end());
                     }
@@ -116,6 +107,37 @@ impl Outline {
                 _ => {}
             }
         }
+    }
+}
+
+/// The last part of an attribute's path, and the text between its parentheses.
+fn name_and_arguments(attribute: &Group) -> (String, String) {
+    let mut name = String::new();
+    for token in attribute.stream() {
+        match token {
+            TokenTree::Ident(part) => name = part.to_string(),
+            TokenTree::Punct(mark) if mark.as_char() == ':' => {}
+            TokenTree::Group(arguments) => return (name, arguments.stream().to_string()),
+            _ => break,
+        }
+    }
+    (name, String::new())
+}
+
+/// Whether an attribute marks a test, as `#[rstest]` does, or code for tests, as `#[cfg(all(test, unix))]` does.
+fn is_for_tests(attribute: &Group) -> bool {
+    let (name, arguments) = name_and_arguments(attribute);
+    if name == "cfg" {
+        return arguments.parse().is_ok_and(|condition| asks_for_test(&condition));
+    }
+    name.split('_').any(|word| TEST_WORDS.contains(&word))
+}
+
+fn asks_for_test(condition: &CfgExpr) -> bool {
+    match condition {
+        CfgExpr::Value(Cfg::Name(name)) => name == "test",
+        CfgExpr::All(parts) | CfgExpr::Any(parts) => parts.iter().any(asks_for_test),
+        _ => false,
     }
 }
 
@@ -167,6 +189,16 @@ mod tests {
             ("#[cfg(test)] use x;\nfn a() {}\n#[cfg(not(test))] fn b() {}", vec![1]),
             ("/// A test.\nfn a() {}\n#[tokio::test] async fn b() {\n}", vec![3, 4]),
             ("#![cfg(test)]\nfn a() {}", vec![1, 2]),
+            (
+                "#[cfg(feature = \"latest\")] fn a() {}\n#[cfg(feature = \"test\")] fn b() {}",
+                vec![],
+            ),
+            ("#[deprecated = \"use latest\"] fn a() {}\n#[attest] fn b() {}", vec![]),
+            ("#[cfg(all(test, not(windows)))] fn a() {}\n#![cfg(any(unix, test))]", vec![1, 2]),
+            (
+                "#[rstest] fn a() {}\n#[test_case(not(1))] fn b() {}\n#[cfg_attr(test, x)] fn c() {}",
+                vec![1, 2],
+            ),
         ] {
             let outline = Outline::of(text);
             assert_eq!(
