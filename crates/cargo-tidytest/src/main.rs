@@ -20,6 +20,7 @@ mod encoding;
 mod evidence;
 mod git;
 mod levels;
+mod libtest;
 mod lints;
 mod messages;
 mod output;
@@ -40,6 +41,7 @@ use anyhow::Result;
 use testmain::Status;
 
 fn main() {
+    env_logger::Builder::from_env(env_logger::Env::new().filter_or("TIDYTEST_LOG", "off")).init();
     let status = dispatch().unwrap_or_else(|error| {
         messages::error(&format!("{error:#}"));
         Status::NOT_RUN

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::fmt;
 use std::net::SocketAddr;
 use std::path::Path;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +38,8 @@ pub struct Trace {
     pub programs: BTreeMap<Program, Vec<Site>>,
     /// Who was kept from each server that [the policy](crate::NetworkPolicy) refuses.
     pub refused_servers: BTreeMap<Address, Vec<Site>>,
+    /// Who was kept from each way to change a file unseen, under a [strict](crate::Policy::is_strict) policy.
+    pub refused_unseen: BTreeMap<BlindSpot, Vec<Site>>,
     /// How each launch that was [entered](crate::enter) ended, by its id.
     pub endings: BTreeMap<u64, crate::Ending>,
     /// What happened under the schedule, if one launch had one.
@@ -93,8 +96,12 @@ pub struct Harness {
     pub package: Option<String>,
     /// The tests that it is known to have started; see [`Launch::lists_tests`](crate::Launch::lists_tests).
     pub tests: Vec<String>,
-    /// The tests that it listed as failed.
-    pub failed: Vec<String>,
+    /// How long each of those tests took.
+    pub times: BTreeMap<String, Duration>,
+    /// Whether it is Rust's own test harness.
+    pub is_libtest: bool,
+    /// The list of failed tests that it printed last, from its heading to the start of the result.
+    pub summary: String,
 }
 
 /// What was done to one path.

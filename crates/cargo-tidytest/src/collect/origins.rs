@@ -12,6 +12,7 @@ use super::locations::{self, Locator};
 use crate::cargo::binaries::Binaries;
 use crate::cargo::{Args, Workspace};
 use crate::evidence::{Frame, Origin, Run, TestKind};
+use crate::libtest;
 use crate::paths::Area;
 use crate::project::Project;
 
@@ -95,7 +96,7 @@ fn add_tests(run: &mut Run, harness_ids: Vec<Option<String>>) {
     for (harness, binary) in run.trace.harnesses.iter().zip(harness_ids) {
         let results = run.tests.entry(binary).or_default();
         results.started.extend(harness.tests.iter().cloned());
-        results.failed.extend(harness.failed.iter().cloned());
+        results.failed.extend(libtest::read(&harness.summary, false).failed);
     }
     for launch in run.launches.values().filter(|launch| launch.group.is_some()) {
         let results = run.tests.entry(launch.binary.clone()).or_default();

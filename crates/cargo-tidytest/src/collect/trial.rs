@@ -44,8 +44,8 @@ pub(crate) fn trial(
     let trace = tracer.finish();
     undo::put_back(&project.workspace, &project.state_dir())?;
     let trace = trace?;
-    let failed =
-        trace.harnesses.into_iter().next().map(|harness| harness.failed).unwrap_or_default();
+    let summary = trace.harnesses.first().map_or("", |harness| &harness.summary);
+    let failed = crate::libtest::read(summary, false).failed.into_iter().collect();
     Ok(Trial { status: tests?.status, failed, forced: trace.forced, tracer })
 }
 

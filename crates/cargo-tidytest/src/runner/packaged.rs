@@ -55,37 +55,9 @@ impl Output {
 
     pub(super) fn failed_tests(self) -> Result<Vec<String>> {
         let bytes = self.0.map(fs_err::read).transpose()?.unwrap_or_default();
-        Ok(listed_failures(&String::from_utf8_lossy(&bytes)))
-    }
-}
-
-/// The names in each list that comes just before a result. Doctests can give several.
-fn listed_failures(output: &str) -> Vec<String> {
-    let lines: Vec<_> = output.lines().collect();
-    let results = (0..lines.len()).filter(|&index| lines[index].starts_with("test result: "));
-    let list = |end: usize| {
-        let names: Vec<_> =
-            lines[..end].iter().rev().skip(1).map_while(|line| line.strip_prefix("    ")).collect();
-        let has_heading =
-            end.checked_sub(names.len() + 2).is_some_and(|heading| lines[heading] == "failures:");
-        names.into_iter().rev().filter(move |_| has_heading)
-    };
-    results.flat_map(list).map(str::to_owned).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn only_the_list_before_a_result_counts() {
-        for (output, expected) in [
-            (
-                "failures:\n\n---- a stdout ----\n    noise\n\nfailures:\n    a\n    b c\n\ntest result: FAILED.\n",
-                &["a", "b c"][..],
-            ),
-            ("    noise\n\ntest result: ok.\n", &[]),
-            ("test result: ok.\nfailures:\n    a\n", &[]),
-        ] {
-            assert_eq!(super::listed_failures(output), expected);
-        }
+        Ok(crate::libtest::read(&String::from_utf8_lossy(&bytes), true)
+            .failed
+            .into_iter()
+            .collect())
     }
 }

@@ -37,6 +37,8 @@ pub(super) enum Call {
     },
     /// After this, the process may have other rights or mounts than the tracer.
     ChangeView,
+    /// It mounts something, and so changes the view too.
+    Mount,
     /// It opens a way to change files without a filtered call.
     Unseen(BlindSpot),
     /// A write to stdout that may be the heading of libtest's list of failures, with its address.
@@ -198,8 +200,8 @@ const CALLS: &[Entry] = {
         (libc::SYS_setfsuid, &[], |_| ChangeView),
         (libc::SYS_chroot, &[], |_| ChangeView),
         (libc::SYS_pivot_root, &[], |_| ChangeView),
-        (libc::SYS_mount, &[], |_| ChangeView),
-        (libc::SYS_move_mount, &[], |_| ChangeView),
+        (libc::SYS_mount, &[], |_| Call::Mount),
+        (libc::SYS_move_mount, &[], |_| Call::Mount),
         (libc::SYS_setns, &[], |_| ChangeView),
         (libc::SYS_io_uring_setup, &[], |_| Unseen(BlindSpot::IoUring)),
         (libc::SYS_open_by_handle_at, &[AnyBit(2, WRITES)], |_| Unseen(BlindSpot::FileHandle)),
@@ -256,6 +258,15 @@ pub(super) fn opens_to_change(flags: i32) -> bool {
 }
 
 impl Call {
+    /// Whether it can change a file or reach a server.
+    pub(super) fn may_change(self) -> bool {
+        match self {
+            Self::File(FileCall::LookUp(_)) | Self::Socket(SocketCall::OwnAddress(_)) => false,
+            Self::File(_) | Self::Socket(_) | Self::Unseen(_) | Self::Mount => true,
+            _ => false,
+        }
+    }
+
     /// The pause that follows it under a forced schedule.
     pub(super) fn pause_after(self) -> Option<Pause> {
         match self {

@@ -123,7 +123,10 @@ pub(super) fn of(
         FileCall::Truncate(path) => vec![change(path, Action::Truncate, Need::Writable)?],
         FileCall::SetAttributes { path, mode } => {
             let change = change(path, Action::SetAttributes, Need::Ownership)?;
-            if mode.is_some() && mode == change.before.as_ref().map(|before| before.mode() & 0o7777)
+            // The same mode again moves only the change time.
+            if mode.is_some()
+                && mode == change.before.as_ref().map(|before| before.mode() & 0o7777)
+                && !shared.policy.is_strict
             {
                 return Ok(Vec::new());
             }

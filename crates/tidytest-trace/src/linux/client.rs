@@ -29,7 +29,8 @@ impl Tracer {
     /// Starts `command`, which must call [`serve`](crate::serve), to listen at the new path `socket`.
     ///
     /// It fails if this process is itself traced, since a process has only one tracer, or if it may
-    /// not read another's memory.
+    /// not read another's memory. The tracer shares this process's stderr only if debug messages of
+    /// the `log` crate are on.
     pub fn start(mut command: Command, socket: &Path) -> io::Result<Self> {
         let own = Tid(std::process::id());
         if proc::status(own).is_some_and(|status| status.tracerpid != 0) {
@@ -41,12 +42,17 @@ impl Tracer {
         let listener = UnixListener::bind(socket)?;
         let connection = UnixStream::connect(socket)?;
         // It may outlive the run, so it takes no terminal signal, pipe or directory of the user's.
-        command.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).stderr(Stdio::null());
+        command.stdin(OwnedFd::from(listener)).stdout(Stdio::null());
+        if !log::log_enabled!(log::Level::Debug) {
+            command.stderr(Stdio::null());
+        }
         sys::withhold_descriptors(
             &mut command,
             proc::descriptors(own).map(|(number, _)| number).collect(),
         );
-        command.process_group(0).current_dir("/").spawn()?;
+        let mut process = command.process_group(0).current_dir("/").spawn()?;
+        // An owner may start thousands of tracers, and none must stay as a zombie.
+        std::thread::Builder::new().stack_size(64 * 1024).spawn(move || process.wait())?;
         Ok(Self { connection })
     }
 

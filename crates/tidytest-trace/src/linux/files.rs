@@ -66,6 +66,9 @@ pub(super) fn decide(
         return Decision::Proceed;
     }
     let who = who();
+    for change in &changes {
+        log::debug!("{:?} of {:?}, in the zone {:?}", change.action, change.path, change.zone);
+    }
     if let [change] = changes.as_slice()
         && view.is_plain(&change.path)
         && record_at_once(&mut shared.log(), view, change, who)
@@ -138,6 +141,8 @@ fn refuse(
     site: Site,
 ) -> Option<Decision<PendingChanges>> {
     let is_refused = |change: &&Change| match change.zone {
+        // A new name moves the file's change time, and is a way to write to it later.
+        Zone::ReadOnly if change.action == Action::Link => shared.policy.is_strict,
         _ if !change.action.changes_entry() => false,
         Zone::Free | Zone::Private | Zone::Watched => false,
         Zone::ReadOnly => true,
@@ -168,14 +173,17 @@ fn refuse(
     if let Some(errno) = changes.iter().find_map(own_error) {
         return Some(Decision::Fail(errno));
     }
-    match refusal() {
+    let refusal = refusal();
+    log::debug!("{:?} of {:?} is refused: {refusal:?}", refused.action, refused.path);
+    match refusal {
         Refusal::Waive => return Some(Decision::Proceed),
         Refusal::Silent | Refusal::Pretend => {}
         Refusal::Record => {
             add_site(shared.log().trace.refused.entry((&refused.path).into()).or_default(), site)
         }
     }
-    Some(Decision::Fail(libc::EACCES))
+    // Programs copy a file where they cannot link to it.
+    Some(Decision::Fail(if refused.action == Action::Link { libc::EXDEV } else { libc::EACCES }))
 }
 
 /// The source and the destination of each path that the call moves. An exchange has two.

@@ -89,6 +89,7 @@ impl Shared {
     }
 
     pub(super) fn add_blind_spot(&self, spot: BlindSpot) {
+        log::debug!("cannot follow a call: {spot}");
         self.distrust_private_dir();
         self.log().trace.blind_spots.insert(spot);
     }

@@ -3,10 +3,11 @@
 //! libtest starts one thread for each test from its main thread, and rustdoc one for each doctest.
 //! Whatever such a thread starts belongs to the same test, through any depth.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::elf::Elf;
 use super::names::NameReader;
@@ -28,13 +29,15 @@ pub(super) struct Harness {
     pub(super) names: NameReader,
     /// The tests whose names were read.
     pub(super) tests: Mutex<Vec<String>>,
-    pub(super) failed: Mutex<Vec<String>>,
+    pub(super) times: Mutex<BTreeMap<String, Duration>>,
+    pub(super) summary: Mutex<String>,
 }
 
 /// A thread that a harness's main thread started. It runs one test, if it has a name.
 pub(super) struct TestThread {
     pub(super) id: u64,
     pub(super) name: OnceLock<Option<String>>,
+    pub(super) started: Instant,
     pub(super) ended: OnceLock<Instant>,
 }
 
@@ -73,6 +76,7 @@ impl Harness {
         Arc::new(TestThread {
             id: NEXT_ID.fetch_add(1, Relaxed),
             name: OnceLock::new(),
+            started: Instant::now(),
             ended: OnceLock::new(),
         })
     }
@@ -96,7 +100,9 @@ impl Harness {
             program: self.program.clone().into(),
             package: self.package.clone(),
             tests: self.tests.lock().unwrap().clone(),
-            failed: self.failed.lock().unwrap().clone(),
+            times: self.times.lock().unwrap().clone(),
+            is_libtest: self.elf.is_libtest(),
+            summary: self.summary.lock().unwrap().clone(),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::{Arc, RwLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -13,6 +13,9 @@ use super::protocol::{OwnerRequest, RunnerRequest, receive, send};
 use super::sys::{TRACED, Tid, filter_error};
 use super::{session, symbols};
 use crate::{Launch, Policy, Tracing};
+
+/// How long to wait for killed processes, which a dead file system can hold up.
+const KILL_LIMIT: Duration = Duration::from_secs(2);
 
 /// Runs the tracer, in the process that [`Tracer::start`](crate::Tracer::start) started.
 ///
@@ -59,7 +62,7 @@ pub fn serve(policy: Policy) -> io::Result<()> {
     });
 
     let finished_in_order = answer_owner(&shared, &owner);
-    if finished_in_order && !shared.log().processes.is_empty() {
+    if finished_in_order && !shared.policy.is_strict && !shared.log().processes.is_empty() {
         drop(sessions.write());
         shared.policy.processes.after_survivors();
     }
@@ -70,6 +73,9 @@ pub fn serve(policy: Policy) -> io::Result<()> {
 fn answer_owner(shared: &Shared, owner: &UnixStream) -> bool {
     let finishes =
         matches!(receive(owner), Ok(OwnerRequest::Finish)) && await_open_launches(shared, owner);
+    if shared.policy.is_strict {
+        kill_all(shared);
+    }
     let (trace, callers) = shared.finish();
     shared.policy.observer.on_finish();
     if !finishes || send(owner, &trace).is_err() {
@@ -81,6 +87,19 @@ fn answer_owner(shared: &Shared, owner: &UnixStream) -> bool {
         let _ = send(owner, &symbols::resolve(&asked));
     }
     true
+}
+
+/// Kills every traced process and waits for its end, so that no call is under way any more.
+fn kill_all(shared: &Shared) {
+    let started = Instant::now();
+    while started.elapsed() < KILL_LIMIT {
+        let alive: Vec<_> = shared.log().processes.keys().copied().collect();
+        if alive.is_empty() {
+            return;
+        }
+        alive.iter().for_each(|pid| pid.kill());
+        std::thread::sleep(Duration::from_micros(200));
+    }
 }
 
 /// Waits for the ending of each launch that was entered. It gives `false` if the owner goes first.
@@ -121,7 +140,11 @@ fn follow(shared: &Shared, mut process: UnixStream, launch: Launch, runner: Tid)
     process.read_exact(&mut pid)?;
     let pid = Tid(u32::from_ne_bytes(pid));
     let conclude = |outcome| {
-        if let Tracing::Untraced(_) = outcome {
+        if let Tracing::Untraced(reason) = &outcome {
+            log::debug!("cannot trace process {}: {reason}", pid.0);
+            if shared.policy.is_strict {
+                pid.kill();
+            }
             shared.distrust_private_dir();
         }
         shared.log().outcomes.insert(launch.id, outcome)

@@ -66,7 +66,7 @@ pub(super) fn decide(
     }
     let is_refused = |address: &&Address| {
         !shared.policy.network.allows_local(address)
-            && proc::is_bound(address)
+            && may_answer(address)
             && !proc::listeners(address).any(|pid| shared.log().processes.contains_key(&pid))
     };
     if let Some(server) = foreign.iter().find(is_refused) {
@@ -93,6 +93,15 @@ pub(super) fn decide(
     } else {
         Decision::AwaitResult(PendingSocket::Reach(foreign))
     })
+}
+
+/// Whether a server may be at `address`. A socket's file may lead to another network namespace, as
+/// Docker's does in a container, and the kernel's lists do not have that socket.
+fn may_answer(address: &Address) -> bool {
+    match address {
+        Address::Path(path) => Path::new(path).exists(),
+        _ => proc::is_bound(address),
+    }
 }
 
 /// The address of each message that has one. An `mmsghdr` starts with a `msghdr`.

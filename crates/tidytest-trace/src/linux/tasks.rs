@@ -235,6 +235,9 @@ impl Task {
     pub(super) fn ended<'t>(&self, others: impl Iterator<Item = &'t Self>) {
         let (Role::Test, Some(test)) = (self.role, &self.owner.test) else { return };
         test.ended.get_or_init(Instant::now);
+        if let (Some(harness), Some(Some(name))) = (&self.owner.harness, test.name.get()) {
+            harness.times.lock().unwrap().insert(name.clone(), test.started.elapsed());
+        }
         let is_own = |other: &&Self| {
             other.tid == other.pid && other.owner.test.as_ref().is_some_and(|own| own.id == test.id)
         };
@@ -321,7 +324,8 @@ impl Task {
             threads: 0.into(),
             names: Default::default(),
             tests: Default::default(),
-            failed: Default::default(),
+            times: Default::default(),
+            summary: Default::default(),
         });
         log.harnesses.push(harness.clone());
         Some(harness)

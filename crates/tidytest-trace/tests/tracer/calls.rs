@@ -95,6 +95,23 @@ pub(crate) const CASES: &[Case] = &[
         },
     ),
     (
+        "strict_rules_keep_a_files_change_time_and_refuse_what_cannot_be_followed",
+        || {
+            let linked = fs::hard_link("read-only/old", "private/hard");
+            assert_eq!(linked.unwrap_err().kind(), ErrorKind::CrossesDevices);
+            let same = fs::metadata("read-only/old").unwrap().permissions();
+            fs::set_permissions("read-only/old", same).unwrap_err();
+            // SAFETY: the call is refused, and would fail on its null pointer otherwise.
+            unsafe { libc::syscall(libc::SYS_io_uring_setup, 1, 0) };
+            assert_eq!(std::io::Error::last_os_error().raw_os_error(), Some(libc::ENOSYS));
+        },
+        |traced| {
+            assert_eq!(traced.trace.refused.len(), 1);
+            assert_eq!(traced.trace.refused_unseen.len(), 1);
+            assert!(traced.trace.blind_spots.is_empty());
+        },
+    ),
+    (
         "a_refused_packet_is_recorded_and_never_sent",
         || {
             // A name server on loopback counts as the network.

@@ -12,7 +12,8 @@ use tidytest_trace::{
 const TRACER: &str = "--as-tracer";
 const TRACEE: &str = "--as-tracee";
 
-/// A name, what the traced process does, and the check of its trace.
+/// A name, what the traced process does, and the check of its trace. A name that starts with `strict`
+/// gets a strict policy.
 pub(crate) type Case = (&'static str, fn(), fn(&mut Traced));
 
 pub(crate) struct Traced {
@@ -34,6 +35,7 @@ impl FilePolicy for ByDirectory {
             ("private", Zone::Private),
             ("watched", Zone::Watched),
             ("protected", Zone::Protected),
+            ("read-only", Zone::ReadOnly),
         ];
         zones
             .into_iter()
@@ -57,13 +59,17 @@ impl NetworkPolicy for Offline {
 pub(crate) fn main(cases: &[Case]) {
     let args: Vec<_> = env::args().skip(1).collect();
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [TRACER, root] => {
+        [TRACER, root, name] => {
             // The tracer has no stderr.
             let log = Path::new(root).join("panic");
             std::panic::set_hook(Box::new(move |panic| drop(fs::write(&log, panic.to_string()))));
             let files = ByDirectory { root: root.into(), private: Path::new(root).join("private") };
-            tidytest_trace::serve(Policy { network: Box::new(Offline), ..Policy::new(files) })
-                .unwrap()
+            tidytest_trace::serve(Policy {
+                network: Box::new(Offline),
+                is_strict: name.starts_with("strict"),
+                ..Policy::new(files)
+            })
+            .unwrap()
         }
         [TRACEE, name] => cases.iter().find(|case| case.0 == name).unwrap().1(),
         _ => {
@@ -80,15 +86,15 @@ pub(crate) fn main(cases: &[Case]) {
 }
 
 fn trace(name: &str, dir: PathBuf) -> Traced {
-    for zone in ["private", "watched", "protected"] {
+    for zone in ["private", "watched", "protected", "read-only"] {
         fs::create_dir(dir.join(zone)).unwrap();
     }
-    for file in ["watched/old", "protected/old"] {
+    for file in ["watched/old", "protected/old", "read-only/old"] {
         fs::write(dir.join(file), "old").unwrap();
     }
     let (own, socket) = (|| Command::new(env::current_exe().unwrap()), dir.join("socket"));
     let (mut server, mut tracee) = (own(), own());
-    server.arg(TRACER).arg(&dir);
+    server.arg(TRACER).arg(&dir).arg(name);
     let mut tracer = Tracer::start(server, &socket).unwrap();
     tracee.args([TRACEE, name]).current_dir(&dir);
     tidytest_trace::attach(&socket, &mut tracee, Launch::new(1)).unwrap();

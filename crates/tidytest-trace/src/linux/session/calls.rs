@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use super::super::calls::{self, Call, FileCall};
 use super::super::files::{self, Decision};
+use super::super::log::add_site;
 use super::super::resolve::{Unresolved, View};
 use super::super::sys::{Resume, Tid};
 use super::super::{changes, failures, programs, sockets};
 use super::{Pending, Session};
-use crate::{Action, Pause};
+use crate::{Action, BlindSpot, Pause};
 
 impl<'s> Session<'s> {
     pub(super) fn view<'v>(&self, tid: Tid, served_mounts: &'v [PathBuf]) -> Option<View<'v>>
@@ -39,6 +40,9 @@ impl<'s> Session<'s> {
         };
         let call = calls::decode(&self.context.launch, registers.call(), registers.args());
         if shared.is_finished() && !matches!(call, Some(Call::TryWait(_))) {
+            if shared.policy.is_strict {
+                tid.fail_call(registers, libc::EPERM);
+            }
             return Resume::Continue;
         }
         // The call may be how a test tells someone that it has finished with a file.
@@ -94,7 +98,11 @@ impl<'s> Session<'s> {
                 // Its parent would wait for ever for a stop that only the tracer gets.
                 return if trace_me { Resume::Detach } else { Resume::Continue };
             }
-            Some(Call::ChangeView) => {
+            // A bind mount would give a refused path a name that is not refused.
+            Some(Call::Mount) if shared.policy.is_strict => {
+                Err(Unresolved::Unseen(BlindSpot::OwnMount))
+            }
+            Some(Call::ChangeView | Call::Mount) => {
                 self.view_may_differ = true;
                 shared.distrust_private_dir();
                 Ok(Decision::Proceed)
@@ -120,6 +128,14 @@ impl<'s> Session<'s> {
             Ok(Decision::Proceed) | Err(Unresolved::NoPath) => {}
             Ok(Decision::Fail(errno)) => tid.fail_call(registers, errno),
             Ok(Decision::AwaitResult(pending)) => drop(self.pending.insert(tid, pending)),
+            Err(Unresolved::Unseen(spot))
+                if shared.policy.is_strict && call.is_some_and(Call::may_change) =>
+            {
+                self.refuse_unseen(tid, spot);
+                // Programs fall back to plain calls where io_uring is missing.
+                let errno = if spot == BlindSpot::IoUring { libc::ENOSYS } else { libc::EACCES };
+                tid.fail_call(registers, errno);
+            }
             Err(Unresolved::Unseen(spot)) => shared.add_blind_spot(spot),
         }
         let pauses_after = self.pauses.get(&tid).is_some_and(|&pause| pause != Pause::Start);
@@ -128,6 +144,17 @@ impl<'s> Session<'s> {
         } else {
             Resume::Continue
         }
+    }
+
+    /// Records that the task was kept from something that the tracer could not have followed.
+    pub(super) fn refuse_unseen(&mut self, tid: Tid, spot: BlindSpot) {
+        log::debug!("refused what cannot be followed: {spot}");
+        let (shared, Some(task)) = (self.context.shared, self.tasks.get_mut(&tid)) else { return };
+        let site = match tid.registers() {
+            Some(registers) => task.who(&mut self.context, &registers).site,
+            None => shared.log().add_caller(task.starter(&self.context)),
+        };
+        add_site(shared.log().trace.refused_unseen.entry(spot).or_default(), site);
     }
 
     /// Hands each process that has ended over to its parent, before `waiter` asks for one.
@@ -169,7 +196,7 @@ impl<'s> Session<'s> {
         };
         let mut text = vec![0; failures::LONGEST_LINE.min(length as usize)];
         tid.read(address, &mut text).is_ok()
-            && failures::read_write(&text, &mut harness.failed.lock().unwrap())
+            && failures::add_write(&text, &mut harness.summary.lock().unwrap())
     }
 
     pub(super) fn record_pending(&mut self, tid: Tid, errno: Option<i32>) {

@@ -377,10 +377,15 @@ impl<'s> Session<'s> {
         {
             self.deny(privilege);
         }
-        if pid.registers().is_none() && proc::entry(pid, "exe").exists() {
-            shared.add_blind_spot(BlindSpot::ForeignProgram);
-        }
         self.add(task);
+        if pid.registers().is_none() && proc::entry(pid, "exe").exists() {
+            if shared.policy.is_strict {
+                self.refuse_unseen(pid, BlindSpot::ForeignProgram);
+                pid.kill();
+            } else {
+                shared.add_blind_spot(BlindSpot::ForeignProgram);
+            }
+        }
         Resume::Continue
     }
 
