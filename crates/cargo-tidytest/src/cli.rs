@@ -32,7 +32,7 @@ Exit status: 0 clean; 1 the tests passed and left something; 2 they could not be
 #[command(name = "cargo-tidytest", version, override_usage = USAGE, after_help = AFTER_HELP)]
 pub(crate) struct Options {
     /// Accept what matches: a glob as in .gitignore, which `tree:`, `temp:`, `home:`, `outside:` or
-    /// `process:` limits to one place
+    /// `process:` limits to one place; `server:ADDRESS` lets a search reach that server
     #[arg(long, value_name = "GLOB")]
     pub(crate) allow: Vec<String>,
 

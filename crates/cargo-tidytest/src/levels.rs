@@ -125,6 +125,16 @@ impl Lint {
     }
 }
 
+impl SearchKind {
+    /// The option that asks for it.
+    pub(crate) fn option(self) -> &'static str {
+        match self {
+            Self::Races => "--races",
+            Self::Portable => "--portable",
+        }
+    }
+}
+
 impl Levels {
     pub(crate) fn add_table(&mut self, table: BTreeMap<LintName, LintSetting>) {
         for (name, LintSetting::Level(level) | LintSetting::Table { level }) in table {

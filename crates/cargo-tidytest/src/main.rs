@@ -4,7 +4,7 @@
 //!
 //! | part | module | job |
 //! | --- | --- | --- |
-//! | the command | `run` | collects what the tests did, decides, and prints |
+//! | the command | `run` | collects what the tests did, searches, decides, and prints |
 //! | Cargo's target runner | `runner` | moves one test binary into the sandbox |
 //! | Cargo's rustdoc | `runner::rustdoc` | makes sure that doctests are guarded and can be named |
 //! | the tracer | `runner::tracer` | records and refuses the tests' system calls |
@@ -12,24 +12,25 @@
 #![forbid(unsafe_code)]
 
 mod baseline;
-mod bisect;
 mod cargo;
 mod cli;
 mod collect;
 mod encoding;
 mod evidence;
 mod git;
+mod lab;
 mod levels;
 mod libtest;
 mod lints;
+mod locate;
 mod messages;
 mod output;
 mod paths;
-mod portable;
 mod project;
-mod races;
 mod run;
 mod runner;
+mod sandbox;
+mod search;
 mod settings;
 mod source;
 mod state;
@@ -67,8 +68,8 @@ fn dispatch() -> Result<Status> {
     let (options, mode) = cli::parse(args.collect())?;
     if options.undo {
         let (state_dirs, roots) = project::state_dirs_and_roots(mode)?;
-        // A forced run that was killed is the latest, so it is undone first.
-        let stores = state_dirs.into_iter().flat_map(|dir| [undo::forced_store(&dir), dir]);
+        // A search of version 0.2.0 that was killed left a journal in `forced`, which is the later one.
+        let stores = state_dirs.into_iter().flat_map(|dir| [dir.join("forced"), dir]);
         undo::main(&stores.collect::<Vec<_>>(), &roots, options.dry_run)
     } else {
         run::run(&options, mode)

@@ -36,13 +36,11 @@ pub(crate) fn step(verb: &str, text: &str) {
     print(&format!("{verb:>13} {}\n", printable(text)));
 }
 
-/// A line that shows how far a search is, on a terminal. It is cleared when it is dropped.
-pub(crate) fn progress(verb: &'static str, total: u64) -> ProgressBar {
-    let style =
-        ProgressStyle::with_template("{prefix:>12.cyan.bold} [{bar:25}] {pos}/{len}: {wide_msg}");
-    let style = style.expect("the template is valid").progress_chars("=> ");
-    ProgressBar::new(total)
-        .with_style(style)
-        .with_prefix(verb)
+/// A line that counts a search's experiments, on a terminal. It is cleared when it is dropped.
+pub(crate) fn progress() -> ProgressBar {
+    let style = ProgressStyle::with_template("{prefix:>12.cyan.bold} experiment {pos}: {wide_msg}");
+    ProgressBar::no_length()
+        .with_style(style.expect("the template is valid"))
+        .with_prefix("Searching")
         .with_finish(ProgressFinish::AndClear)
 }

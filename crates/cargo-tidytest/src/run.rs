@@ -1,4 +1,4 @@
-//! One run, from the command line to the exit status: collect, decide, act.
+//! One run, from the command line to the exit status: collect, search, decide, act.
 
 use anyhow::Result;
 use testmain::Status;
@@ -7,25 +7,23 @@ use treeguard::{Change, Place};
 use crate::baseline::Baseline;
 use crate::cli::{Mode, Options};
 use crate::collect::{self, Request};
-use crate::evidence::{Content, Observed, Run};
-use crate::levels::{self, Level};
+use crate::evidence::{Content, Observed};
+use crate::levels::Level;
 use crate::project::Project;
-use crate::runner::Manner;
 use crate::verdict::{self, Disposition, Rules, Verdict};
-use crate::{messages, output, portable, races, undo};
-
-type Search = fn(&Project, &Options, &mut Run) -> Result<()>;
+use crate::{messages, output, search, undo};
 
 pub(crate) fn run(options: &Options, mode: Mode) -> Result<Status> {
     output::prepare(options)?;
     let project = project_with(options, mode)?;
     if let Some(token) = &options.replay {
-        return races::replay(&project, token).or_else(unless_interrupted);
+        return search::replay(&project, token);
     }
     let baseline =
         Baseline::load(&project.workspace)?.or_else(|| options.bless.then(Baseline::default));
     let request = Request {
-        manner: if options.races { Manner::OneThread } else { Manner::AsAsked },
+        is_searched: options.races || options.portable,
+        has_one_thread: options.races,
         keeps_temp: options.keep_temp,
         has_baseline: baseline.is_some(),
         blesses: options.bless,
@@ -39,18 +37,9 @@ pub(crate) fn run(options: &Options, mode: Mode) -> Result<Status> {
         names_tests: !options.no_blame,
     };
 
-    let mut run = collect::run(&project, request)?;
-    for (is_wanted, search) in
-        [(options.races, races::search as Search), (options.portable, portable::search)]
-    {
-        if is_wanted
-            && !run.was_interrupted
-            && let Err(error) = search(&project, options, &mut run)
-        {
-            (run.status, run.was_interrupted) = (unless_interrupted(error)?, true);
-        }
-    }
-    let verdict = verdict::decide(&run, rules);
+    let run = collect::run(&project, request)?;
+    let searched = search::all(&project, options, &run);
+    let verdict = verdict::decide(&run, &searched, rules);
 
     if let Some(blessed) = &verdict.blessed {
         blessed.save(&project.workspace)?;
@@ -67,26 +56,14 @@ fn project_with(options: &Options, mode: Mode) -> Result<Project> {
         project.cargo().and_then(|cargo| cargo.args.values("--color").last()).map(AsRef::as_ref),
     );
     for glob in &options.allow {
-        project.settings.allowlist.add(glob, &project.tree.root)?;
+        project.settings.allow(glob, &project.tree.root)?;
     }
     for &lint in &options.deny {
         project.settings.levels.set(lint, Level::Deny);
     }
     project.settings.no_trace |= options.no_trace;
-    if options.races || options.replay.is_some() {
-        races::prepare(&mut project)?;
-        project.settings.levels.searches.push(levels::SearchKind::Races);
-    }
-    if options.portable {
-        portable::prepare(&mut project)?;
-        project.settings.levels.searches.push(levels::SearchKind::Portable);
-    }
+    search::prepare(&mut project, options)?;
     Ok(project)
-}
-
-/// The status of an interrupted search, which is no error.
-fn unless_interrupted(error: anyhow::Error) -> Result<Status> {
-    testmain::process::interrupted().map(Status::Signalled).ok_or(error)
 }
 
 /// Tells `--undo` what is to stay, and of the findings that it may not know.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use treeguard::Allowlist;
 
@@ -12,6 +12,8 @@ use crate::levels::{Levels, LintName, LintSetting};
 #[derive(Debug, Default)]
 pub(crate) struct Settings {
     pub(crate) allowlist: Allowlist,
+    /// The globs of the servers that experiments may reach.
+    pub(crate) servers: Vec<String>,
     pub(crate) sandbox: SandboxSettings,
     pub(crate) no_trace: bool,
     /// The ids of the binaries that run untraced.
@@ -97,6 +99,16 @@ impl Settings {
         Ok((settings, root))
     }
 
+    /// Adds an `allow` entry, whose paths start at `dir`.
+    pub(crate) fn allow(&mut self, glob: &str, dir: &Path) -> Result<()> {
+        match glob.strip_prefix("server:") {
+            Some("") => bail!("`server:` needs an address, such as `server:127.0.0.1:5432`"),
+            Some(address) => self.servers.push(address.to_owned()),
+            None => self.allowlist.add(glob, dir)?,
+        }
+        Ok(())
+    }
+
     /// Returns whether the manifest is a workspace's.
     fn read(&mut self, dir: &Path) -> Result<bool> {
         let path = dir.join("Cargo.toml");
@@ -115,7 +127,7 @@ impl Settings {
     fn add(&mut self, table: Table, dir: &Path) -> Result<()> {
         for AllowEntry { glob, reason } in table.allow {
             ensure!(!reason.trim().is_empty(), "the `allow` entry {glob:?} has an empty reason");
-            self.allowlist.add(&glob, dir)?;
+            self.allow(&glob, dir)?;
         }
         self.sandbox.keep_env.extend(table.keep_env);
         self.sandbox.clear_env.extend(table.clear_env);

@@ -81,3 +81,23 @@ pub(crate) fn set_umask(_mask: u32) {
     #[cfg(unix)]
     rustix::process::umask(rustix::fs::Mode::from_bits_truncate(_mask as _));
 }
+
+/// Keeps this process, and all that it starts, from writing a core file.
+pub(crate) fn forbid_core_dumps() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, setrlimit};
+        let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+    }
+}
+
+/// Lets the owner list and change the directory at `path`, and nobody else enter it.
+pub(crate) fn open_to_owner(path: &Path) -> io::Result<()> {
+    set_mode(path, 0o700)
+}
+
+/// How many threads of the whole machine run or wait for a core, where the system tells.
+pub(crate) fn runnable_threads() -> Option<usize> {
+    let load = std::fs::read_to_string("/proc/loadavg").ok()?;
+    load.split_whitespace().nth(3)?.split_once('/')?.0.parse().ok()
+}

@@ -21,10 +21,8 @@ pub struct Schedule {
     pub points: Points,
     /// Whether a test that sleeps keeps the others waiting.
     pub is_serial: bool,
-    /// Whether each step gets its [`site`](Step::site), and is watched for a change to a static.
-    pub is_detailed: bool,
-    /// How long the process may go without a step before it is killed as hung.
-    pub patience: Duration,
+    /// Whether each step gets its [`site`](Step::site). That unwinds the stack at each pause.
+    pub has_sites: bool,
 }
 
 /// When one test takes each step.
@@ -43,7 +41,7 @@ pub struct Turns {
 pub struct Points {
     /// The instructions at which a test pauses.
     pub code: BTreeMap<u64, Pause>,
-    /// The statics that are not the standard library's, in order.
+    /// The statics that are not the standard library's, in order. Each step is watched for a change to them.
     pub statics: Vec<Range<u64>>,
 }
 
@@ -75,8 +73,8 @@ pub enum Pause {
 pub struct Forced {
     /// The steps, in the order in which they began.
     pub steps: Vec<Step>,
-    /// The tests that were under way when the process was killed as hung.
-    pub hung: Vec<usize>,
+    /// The tests that were under way when the process was killed for a deadlock.
+    pub deadlocked: Vec<usize>,
     /// Whether some of the [`Points`] could not be set, so that the tests did not pause there.
     pub lacks_breakpoints: bool,
 }

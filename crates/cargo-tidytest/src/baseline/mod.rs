@@ -18,8 +18,8 @@ use treeguard::Allowlist;
 use treeguard::text::{counted, listed};
 
 use self::entry::{ANY_TEST, Claim, Entry, Kind, Who, stable_name};
-use crate::evidence::{Observed, Run, Warning};
-use crate::levels::Levels;
+use crate::evidence::{Observed, Run, Searched, Warning};
+use crate::levels::{Levels, Lint, SearchKind};
 
 const MOST_STALE: usize = 5;
 
@@ -32,6 +32,7 @@ pub(crate) struct Baseline {
 #[derive(Clone, Copy)]
 pub(crate) struct Input<'i> {
     pub(crate) run: &'i Run,
+    pub(crate) searched: &'i Searched,
     pub(crate) findings: &'i [&'i Observed],
     pub(crate) warnings: &'i [Warning],
     pub(crate) allowlist: &'i Allowlist,
@@ -97,27 +98,28 @@ impl Baseline {
         for claim in claims::found_in_place(run) {
             matcher.accepts(&claim);
         }
-        let stale: BTreeSet<_> =
-            matcher.unused().filter(|entry| was_checked(entry, input)).collect();
+        let unused = matcher.unused().filter(|entry| was_checked(entry, input));
+        // A search for races may miss one, so its silence proves nothing.
+        let is_race = |entry: &&Entry| matches!(entry.kind, Kind::Lint(lint) if lint.search() == Some(SearchKind::Races));
+        let (missed, stale): (BTreeSet<_>, BTreeSet<_>) = unused.partition(is_race);
+        let missed = note_on_missed(&missed);
 
         if blesses {
             let kept = self.entries.iter().filter(|entry| !stale.contains(entry)).cloned();
             let entries: BTreeSet<_> = kept.chain(added.iter().cloned()).collect();
             let size = counted(entries.len(), "entry", "entries");
+            let (name, new, old) = (file::NAME, added.len(), stale.len());
+            let wrote = format!("wrote {name} with {size}: {new} added, {old} dropped");
             return Review {
                 accepted_findings: vec![true; findings.len()],
                 accepted_warnings: vec![true; warnings.len()],
-                notes: vec![format!(
-                    "wrote {} with {size}: {} added, {} dropped",
-                    file::NAME,
-                    added.len(),
-                    stale.len()
-                )],
+                notes: [wrote].into_iter().chain(missed).collect(),
                 blessed: Some(Self { entries }),
             };
         }
         let mut review = Review { accepted_findings, accepted_warnings, ..Review::default() };
         review.notes = self.notes(&review, &stale);
+        review.notes.extend(missed);
         review
     }
 
@@ -136,6 +138,17 @@ impl Baseline {
         });
         (!self.entries.is_empty()).then_some(debt).into_iter().chain(stale).collect()
     }
+}
+
+fn note_on_missed(missed: &BTreeSet<&Entry>) -> Option<String> {
+    if missed.is_empty() {
+        return None;
+    }
+    let names = listed(missed.iter().map(ToString::to_string), MOST_STALE);
+    Some(format!(
+        "these entries of {} stay, though this search did not find their faults: {names}; delete each one that you have fixed",
+        file::NAME
+    ))
 }
 
 /// Matches claims to entries, and keeps track of the entries that were needed.
@@ -204,8 +217,18 @@ impl<'b> Matcher<'b> {
     }
 }
 
+/// Whether only `--portable` can tell that `lint` no longer fires.
+fn needs_portable(lint: Lint, run: &Run, levels: &Levels) -> bool {
+    match lint {
+        // The ordinary run does not warn of a local server, but a packager lacks that too.
+        Lint::Network if !run.trace.foreign_sockets.is_empty() => true,
+        Lint::Network | Lint::TreeWrite => levels.searches.contains(&SearchKind::Portable),
+        _ => lint.search() == Some(SearchKind::Portable),
+    }
+}
+
 /// Whether the run would have needed `entry` if its leak were still there.
-fn was_checked(entry: &Entry, Input { run, levels, .. }: Input<'_>) -> bool {
+fn was_checked(entry: &Entry, Input { run, searched, levels, .. }: Input<'_>) -> bool {
     let results = run.tests.get(&entry.binary);
     let has_run = |test: &str| {
         results.is_some_and(|results| results.started.iter().any(|name| stable_name(name) == test))
@@ -214,6 +237,18 @@ fn was_checked(entry: &Entry, Input { run, levels, .. }: Input<'_>) -> bool {
     let is_covered = match (entry.kind, &entry.who) {
         // A lint may need a second test.
         (Kind::Lint(lint), _) if !run.scope.is_whole || levels.is_allowed(lint) => false,
+        (Kind::Lint(lint), who) if needs_portable(lint, run, levels) => {
+            let is_own = |(binary, test): &(String, Option<String>)| {
+                Some(binary) == entry.binary.as_ref()
+                    && match who {
+                        Who::Test(own) if own != ANY_TEST => {
+                            test.as_deref().map(stable_name) == Some(own)
+                        }
+                        _ => test.is_none(),
+                    }
+            };
+            searched.portable.iter().any(is_own)
+        }
         // Several doctests may share one entry.
         (_, Who::Test(test)) if test != ANY_TEST => {
             has_run(test) && (run.scope.is_unfiltered || !test.contains(" -"))

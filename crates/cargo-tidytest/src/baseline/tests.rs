@@ -9,10 +9,19 @@ fn review(baseline: &Baseline, script: &str, adjust: impl Fn(&mut Run), blesses:
     run.words = "suite out log other f g x y z".split(' ').map(String::from).collect();
     adjust(&mut run);
     let (allowlist, levels) = (&Allowlist::new(), &Levels::default());
-    let (findings, warnings) =
-        (run.changes.iter().collect::<Vec<_>>(), lints::find(&run, allowlist, levels).warnings);
+    let (findings, warnings) = (
+        run.changes.iter().collect::<Vec<_>>(),
+        lints::find(&run, &[], allowlist, levels).warnings,
+    );
     baseline.review(
-        Input { run: &run, findings: &findings, warnings: &warnings, allowlist, levels },
+        Input {
+            run: &run,
+            searched: &Searched::default(),
+            findings: &findings,
+            warnings: &warnings,
+            allowlist,
+            levels,
+        },
         blesses,
     )
 }

@@ -25,7 +25,7 @@ const TEST_SELECTORS: &str = "--filterset --filter-expr --partition --rerun";
 /// Stands for the name of an option that the user did not give.
 const ADDED: &str = "added";
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Args {
     items: Vec<Item>,
     /// What follows `--`.
@@ -33,7 +33,7 @@ pub(crate) struct Args {
 }
 
 /// An option with its value, or a filter.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Item {
     /// The option's long name; empty for a filter.
     pub(super) name: String,
@@ -47,6 +47,12 @@ pub(crate) fn nextest_subcommand(args: &[OsString]) -> Option<usize> {
     let parsed = Args::parse(args.to_vec());
     let position = parsed.items.iter().position(|item| item.name.is_empty())?;
     Some(parsed.items[..position].iter().map(|item| item.words.len()).sum())
+}
+
+/// nextest's filterset in which `predicate`, such as `test`, matches exactly `name`.
+pub(crate) fn filterset(predicate: &str, name: &str) -> String {
+    let escaped = name.replace('\\', "\\\\").replace(')', "\\)").replace(',', "\\,");
+    format!("{predicate}(={escaped})")
 }
 
 impl Args {
@@ -120,16 +126,62 @@ impl Args {
     }
 
     /// These arguments, for the copy of the workspace at `manifest`, which is built in `target_dir`.
-    pub(crate) fn for_copy(&self, manifest: &Path, target_dir: &Path) -> Vec<OsString> {
+    pub(crate) fn for_copy(&self, manifest: &Path, target_dir: &Path) -> Self {
         // The copy has fewer dependencies, so its lock file may have to change.
         let replaced = "--manifest-path --target-dir --locked --frozen --offline --no-fail-fast --fail-fast --max-fail --color";
-        let mut words: Vec<_> =
-            self.words(|item| !item.is_among(replaced) && item.name != ADDED).cloned().collect();
-        words.extend(
-            ["--offline", "--no-fail-fast", "--color=never", "--manifest-path"].map(OsString::from),
-        );
-        words.extend([manifest.into(), "--target-dir".into(), target_dir.into(), "--".into()]);
-        [words, self.harness_args.clone()].concat()
+        let mut added = ["--offline", "--no-fail-fast", "--color=never", "--manifest-path"]
+            .map(OsString::from)
+            .to_vec();
+        added.extend([manifest.into(), "--target-dir".into(), target_dir.into()]);
+        self.replacing(|item| item.is_among(replaced) || item.name == ADDED, added)
+    }
+
+    /// These arguments, with `selector` in place of those that choose targets.
+    pub(crate) fn for_targets(&self, selector: Vec<String>) -> Self {
+        self.replacing(|item| item.is_among(TARGET_SELECTORS), selector)
+    }
+
+    /// nextest's arguments, for `tests` of `binary`. With none, the user's own choice of its tests holds.
+    pub(crate) fn for_binary(&self, binary: &str, tests: &[&str]) -> Self {
+        let own = filterset("binary_id", binary);
+        if tests.is_empty() {
+            // nextest runs what any one filterset chooses.
+            let is_filterset = |item: &Item| item.is_among("--filterset --filter-expr");
+            let chosen = self
+                .items
+                .iter()
+                .filter(|item| is_filterset(item))
+                .filter_map(|item| item.value.as_ref());
+            let chosen: Vec<_> = chosen.map(|set| format!("({})", set.display())).collect();
+            let chosen = if chosen.is_empty() { "all()".to_owned() } else { chosen.join(" | ") };
+            return self.replacing(is_filterset, [format!("--filterset={own} & ({chosen})")]);
+        }
+        let mut args = self.replacing(Item::selects_tests, [format!("--filterset={own}")]);
+        let harness_args = self.harness_args();
+        let words = harness_args.options().iter().map(String::as_str).chain(["--exact"]);
+        args.harness_args = words.chain(tests.iter().copied()).map(OsString::from).collect();
+        args
+    }
+
+    /// nextest's arguments, to build and run nothing.
+    pub(crate) fn for_build_only(&self) -> Self {
+        let runs = "--no-fail-fast --no-capture --retries --test-threads --no-tests --stress-count --stress-duration";
+        self.replacing(|item| item.is_among(runs), ["--no-run"])
+    }
+
+    /// These arguments and `added`.
+    pub(crate) fn with(&self, added: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.replacing(|_| false, added)
+    }
+
+    fn replacing(
+        &self,
+        is_replaced: impl Fn(&Item) -> bool,
+        added: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> Self {
+        let kept = self.words(|item| !is_replaced(item)).cloned();
+        let args = Self::parse(kept.chain(added.into_iter().map(Into::into)).collect());
+        Self { harness_args: self.harness_args.clone(), ..args }
     }
 
     /// Adds an option of our own, which no printed command repeats.

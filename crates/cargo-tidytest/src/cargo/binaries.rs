@@ -1,6 +1,7 @@
 //! Which target of which package a test binary was built from.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use cargo_metadata::{Package, TargetKind};
 use serde::{Deserialize, Serialize};
@@ -92,7 +93,11 @@ impl Binaries {
         }
         // A library and a program may share a name. The first source is the crate's root.
         let root = sources(program).into_iter().next()?;
-        named.into_iter().find(|binary| binary.source.ends_with(&root))
+        let by_path = named.iter().find(|binary| binary.source.ends_with(&root));
+        // In a copy of the workspace, only the file's name may be the same.
+        by_path
+            .or_else(|| named.iter().find(|binary| binary.source.file_name() == root.file_name()))
+            .copied()
     }
 }
 
@@ -114,6 +119,11 @@ impl Binary {
         } else {
             vec![option, self.name.clone()]
         }
+    }
+
+    /// The root file of its crate.
+    pub(crate) fn source(&self) -> &Path {
+        &self.source
     }
 
     pub(crate) fn test_kind(&self) -> TestKind {
@@ -144,6 +154,18 @@ pub(crate) fn sources(program: &Path) -> Vec<PathBuf> {
     let first = rules.lines().next().unwrap_or_default().replace("\\ ", "\0");
     let files = first.split_once(": ").unwrap_or_default().1.split_whitespace();
     files.map(|file| file.replace('\0', " ").into()).collect()
+}
+
+/// Whether the test binary `program` was compiled with the value of `variable` in it.
+pub(crate) fn holds_variable(program: &Path, variable: &str) -> bool {
+    let rules = std::fs::read_to_string(program.with_extension("d")).unwrap_or_default();
+    rules.contains(&format!("# env-dep:{variable}="))
+}
+
+/// The size and the time of writing of `program`, which change when it is built again.
+pub(crate) fn version(program: &Path) -> Option<(u64, SystemTime)> {
+    let metadata = program.metadata().ok()?;
+    Some((metadata.len(), metadata.modified().ok()?))
 }
 
 pub(crate) fn is_doctest(program: &Path) -> bool {

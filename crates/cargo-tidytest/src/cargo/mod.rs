@@ -15,7 +15,7 @@ use std::process::Command;
 use anyhow::Result;
 use testmain::scratch::SharedDir;
 
-pub(crate) use self::args::{Args, nextest_subcommand};
+pub(crate) use self::args::{Args, filterset, nextest_subcommand};
 use self::config::Config;
 use self::nextest::Nextest;
 pub(crate) use self::targets::Target;
@@ -35,6 +35,8 @@ pub(crate) struct Cargo {
     pub(crate) nextest: Option<Nextest>,
     pub(crate) rustdoc: OsString,
     shared_build_dir: Option<PathBuf>,
+    /// Whether `build.build-dir` is set.
+    pub(crate) has_build_dir: bool,
     /// What the `[env]` table sets.
     pub(crate) env: BTreeMap<String, OsString>,
 }
@@ -65,17 +67,19 @@ impl Cargo {
             nextest,
             rustdoc: config.tool("rustdoc"),
             shared_build_dir: config.shared_build_dir(),
+            has_build_dir: config.get(&["build", "build-dir"]).is_some(),
             env: config.env(),
             args,
         })
     }
 
-    /// The command that the user asked for.
+    /// The command that the user asked for, with `args` for their arguments.
     ///
     /// `fallback_runner` gets the binaries of any target that was not foreseen, such as a package's
     /// `forced-target`.
     pub(crate) fn command(
         &self,
+        args: &Args,
         ipc_dir: &SharedDir,
         fallback_runner: Vec<String>,
     ) -> Result<Command> {
@@ -90,14 +94,14 @@ impl Cargo {
             }
         };
         let replaces_config_file = self.nextest.as_ref().is_some_and(Nextest::replaces_config_file);
-        command.args(self.args.words(|item| match (item.name.as_str(), &item.value) {
+        command.args(args.words(|item| match (item.name.as_str(), &item.value) {
             // Our runner starts that one instead.
             ("--config", Some(value)) => !targets::sets_runner(value),
             ("--config-file", _) => !replaces_config_file,
             _ => true,
         }));
-        if !self.args.raw_harness_args().is_empty() {
-            command.arg("--").args(self.args.raw_harness_args());
+        if !args.raw_harness_args().is_empty() {
+            command.arg("--").args(args.raw_harness_args());
         }
         Ok(command)
     }

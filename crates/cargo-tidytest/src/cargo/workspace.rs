@@ -1,6 +1,6 @@
 //! The workspace, as `cargo metadata` describes it.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -33,6 +33,20 @@ impl Workspace {
     /// Whether `path` is in a directory that the build writes.
     pub(crate) fn is_output(&self, path: &Path) -> bool {
         self.output_dirs.iter().any(|dir| path.starts_with(dir))
+    }
+
+    /// The directory in which the test binary `program` was built, and the way from there to its
+    /// profile's directory, such as `debug` or `TRIPLE/release`.
+    pub(crate) fn profile_dir(&self, program: &Path) -> Option<(&Path, PathBuf)> {
+        let program = resolved(program);
+        let holders = self.output_dirs.iter().filter(|dir| program.starts_with(dir));
+        let dir = holders.max_by_key(|dir| dir.as_os_str().len())?;
+        let is_profiles =
+            |part: &&OsStr| !["deps", "build", "examples"].iter().any(|own| part == own);
+        Some((
+            dir,
+            program.strip_prefix(dir).ok()?.parent()?.iter().take_while(is_profiles).collect(),
+        ))
     }
 
     pub(crate) fn find(args: &Args) -> Result<Self> {

@@ -10,7 +10,7 @@ use treeguard::Allowlist;
 use crate::evidence::{LaunchRecord, Run, Scope};
 use crate::paths::{Area, Areas};
 use crate::project::{Driver, Project};
-use crate::runner::RunConfig;
+use crate::runner::{RunConfig, is_served_by_run};
 use crate::sys;
 
 /// The parts of the paths that a home starts with.
@@ -69,7 +69,11 @@ pub(super) fn add_side_channels(run: &mut Run, config: &RunConfig) {
     if unexplained.is_empty() {
         return;
     }
-    let foreign = run.trace.foreign_sockets.iter().find(|address| !config.is_own_server(address));
+    let foreign = run
+        .trace
+        .foreign_sockets
+        .iter()
+        .find(|address| !is_served_by_run(address, &config.ipc_dir));
     run.side_channels
         .extend(foreign.map(|address| format!("a test talked to another program, at {address}")));
     let inherited = sys::open_files();

@@ -4,32 +4,30 @@
 
 mod changes;
 mod facts;
-mod locations;
 mod origins;
-mod sandbox;
 mod strays;
-mod trial;
 
 use std::time::SystemTime;
 
 use anyhow::{Result, anyhow, bail};
-use testmain::Status;
 use testmain::process::interrupted;
+use testmain::{Env, Status};
 use tidytest_trace::Tracer;
 
-pub(crate) use self::locations::Locator;
-use self::sandbox::Sandbox;
 use self::strays::Strays;
-pub(crate) use self::trial::{Trial, trial};
 use crate::evidence::Run;
 use crate::messages;
 use crate::project::{Driver, Project};
-use crate::runner::{self, Manner, RunConfig, TestRun, tracer};
+use crate::runner::{self, RunConfig, TestRun, tracer};
+use crate::sandbox::Sandbox;
 
 /// What a run is to gather, beyond what every run does.
-#[derive(Clone, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Request {
-    pub(crate) manner: Manner,
+    /// Whether a search follows, which needs each test's time and each binary's invocation.
+    pub(crate) is_searched: bool,
+    /// Whether the tests of each binary run one at a time.
+    pub(crate) has_one_thread: bool,
     pub(crate) keeps_temp: bool,
     /// Whether a baseline will be checked, or written.
     pub(crate) has_baseline: bool,
@@ -39,8 +37,9 @@ pub(crate) struct Request {
 pub(crate) fn run(project: &Project, request: Request) -> Result<Run> {
     let strays = Strays::load(&project.state_dir());
     let (mut sandbox, mut config) = Sandbox::new(project)?;
-    config.lists_tests = request.has_baseline || matches!(request.manner, Manner::OneThread);
-    config.manner = request.manner;
+    config.lists_tests = request.has_baseline || request.is_searched;
+    config.keeps_invocations = request.is_searched;
+    config.has_one_thread = request.has_one_thread;
     strays.watch(&mut config);
 
     let started = SystemTime::now();
@@ -48,7 +47,6 @@ pub(crate) fn run(project: &Project, request: Request) -> Result<Run> {
     if matches!(tests.status, Status::Exited(1..))
         && tests.snapshots.is_none()
         && tests.launches.is_empty()
-        && config.manner.packaged().is_none()
         && interrupted().is_none()
     {
         bail!("the tests could not be built or started; cargo gives the cause above");
@@ -69,6 +67,7 @@ pub(crate) fn run(project: &Project, request: Request) -> Result<Run> {
     let mut run = Run::new(project.tree.root.to_path_buf(), config.areas.clone());
     (run.status, run.was_interrupted) = (tests.status, interrupted().is_some());
     (run.has_tracer, run.trace) = (trace.is_some(), trace.unwrap_or_default());
+    run.ipc_dir = config.ipc_dir.to_path_buf();
     (run.id, run.gaps) = (config.id, compared.warnings);
     run.gaps.extend(
         saved.error.iter().map(|error| format!("`--undo` will not know all of this run: {error}")),
@@ -91,9 +90,9 @@ pub(crate) fn run(project: &Project, request: Request) -> Result<Run> {
 fn run_tests(project: &Project, config: &mut RunConfig) -> Result<(TestRun, Option<Tracer>)> {
     match &project.driver {
         Driver::Cargo(cargo) => {
-            let command = runner::cargo_command(cargo, config)?;
+            let command = runner::cargo_command(cargo, &cargo.args, config)?;
             let tracer = start_tracer(project, config)?;
-            Ok((runner::run_cargo(command, config)?, tracer))
+            Ok((runner::run_cargo(command, config, &Env::new())?, tracer))
         }
         Driver::Command(program, args) => {
             let tracer = start_tracer(project, config)?;
@@ -105,10 +104,8 @@ fn run_tests(project: &Project, config: &mut RunConfig) -> Result<(TestRun, Opti
 /// Saves `config`, and starts its tracer. There is none where tracing is off or cannot work.
 fn start_tracer(project: &Project, config: &mut RunConfig) -> Result<Option<Tracer>> {
     config.save()?;
-    let must_trace = !matches!(config.manner, Manner::AsAsked | Manner::Packaged(_));
     let reason = match config.is_traced.then(|| tracer::start(config)) {
         Some(Ok(tracer)) => return Ok(Some(tracer)),
-        Some(Err(error)) if must_trace => error.to_string(),
         Some(Err(error)) => {
             // Where it never works, saying so on each run would be noise.
             if error.kind() != std::io::ErrorKind::Unsupported {
@@ -121,7 +118,6 @@ fn start_tracer(project: &Project, config: &mut RunConfig) -> Result<Option<Trac
         None => "`--no-trace` or `trace = false` turned it off".to_owned(),
     };
     match project.settings.levels.denied_by_trace() {
-        _ if must_trace => bail!("no schedule can be forced without tracing: {reason}"),
         Some(lints) => bail!("{lints} cannot be checked without tracing: {reason}"),
         None => Ok(None),
     }

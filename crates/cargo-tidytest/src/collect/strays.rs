@@ -14,7 +14,7 @@ use treeguard::{Change, Finding, Place};
 use super::changes::Found;
 use crate::encoding::{decode, encode};
 use crate::evidence::{Observed, Run};
-use crate::paths::StoredPath;
+use crate::paths::{StoredPath, time_of_writing};
 use crate::runner::RunConfig;
 use crate::{git, state};
 
@@ -138,10 +138,4 @@ impl Stray {
             .flat_map(|dir| run.trace.touches(dir));
         run.trace.touches(path).iter().chain(dir).filter(finds).map(|touch| touch.site).collect()
     }
-}
-
-/// `None` if nothing is at `path`. A directory has no time, since each use of it moves that.
-fn time_of_writing(path: &Path) -> Option<Option<SystemTime>> {
-    let metadata = path.symlink_metadata().ok()?;
-    Some(metadata.modified().ok().filter(|_| !metadata.is_dir()))
 }

@@ -1,7 +1,7 @@
 //! What a runner reports about each launch.
 
 use std::ffi::OsString;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -37,17 +37,21 @@ pub(crate) struct LaunchRecord {
     /// The variables that may ask for snapshots to be rewritten.
     pub(crate) snapshot_variables: Vec<(String, OsString)>,
     pub(crate) executable: StoredPath,
-    /// The tests that its output lists as failed. That is read only under a packager's conditions.
-    pub(crate) failed: Vec<String>,
     /// How the binary was started. This is recorded only on request.
     pub(crate) invocation: Option<Invocation>,
 }
 
-/// What it takes to start a test binary again as cargo did.
+/// What it takes to start a test binary or rustdoc again as cargo did.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Invocation {
+    /// The target whose own runner starts the binary, if the user has one.
+    pub(crate) runner_triple: Option<String>,
+    /// The arguments after the program.
+    pub(crate) args: Vec<OsString>,
     /// The variables that cargo set.
     pub(crate) variables: Vec<(OsString, OsString)>,
+    /// The size and the time of writing of the binary, which change when it is built again.
+    pub(crate) version: Option<(u64, SystemTime)>,
 }
 
 /// Why a launch ran untraced.
@@ -81,9 +85,12 @@ impl LaunchRecord {
             dir: StoredPath::default(),
             snapshot_variables: Vec::new(),
             executable: StoredPath::default(),
-            failed: Vec::new(),
             invocation: None,
         }
+    }
+
+    pub(crate) fn took(&self) -> Duration {
+        self.ended.duration_since(self.started).unwrap_or_default()
     }
 
     /// Its binary and its test, as far as they are known.

@@ -1,8 +1,9 @@
 //! The run as a whole, and each change in it.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::Duration;
 
 use testmain::Status;
 use tidytest_trace::{Site, Trace};
@@ -10,12 +11,13 @@ use treeguard::{Allowlist, Change, Finding, Purpose};
 
 use super::launch::LaunchRecord;
 use super::origin::Origin;
-use super::warning::Warning;
 use crate::paths::Areas;
 
 pub(crate) struct Run {
     /// The number by which the undo journal knows it.
     pub(crate) id: u64,
+    /// The directory whose path marks each process that the run started.
+    pub(crate) ipc_dir: PathBuf,
     pub(crate) status: Status,
     pub(crate) was_interrupted: bool,
     pub(crate) scope: Scope,
@@ -43,9 +45,6 @@ pub(crate) struct Run {
     pub(crate) gaps: Vec<String>,
     /// The words of the workspace's sources, if a baseline is to be written.
     pub(crate) words: HashSet<String>,
-    /// What the searches proved, and what else they have to say.
-    pub(crate) proved: Vec<Warning>,
-    pub(crate) search_notes: Vec<String>,
 }
 
 /// What was asked to run, and how.
@@ -70,6 +69,9 @@ pub(crate) struct Scope {
 pub(crate) struct TestResults {
     pub(crate) started: BTreeSet<String>,
     pub(crate) failed: BTreeSet<String>,
+    pub(crate) times: BTreeMap<String, Duration>,
+    /// Whether the binary has `harness = false`.
+    pub(crate) has_own_harness: bool,
 }
 
 /// One difference between before and after, with the evidence of who made it.
@@ -108,6 +110,7 @@ impl Run {
     pub(crate) fn new(root: PathBuf, areas: Areas) -> Self {
         Self {
             id: 0,
+            ipc_dir: PathBuf::new(),
             status: Status::PASSED,
             was_interrupted: false,
             scope: Scope::default(),
@@ -124,8 +127,6 @@ impl Run {
             unguarded: Vec::new(),
             gaps: Vec::new(),
             words: HashSet::new(),
-            proved: Vec::new(),
-            search_notes: Vec::new(),
         }
     }
 

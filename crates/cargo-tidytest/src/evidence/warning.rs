@@ -25,8 +25,22 @@ pub(crate) struct Proof {
     pub(crate) tests: Vec<String>,
     /// What to show beside each origin.
     pub(crate) captions: Vec<String>,
-    /// The shell command that makes it fail again.
-    pub(crate) replay: String,
+    pub(crate) replay: Replay,
+    /// The other doctests of the first origin's package, which a replay must not select.
+    pub(crate) doctests: Vec<String>,
+}
+
+/// What makes a proved failure happen again.
+#[derive(Clone, Debug)]
+pub(crate) enum Replay {
+    /// `--replay` with this token, on all the tests of the proof.
+    Token(String),
+    /// Plain cargo with a variable that has this value, or is not set.
+    Variable(&'static str, Option<&'static str>),
+    /// Plain cargo with this umask.
+    Umask(u32),
+    /// `--portable`, on the first test.
+    Portable,
 }
 
 impl Warning {

@@ -28,7 +28,8 @@ pub(crate) struct Fired {
     pub(crate) allowed: Vec<Finding>,
 }
 
-pub(crate) fn find(run: &Run, allowlist: &Allowlist, levels: &Levels) -> Fired {
+/// The warnings of `run`, together with those that the searches `proved`.
+pub(crate) fn find(run: &Run, proved: &[Warning], allowlist: &Allowlist, levels: &Levels) -> Fired {
     let is_mark = |path: &&Path| {
         path.file_name().is_some_and(|name| BUILD_MARKS.iter().any(|mark| name == *mark))
     };
@@ -56,9 +57,9 @@ pub(crate) fn find(run: &Run, allowlist: &Allowlist, levels: &Levels) -> Fired {
     warnings.extend(sockets::find(run, &mut subject));
     // A proved failure says more than the same lint's warning about the same subject.
     warnings.retain(|own| {
-        !run.proved.iter().any(|proved| (proved.lint, &proved.subject) == (own.lint, &own.subject))
+        !proved.iter().any(|proved| (proved.lint, &proved.subject) == (own.lint, &own.subject))
     });
-    warnings.extend(run.proved.iter().cloned());
+    warnings.extend(proved.iter().cloned());
     warnings.retain(|warning| !levels.is_allowed(warning.lint));
     warnings.sort_by(|a, b| (a.lint, &a.subject).cmp(&(b.lint, &b.subject)));
     Fired { warnings, allowed }
@@ -79,7 +80,7 @@ mod tests {
                 .collect();
             format!("{} {} {}", warning.lint, warning.subject, tests.join(","))
         };
-        find(run, &allowlist, &Levels::default())
+        find(run, &[], &allowlist, &Levels::default())
             .warnings
             .iter()
             .map(line)

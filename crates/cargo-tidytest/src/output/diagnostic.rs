@@ -5,8 +5,10 @@ use std::rc::Rc;
 use treeguard::text::printable;
 use treeguard::{Change, Finding};
 
-use super::wording;
+use super::{repro, wording};
+use crate::cli::Options;
 use crate::evidence::{Content, Observed, Origin, Proof, Warning, one_for_each_test};
+use crate::project::Driver;
 use crate::verdict::{Disposition, Severity, Verdict};
 
 pub(super) struct Diagnostic<'v> {
@@ -14,6 +16,8 @@ pub(super) struct Diagnostic<'v> {
     pub(super) severity: Severity,
     /// Whom it names, with one origin for each test.
     pub(super) origins: Vec<Rc<Origin>>,
+    /// The shell command that makes a proved failure happen again.
+    pub(super) replay: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -23,7 +27,11 @@ pub(super) enum About<'v> {
 }
 
 /// The findings and then the warnings of `verdict`, those in the baseline too.
-pub(super) fn all<'v>(verdict: &'v Verdict<'_>, names_tests: bool) -> Vec<Diagnostic<'v>> {
+pub(super) fn all<'v>(
+    verdict: &'v Verdict<'_>,
+    options: &Options,
+    driver: &Driver,
+) -> Vec<Diagnostic<'v>> {
     let findings = verdict.changes.iter().filter_map(|(change, disposition)| match disposition {
         Disposition::Finding => Some((About::Change(change), Severity::Denied)),
         Disposition::Baselined => Some((About::Change(change), Severity::Baselined)),
@@ -31,10 +39,14 @@ pub(super) fn all<'v>(verdict: &'v Verdict<'_>, names_tests: bool) -> Vec<Diagno
     });
     let warnings =
         verdict.warnings.iter().map(|(warning, severity)| (About::Lint(warning), *severity));
-    findings
-        .chain(warnings)
-        .map(|(about, severity)| Diagnostic::new(about, severity, names_tests))
-        .collect()
+    let describe = |(about, severity)| {
+        let mut diagnostic = Diagnostic::new(about, severity, !options.no_blame);
+        if let About::Lint(Warning { proof: Some(proof), origins, .. }) = about {
+            diagnostic.replay = Some(repro::replay(options, driver, &origins[0], proof));
+        }
+        diagnostic
+    };
+    findings.chain(warnings).map(describe).collect()
 }
 
 impl<'v> Diagnostic<'v> {
@@ -45,7 +57,7 @@ impl<'v> Diagnostic<'v> {
             About::Lint(warning) if warning.proof.is_some() => warning.origins.clone(),
             About::Lint(warning) => one_for_each_test(&warning.origins),
         };
-        Self { about, severity, origins }
+        Self { about, severity, origins, replay: None }
     }
 
     pub(super) fn finding(&self) -> Option<&'v Finding> {
@@ -106,7 +118,7 @@ impl<'v> Diagnostic<'v> {
 
     /// The message, and a line for each origin.
     pub(super) fn description(&self) -> String {
-        let replay = self.proof().map(|proof| format!("to see it again, run `{}`", proof.replay));
+        let replay = self.replay.as_ref().map(|replay| format!("to see it again, run `{replay}`"));
         let lines = self.origins.iter().map(ToString::to_string).chain(replay);
         lines.fold(self.message(), |text, line| text + "\n" + &printable(&line))
     }

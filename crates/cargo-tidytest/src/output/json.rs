@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use super::diagnostic::{About, Diagnostic};
+use crate::evidence::LeftOut;
 use crate::verdict::{Severity, Verdict};
 
 const VERSION: u32 = 1;
@@ -20,6 +21,8 @@ struct JsonReport<'r> {
     baselined: Option<Lists<'r>>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     errors: &'r [String],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    left_out: Vec<JsonLeftOut<'r>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     updated_snapshots: Vec<JsonFinding<'r>>,
 }
@@ -60,6 +63,15 @@ struct Blame<'r> {
 }
 
 #[derive(Serialize)]
+struct JsonLeftOut<'r> {
+    search: &'r str,
+    binary: &'r str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    test: Option<&'r str>,
+    reason: &'r str,
+}
+
+#[derive(Serialize)]
 struct JsonOrigin<'r> {
     #[serde(skip_serializing_if = "Option::is_none")]
     binary: Option<&'r str>,
@@ -94,9 +106,14 @@ pub(super) fn render(
         lists: lists(new),
         baselined: (!baselined.is_empty()).then(|| lists(baselined)),
         errors: &verdict.errors,
+        left_out: verdict.searched.left_out.iter().map(left_out).collect(),
         updated_snapshots: lists(&snapshots).findings,
     };
     Ok(serde_json::to_string_pretty(&report)? + "\n")
+}
+
+fn left_out(LeftOut { search, binary, test, reason }: &LeftOut) -> JsonLeftOut<'_> {
+    JsonLeftOut { search, binary, test: test.as_deref(), reason }
 }
 
 fn lists<'r>(diagnostics: impl IntoIterator<Item = &'r Diagnostic<'r>>) -> Lists<'r> {
@@ -115,7 +132,7 @@ fn lists<'r>(diagnostics: impl IntoIterator<Item = &'r Diagnostic<'r>>) -> Lists
                 lint: diagnostic.code(),
                 subject: &warning.subject,
                 denied: diagnostic.severity == Severity::Denied,
-                replay: diagnostic.proof().map(|proof| proof.replay.as_str()),
+                replay: diagnostic.replay.as_deref(),
                 blame,
             }),
         }

@@ -6,8 +6,9 @@ mod findings;
 mod github;
 mod json;
 mod junit;
+mod left_out;
 mod proofs;
-pub(crate) mod repro;
+mod repro;
 mod screen;
 mod snippet;
 mod text;
@@ -48,7 +49,7 @@ pub(crate) fn prepare(options: &Options) -> Result<()> {
 
 /// Gives the verdict in every form that was asked for.
 pub(crate) fn emit(verdict: &Verdict<'_>, options: &Options, project: &Project) -> Result<()> {
-    let diagnostics = &diagnostic::all(verdict, !options.no_blame);
+    let diagnostics = &diagnostic::all(verdict, options, &project.driver);
     let text = text::render(verdict, diagnostics, options, project);
     messages::print(&if github::is_active() { github::defused(&text) } else { text });
     for error in &verdict.errors {

@@ -15,7 +15,8 @@ const FEWEST_ROWS: usize = 3;
 pub(super) struct Failure<'v> {
     level: &'static str,
     pub(super) warning: &'v Warning,
-    pub(super) proof: &'v Proof,
+    proof: &'v Proof,
+    pub(super) replay: String,
     related: Vec<(&'v Warning, &'v Proof)>,
 }
 
@@ -40,6 +41,7 @@ pub(super) fn group<'v>(diagnostics: &[&Diagnostic<'v>], is_verbose: bool) -> Ve
                 level: diagnostic.level(),
                 warning,
                 proof,
+                replay: diagnostic.replay.clone().unwrap_or_default(),
                 related: Vec::new(),
             }),
         }
@@ -50,7 +52,7 @@ pub(super) fn group<'v>(diagnostics: &[&Diagnostic<'v>], is_verbose: bool) -> Ve
 impl Failure<'_> {
     /// A remedy is given once for each lint, so only its first failure has `with_remedy`.
     pub(super) fn render(&self, with_remedy: bool, detail: Detail) -> String {
-        let Self { level, warning, proof, related } = self;
+        let Self { level, warning, proof, related, .. } = self;
         let mut text = labelled(level, &proof.headline, true).replacen(
             level,
             &format!("{level}[{}]", warning.lint),

@@ -4,14 +4,14 @@ use std::ffi::OsStr;
 
 use testmain::libtest;
 
-use crate::cargo::Cargo;
 use crate::cargo::binaries::crate_name;
+use crate::cargo::{Cargo, filterset};
 use crate::cli::Options;
-use crate::evidence::{Origin, TestKind};
+use crate::evidence::{Origin, Proof, Replay, TestKind};
 use crate::project::Driver;
 
 /// `doctests` has the names of the doctests of the origin's package, if it is one.
-pub(crate) fn command(
+pub(super) fn command(
     options: &Options,
     driver: &Driver,
     origin: &Origin,
@@ -33,50 +33,53 @@ pub(crate) fn command(
             words.extend(only(&libtest::Args::parse(args), origin.test.as_ref()?));
         }
     }
-    Some(words.into_iter().map(quoted).collect::<Vec<_>>().join(" "))
+    Some(command_line(words))
 }
 
-/// The command that runs `tests` of `binary` with these `options` of ours.
-pub(crate) fn with_options(
-    driver: &Driver,
-    options: &[String],
-    binary: Option<&str>,
-    tests: &[String],
-) -> Option<String> {
-    let Driver::Cargo(cargo) = driver else { return None };
-    let mut words = own_name();
-    words.extend(cargo.args.without_selection().map(text));
-    words.extend(cargo.workspace.binaries.with_id(binary?)?.selector());
-    let harness_args = cargo.args.harness_args();
-    words.extend(
-        [options, &["--".to_owned()], harness_args.options(), &["--exact".to_owned()], tests]
-            .concat(),
-    );
-    Some(words.into_iter().map(quoted).collect::<Vec<_>>().join(" "))
-}
-
-/// The command that runs the test of `origin`: after `prefix` under plain cargo, or else with `--portable`.
-pub(crate) fn for_packager(
-    driver: &Driver,
-    prefix: Option<String>,
-    origin: &Origin,
-    doctests: &[String],
-) -> String {
+/// The command that makes a proved failure happen again. `origin` is the first of its warning.
+pub(super) fn replay(options: &Options, driver: &Driver, origin: &Origin, proof: &Proof) -> String {
     let Driver::Cargo(cargo) = driver else { return String::new() };
     let mut words = own_name();
-    let selection = match &cargo.nextest {
-        Some(_) => for_nextest(cargo, origin),
-        None => for_cargo_test(cargo, origin, doctests),
+    let servers = options.allow.iter().filter(|glob| glob.starts_with("server:"));
+    let servers = servers.map(|glob| format!("--allow={glob}"));
+    let prefix = match &proof.replay {
+        Replay::Token(token) => {
+            words.extend(servers.chain(with_token(cargo, origin, token, &proof.tests)));
+            return command_line(words);
+        }
+        Replay::Portable => {
+            words.extend(servers.chain(["--portable".to_owned()]));
+            String::new()
+        }
+        Replay::Variable(name, Some(value)) => format!("{name}={value} "),
+        Replay::Variable(name, None) => format!("env -u {name} "),
+        Replay::Umask(mask) => format!("umask {mask:03o} && "),
     };
-    match prefix {
-        None => words.push("--portable".to_owned()),
-        Some(_) => {
-            words.pop();
-            words.extend(cargo.nextest.is_none().then(|| "test".to_owned()));
+    // A prefix brings the condition about, so plain cargo shows the failure.
+    if !prefix.is_empty() {
+        words.pop();
+        if cargo.nextest.is_none() {
+            words.push("test".to_owned());
         }
     }
+    let selection = match &cargo.nextest {
+        Some(_) => for_nextest(cargo, origin),
+        None => for_cargo_test(cargo, origin, &proof.doctests),
+    };
     words.extend(selection.unwrap_or_default());
-    prefix.into_iter().chain(words.into_iter().map(quoted)).collect::<Vec<_>>().join(" ")
+    prefix + &command_line(words)
+}
+
+fn with_token(cargo: &Cargo, origin: &Origin, token: &str, tests: &[String]) -> Vec<String> {
+    let binary = origin.binary.as_ref().and_then(|id| cargo.workspace.binaries.with_id(id));
+    let mut words: Vec<_> = cargo.args.without_selection().map(text).collect();
+    words.extend(binary.into_iter().flat_map(|binary| binary.selector()));
+    words.extend(["--replay", token, "--"].map(str::to_owned));
+    [&words, cargo.args.harness_args().options(), &["--exact".to_owned()], tests].concat()
+}
+
+fn command_line(words: Vec<String>) -> String {
+    words.into_iter().map(quoted).collect::<Vec<_>>().join(" ")
 }
 
 fn own_name() -> Vec<String> {
@@ -110,11 +113,9 @@ fn for_cargo_test(cargo: &Cargo, origin: &Origin, doctests: &[String]) -> Option
 
 /// A filterset, since an archive takes no option that chooses a binary.
 fn for_nextest(cargo: &Cargo, origin: &Origin) -> Option<Vec<String>> {
-    let escaped =
-        |name: &String| name.replace('\\', "\\\\").replace(')', "\\)").replace(',', "\\,");
-    let mut filter = format!("binary_id(={})", escaped(origin.binary.as_ref()?));
+    let mut filter = filterset("binary_id", origin.binary.as_ref()?);
     if let Some(test) = &origin.test {
-        filter += &format!(" & test(={})", escaped(test));
+        filter += &format!(" & {}", filterset("test", test));
     }
     let mut words = vec!["nextest".to_owned(), "run".to_owned()];
     words.extend(

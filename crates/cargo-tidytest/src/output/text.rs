@@ -7,7 +7,7 @@ use treeguard::text::{labelled, printable};
 use super::diagnostic::Diagnostic;
 use super::findings::PlaceReport;
 use super::screen::{self, Section, more};
-use super::{findings, proofs, repro, warnings};
+use super::{findings, left_out, proofs, repro, warnings};
 use crate::cli::Options;
 use crate::evidence::Run;
 use crate::project::Project;
@@ -50,7 +50,7 @@ pub(super) fn render(
     for (index, failure) in proofs::group(&proved, is_verbose).iter().enumerate() {
         let with_remedy = explained.insert(failure.warning.lint);
         let replay =
-            if index == 0 || is_verbose { see_again(&failure.proof.replay) } else { String::new() };
+            if index == 0 || is_verbose { see_again(&failure.replay) } else { String::new() };
         // The first is what the user asked for, so it is never left out.
         let name = (index > 0).then(|| failure.warning.lint.name());
         sections.push(Section::new(name, is_verbose, |detail| {
@@ -72,7 +72,9 @@ pub(super) fn render(
     if is_verbose {
         sections.push(Section::fixed(other_changes(verdict)));
     }
-    let notes: Vec<_> = verdict.notes.iter().chain(&run.search_notes).collect();
+    let left_out = left_out::notes(&verdict.searched.left_out, is_verbose);
+    sections.push(lines("note", &left_out.iter().collect::<Vec<_>>(), is_verbose));
+    let notes: Vec<_> = verdict.notes.iter().chain(&verdict.searched.notes).collect();
     sections.push(lines("warning", &run.gaps.iter().collect::<Vec<_>>(), is_verbose));
     sections.push(lines("note", &notes, is_verbose));
 

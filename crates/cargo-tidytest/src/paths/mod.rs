@@ -1,11 +1,13 @@
 //! What a path is to a run, and whether it is free, watched or refused.
 
 mod areas;
+mod remove;
 mod stored;
 mod tree;
 mod zones;
 
 pub(crate) use areas::{Area, Areas, RunDirs};
-pub(crate) use stored::{StoredPath, cargo_home, relative_to, resolved};
-pub(crate) use tree::Tree;
+pub(crate) use remove::remove_all;
+pub(crate) use stored::{StoredPath, cargo_home, relative_to, resolved, time_of_writing};
+pub(crate) use tree::{Tree, VERSION_CONTROL};
 pub(crate) use zones::{CACHE_SIGNATURE, CACHE_TAG, Zones};

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +42,12 @@ pub(crate) fn resolved(path: &Path) -> PathBuf {
         )
     };
     path.ancestors().find_map(resolve).unwrap_or_else(|| path.clone())
+}
+
+/// `None` if nothing is at `path`. A directory has no time, since each use of it moves that.
+pub(crate) fn time_of_writing(path: &Path) -> Option<Option<SystemTime>> {
+    let metadata = path.symlink_metadata().ok()?;
+    Some(if metadata.is_dir() { None } else { metadata.modified().ok() })
 }
 
 pub(crate) fn cargo_home() -> Option<PathBuf> {

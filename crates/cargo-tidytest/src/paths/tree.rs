@@ -10,7 +10,7 @@ use treeguard::{Checks, Place, Snapshot, SnapshotOptions, TreeCheck};
 use super::stored::{StoredPath, resolved};
 use crate::encoding::{decode, encode};
 
-const VERSION_CONTROL: [&str; 3] = [".git", ".jj", ".hg"];
+pub(crate) const VERSION_CONTROL: [&str; 3] = [".git", ".jj", ".hg"];
 /// The parts of a repository that only a commit, a `git config` or the like changes. The last three are
 /// Mercurial's and Jujutsu's.
 const REPOSITORY_PARTS: [&str; 8] =

@@ -52,20 +52,6 @@ impl Zones {
         }
     }
 
-    /// The zone of `path` in a forced run. Under a forced schedule, a test may change only the
-    /// run's own directories, and what can be put back: the tree's files of up to `largest` bytes.
-    pub(crate) fn when_forced(&self, path: &Path, largest: u64) -> Zone {
-        match (self.areas.of(path), self.of(path)) {
-            (Area::TargetTemp, _) => Zone::Watched,
-            (Area::Tree, _) if path.symlink_metadata().is_ok_and(|file| file.len() > largest) => {
-                Zone::ReadOnly
-            }
-            (Area::Tree, Zone::Free) => Zone::Watched,
-            (area, _) if area.is_outside() || area == Area::ObjectStore => Zone::ReadOnly,
-            (_, zone) => zone,
-        }
-    }
-
     /// Whether `path` is the target directory, and the undo store is in it.
     pub(crate) fn holds_store(&self, path: &Path) -> bool {
         self.store.parent().is_some_and(|target| target.as_os_str() == path.as_os_str())

@@ -54,38 +54,37 @@ pub(crate) struct RunConfig {
     pub(crate) strays: HashSet<StoredPath>,
     pub(crate) binaries_with_strays: HashSet<Option<String>>,
     pub(crate) cargo: CargoSetup,
-    pub(crate) manner: Manner,
+    /// Whether the tests of each binary run one at a time.
+    pub(crate) has_one_thread: bool,
+    /// Whether each launch's record says how to start it again.
+    pub(crate) keeps_invocations: bool,
+    /// If not, a runner only records its launch, and passes.
+    pub(crate) starts_tests: bool,
+    /// Set if this is an experiment.
+    pub(crate) confinement: Option<Confinement>,
 }
 
-/// How the runners are to run the binaries.
+/// What an experiment may reach, and the conditions that its runners and its tracer bring about.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) enum Manner {
-    #[default]
-    AsAsked,
-    /// The tests run one at a time, and each invocation is recorded.
-    OneThread,
-    /// The tests do not run, but each invocation is recorded.
-    Skipped,
-    /// The tests run under a schedule. All outside the run's directories and the tree is read-only.
-    Forced(Schedule),
-    /// The tests run in a copy of what ships.
-    Packaged(Packaged),
-}
-
-/// The packager's conditions that the runners and the tracer bring about.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Packaged {
-    /// A lookup of a missing path is recorded under this directory.
-    pub(crate) copy: StoredPath,
-    /// The file that takes cargo's output.
-    pub(crate) log: StoredPath,
-    pub(crate) is_read_only: bool,
-    pub(crate) is_offline: bool,
+pub(crate) struct Confinement {
+    /// Whether the traced program is Cargo, which builds a copy.
+    pub(crate) is_build: bool,
+    /// The directory that holds the copy and its build, unless the experiment runs in place.
+    pub(crate) copy: Option<StoredPath>,
+    /// The directories in the copy that may be changed.
+    pub(crate) writable: Vec<StoredPath>,
+    /// The directories that the user's own builds write.
+    pub(crate) outputs: Vec<StoredPath>,
+    /// The globs of the servers that may be reached.
+    pub(crate) servers: Vec<String>,
+    /// The ordinary run's own directory. The servers that it left running may be reached too.
+    pub(crate) ordinary_run: Option<StoredPath>,
+    /// Whether to record the programs that are started, and the paths that are looked for in vain.
+    pub(crate) watches_lookups: bool,
     pub(crate) umask: Option<u32>,
     /// Each with its value, or with none to remove it.
-    pub(crate) variables: Vec<(String, Option<String>)>,
-    /// The only binaries to run, each with its tests. No tests stands for all.
-    pub(crate) only: Option<BTreeMap<String, Vec<String>>>,
+    pub(crate) variables: Vec<(String, Option<OsString>)>,
+    pub(crate) schedule: Option<Schedule>,
 }
 
 /// What a runner must know of the cargo that starts it. It is empty under `exec`.
@@ -132,23 +131,30 @@ impl RunConfig {
         Ok((!own.rules().is_empty()).then(|| own.to_bytes()))
     }
 
-    /// Whether a process with this command line may outlive `launch`.
+    /// Whether a process with this command line may outlive `launch`. None outlives an experiment.
     pub(super) fn process_rule(&self, launch: u64) -> Result<impl Fn(&str) -> bool + use<>> {
         let (allowlist, delegation) = (self.allowlist()?, self.delegation(launch));
+        let is_experiment = self.confinement.is_some();
         Ok(move |command: &str| {
-            allowlist.allows_process(command)
-                || delegation.allowlist().is_ok_and(|own| own.allows_process(command))
+            let is_allowed_inside =
+                || delegation.allowlist().is_ok_and(|own| own.allows_process(command));
+            !is_experiment && (allowlist.allows_process(command) || is_allowed_inside())
         })
     }
 
-    /// Whether a process of this run listens at `address`, such as a set-up script's server.
-    pub(crate) fn is_own_server(&self, address: &Address) -> bool {
-        let variable = format!("{MARKER}={}", self.ipc_dir.display());
-        tidytest_trace::is_served_by(address, variable.as_ref())
+    /// The directory that holds the run's other directories.
+    pub(crate) fn scratch_dir(&self) -> &Path {
+        self.ipc_dir.parent().unwrap_or(&self.ipc_dir)
+    }
+
+    /// The temp directory, if every process that can write there is traced.
+    pub(super) fn private_dir(&self) -> Option<&Path> {
+        let has_runner = self.cargo.targets.iter().any(|target| !target.runner.is_empty());
+        if self.untraced.is_empty() && !has_runner { Some(&self.temp) } else { None }
     }
 
     /// The tracer's socket.
-    pub(super) fn socket(&self) -> Option<PathBuf> {
+    pub(crate) fn socket(&self) -> Option<PathBuf> {
         self.is_traced.then(|| self.ipc_dir.join("socket"))
     }
 
@@ -174,12 +180,6 @@ impl RunConfig {
     }
 }
 
-impl Manner {
-    pub(crate) fn packaged(&self) -> Option<&Packaged> {
-        if let Self::Packaged(packaged) = self { Some(packaged) } else { None }
-    }
-}
-
 impl CargoSetup {
     /// This process's environment without our runner, so that a nested cargo does not start it again.
     pub(super) fn env_without_us(&self) -> Env {
@@ -188,6 +188,12 @@ impl CargoSetup {
             None => env.remove(name),
         })
     }
+}
+
+/// Whether a process of the run with this `ipc_dir` listens at `address`, such as a set-up script's server.
+pub(crate) fn is_served_by_run(address: &Address, ipc_dir: &Path) -> bool {
+    let variable = format!("{MARKER}={}", ipc_dir.display());
+    tidytest_trace::is_served_by(address, variable.as_ref())
 }
 
 /// Stands for a variable with its value, so that the user's secrets are not written to a file.

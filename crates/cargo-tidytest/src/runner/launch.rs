@@ -12,11 +12,11 @@ use testmain::{Env, Status, libtest};
 use tidytest_trace::Tracing;
 use treeguard::{Check, ProcessCheck, TempCheck, ToolOutput};
 
-use super::config::{Manner, RunConfig, fingerprint};
-use super::packaged::Output;
+use super::config::{RunConfig, fingerprint};
 use super::record;
-use crate::cargo::binaries::{crate_name, is_doctest};
+use crate::cargo::binaries::{self, is_doctest};
 use crate::evidence::{Invocation, LaunchRecord, Untraced};
+use crate::sys;
 
 /// The longest that a file's timestamp lags behind the clock.
 const CLOCK_LAG: Duration = Duration::from_millis(20);
@@ -53,16 +53,23 @@ impl Launch<'_> {
         })
     }
 
+    /// How to start it again, if that is wanted. nextest and rustdoc start their own launches again.
     fn invocation(&self) -> Option<Invocation> {
-        let RunConfig { cargo, manner: Manner::OneThread | Manner::Skipped, .. } = self.config
-        else {
+        let RunConfig { cargo, keeps_invocations, .. } = self.config;
+        if !keeps_invocations || cargo.uses_nextest || is_doctest(&self.executable) {
             return None;
-        };
+        }
         let is_cargos = |(name, value): &(OsString, OsString)| {
             !cargo.inherited.contains(&fingerprint(name, value))
         };
-        crate_name(&self.executable)
-            .map(|_| Invocation { variables: std::env::vars_os().filter(is_cargos).collect() })
+        let mut with_runner = cargo.targets.iter().filter(|target| !target.runner.is_empty());
+        let target = with_runner.find(|target| target.runner == self.user_runner);
+        Some(Invocation {
+            runner_triple: target.map(|target| target.triple.clone()),
+            args: self.words[1..].to_vec(),
+            variables: std::env::vars_os().filter(is_cargos).collect(),
+            version: binaries::version(&self.executable),
+        })
     }
 
     /// False for nextest's listing, which comes before its set-up scripts.
@@ -77,14 +84,18 @@ impl Launch<'_> {
         command
     }
 
-    /// Becomes the test, if nextest asks for one test and the tracer can take over from this runner.
+    /// Becomes the test, if there are many such launches and the tracer can take over from this runner.
     ///
-    /// That saves two processes for each test. It returns only if the launch must [`run`](Self::run).
+    /// That saves two processes for each of nextest's tests and for each experiment. It returns only
+    /// if the launch must [`run`](Self::run).
     pub(super) fn try_to_become_test(&self) -> Result<()> {
-        let RunConfig { cargo, manner, .. } = self.config;
-        let is_plain = matches!(manner, Manner::AsAsked) && self.reason_not_to_trace().is_none();
-        let is_wanted = cargo.uses_nextest && is_plain && self.runs_tests();
-        let Some(socket) = self.config.socket().filter(|_| is_wanted) else { return Ok(()) };
+        let RunConfig { cargo, confinement, .. } = self.config;
+        let is_one_of_many =
+            cargo.uses_nextest || confinement.is_some() && !is_doctest(&self.executable);
+        let Some(socket) = self.config.socket() else { return Ok(()) };
+        if !is_one_of_many || !self.runs_tests() || self.reason_not_to_trace().is_some() {
+            return Ok(());
+        }
         let (record, mut command) = (self.new_record()?, self.command());
         self.env(record.id)?.apply(&mut command);
         // Saved first, since from `enter` on each write of this process would count as the test's.
@@ -92,7 +103,7 @@ impl Launch<'_> {
         if testmain::process::interrupted().is_none()
             && tidytest_trace::enter(&socket, command.get_program(), self.traced(record.id)).is_ok()
         {
-            let error = crate::sys::replace_process(&mut command);
+            let error = sys::replace_process(&mut command);
             bail!("cannot run {:?}: {error}", command.get_program());
         }
         Ok(())
@@ -106,13 +117,15 @@ impl Launch<'_> {
         let processes = ProcessCheck::start(&mut env, self.config.process_rule(record.id)?);
 
         let mut command = self.command();
-        let output = Output::capture(self.config, record.id, &mut command)?;
         let mut socket =
             self.config.socket().filter(|_| record.untraced.is_none() && record.runs_tests);
         if let Some(Err(error)) = socket
             .as_ref()
             .map(|socket| tidytest_trace::attach(socket, &mut command, self.traced(record.id)))
         {
+            if self.config.confinement.is_some() {
+                bail!("an experiment must not run untraced: {error}");
+            }
             (socket, record.untraced) = (None, Some(Untraced::Because(error.to_string())));
         }
         if socket.is_none() {
@@ -127,7 +140,6 @@ impl Launch<'_> {
 
         (record.ended, record.passed) = (SystemTime::now(), status.passed());
         let report = processes.finish();
-        record.failed = output.failed_tests()?;
         record.killed = report
             .findings
             .iter()
@@ -156,9 +168,9 @@ impl Launch<'_> {
         let with_strays = &self.config.binaries_with_strays;
         traced.watches_lookups =
             with_strays.contains(&self.binary) || self.binary.is_none() && !with_strays.is_empty();
-        traced.watches_lookups |= self.config.manner.packaged().is_some();
-        if let Manner::Forced(schedule) = &self.config.manner {
-            traced.schedule = Some(schedule.clone());
+        if let Some(confinement) = &self.config.confinement {
+            traced.watches_lookups = confinement.watches_lookups;
+            traced.schedule.clone_from(&confinement.schedule);
         }
         traced
     }
@@ -202,12 +214,16 @@ impl Launch<'_> {
         if is_doctest(&self.executable) && self.user_runner.is_empty() {
             env = env.set("RUSTDOC_DOCTEST_BIN_PATH", &self.executable);
         }
-        if matches!(self.config.manner, Manner::OneThread) && !is_doctest(&self.executable) {
+        if self.config.has_one_thread && !is_doctest(&self.executable) {
             env = env.set("RUST_TEST_THREADS", "1");
         }
-        if let Some(packaged) = self.config.manner.packaged() {
-            packaged.umask.inspect(|&mask| crate::sys::set_umask(mask));
-            env = packaged.variables.iter().fold(env, |env, (name, value)| match value {
+        if let Some(confinement) = &self.config.confinement {
+            // The kernel writes a core file with no call that could be refused.
+            sys::forbid_core_dumps();
+            if let Some(mask) = confinement.umask {
+                sys::set_umask(mask);
+            }
+            env = confinement.variables.iter().fold(env, |env, (name, value)| match value {
                 Some(value) => env.set(name, value),
                 None => env.remove(name),
             });

@@ -3,14 +3,15 @@
 //! Cargo builds with the real environment, and starts each binary through this program.
 
 mod config;
+mod confinement;
 mod launch;
-mod packaged;
+mod policy;
 mod record;
 pub(crate) mod rustdoc;
 mod start;
 mod target_runner;
 pub(crate) mod tracer;
 
-pub(crate) use config::{CargoSetup, Manner, Packaged, RunConfig};
+pub(crate) use config::{CargoSetup, Confinement, RunConfig, is_served_by_run};
 pub(crate) use start::{TestRun, cargo_command, command_again, run_cargo, run_command};
 pub(crate) use target_runner::{SUBCOMMAND, main};

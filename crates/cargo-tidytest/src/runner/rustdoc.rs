@@ -5,13 +5,13 @@
 
 use std::ffi::OsString;
 use std::path::Path;
+use std::time::SystemTime;
 
 use anyhow::Result;
 use testmain::{Env, Status};
 
 use super::config::RunConfig;
 use super::launch::Launch;
-use super::packaged::{self, Output};
 use super::record;
 use super::target_runner::{SUBCOMMAND, binary_id, run_and_record};
 use crate::evidence::LaunchRecord;
@@ -27,20 +27,17 @@ pub(crate) fn main(args: Vec<OsString>) -> Result<Status> {
     let config = RunConfig::load()?;
     let (runs_doctests, has_runner) =
         (args.iter().any(|arg| arg == "--test"), args.iter().any(|arg| arg == SUBCOMMAND));
-    let mut launch = Launch {
+    let launch = Launch {
         config: &config,
         user_runner: &[],
         words: [config.cargo.rustdoc.clone()].into_iter().chain(args).collect(),
         executable: config.cargo.rustdoc.clone().into(),
         binary: binary_id(&config, "rustdoc".as_ref()),
     };
-    if runs_doctests && !packaged::narrow(&config, launch.binary.as_deref(), &mut launch.words) {
-        return Ok(Status::PASSED);
-    }
     match (runs_doctests, has_runner) {
         (false, _) => Ok(testmain::try_run(launch.command(), &config.cargo.env_without_us())?),
-        (true, false) => run_and_record(&launch),
-        (true, true) => run_for_names(&launch),
+        (true, true) if config.starts_tests => run_for_names(&launch),
+        (true, _) => run_and_record(&launch),
     }
 }
 
@@ -52,13 +49,12 @@ fn run_for_names(launch: &Launch<'_>) -> Result<Status> {
         // Without the tracer, only the names are lost.
         let _ = tidytest_trace::attach(&socket, &mut command, traced);
     }
-    let output = Output::capture(launch.config, record.id, &mut command)?;
     let status = testmain::try_run(command, &Env::new())?;
     record::save(
         &LaunchRecord {
             runs_tests: false,
             passed: status.passed(),
-            failed: output.failed_tests()?,
+            ended: SystemTime::now(),
             ..record
         },
         &launch.config.ipc(),

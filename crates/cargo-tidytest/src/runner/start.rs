@@ -12,7 +12,7 @@ use super::config::{self, COMMAND, CargoSetup, RUNNERS, RunConfig, fingerprint};
 use super::launch::Launch;
 use super::target_runner::SUBCOMMAND;
 use super::{record, rustdoc};
-use crate::cargo::Cargo;
+use crate::cargo::{Args, Cargo};
 use crate::evidence::LaunchRecord;
 use crate::sys;
 
@@ -41,8 +41,39 @@ impl TestRun {
     }
 }
 
-/// The command that runs `cargo` through our runner. What the runners must know goes into `config`.
-pub(crate) fn cargo_command(cargo: &Cargo, config: &mut RunConfig) -> Result<Command> {
+/// The command that runs `cargo` with `args` through our runner. What the runners must know goes into `config`.
+pub(crate) fn cargo_command(cargo: &Cargo, args: &Args, config: &mut RunConfig) -> Result<Command> {
+    let (runner, env) = connect(cargo, config)?;
+    let fallback_runner = vec![runner, SUBCOMMAND.to_owned(), "any".to_owned()];
+    let mut command = cargo.command(args, &config.ipc(), fallback_runner)?;
+    env.apply(&mut command);
+    Ok(command)
+}
+
+/// The command that starts the binary or the rustdoc of `launch` through our runner, as Cargo did.
+/// The caller adds the arguments.
+pub(crate) fn command_again(
+    cargo: &Cargo,
+    launch: &LaunchRecord,
+    config: &mut RunConfig,
+) -> Result<Command> {
+    let invocation = launch.invocation.as_ref().context("the binary's invocation is not known")?;
+    let (_, env) = connect(cargo, config)?;
+    let mut command;
+    if launch.executable.as_os_str() == cargo.rustdoc {
+        command = Command::new(env.get("RUSTDOC").context("there is no rustdoc")?);
+    } else {
+        command = Command::new(std::env::current_exe()?);
+        let triple = invocation.runner_triple.as_deref().unwrap_or("any");
+        command.args([SUBCOMMAND, triple]).arg(&*launch.executable);
+    }
+    command.current_dir(&*launch.dir).envs(invocation.variables.iter().cloned());
+    env.apply(&mut command);
+    Ok(command)
+}
+
+/// Fills in `config` for `cargo`. It gives our runner's name, and the variables that lead to it.
+fn connect(cargo: &Cargo, config: &mut RunConfig) -> Result<(String, Env)> {
     let ipc_dir = config.ipc();
     let (runner, mut env) = runner_without_spaces(ipc_dir.path())?;
     let runner = runner.display().to_string();
@@ -69,42 +100,17 @@ pub(crate) fn cargo_command(cargo: &Cargo, config: &mut RunConfig) -> Result<Com
         inherited: std::env::vars_os().map(|(name, value)| fingerprint(&name, &value)).collect(),
         replaced: replaced.map(|name| (name.to_owned(), std::env::var_os(name))).collect(),
     };
-    let mut command =
-        cargo.command(&ipc_dir, vec![runner, SUBCOMMAND.to_owned(), "any".to_owned()])?;
-    if let Some(packaged) = config.manner.packaged() {
-        let log = fs_err::File::create(&*packaged.log)?.into_file();
-        command.stdin(std::process::Stdio::null()).stdout(log.try_clone()?).stderr(log);
-        // The copy may lie in a home that is a repository.
-        command.env("GIT_CEILING_DIRECTORIES", &*packaged.copy);
-    }
-    env.set(config::MARKER, ipc_dir.path()).apply(&mut command);
-    Ok(command)
-}
-
-/// The command that starts the binary of `launch` through our runner, as `cargo` did.
-pub(crate) fn command_again(
-    cargo: &Cargo,
-    launch: &LaunchRecord,
-    config: &mut RunConfig,
-) -> Result<Command> {
-    let invocation = launch.invocation.as_ref().context("the binary's invocation is not known")?;
-    let mut command = Command::new(std::env::current_exe()?);
-    command.args([SUBCOMMAND, "any"]).arg(&*launch.executable).current_dir(&*launch.dir);
-    command.envs(invocation.variables.iter().cloned());
-    let through_cargo = cargo_command(cargo, config)?;
-    let own = through_cargo.get_envs().filter(|(name, _)| *name != "PATH");
-    command.envs(own.filter_map(|(name, value)| Some((name, value?))));
-    Ok(command)
+    Ok((runner, env.set(config::MARKER, ipc_dir.path())))
 }
 
 /// Runs that command in the real environment, and the binaries that it starts in the sandbox.
-pub(crate) fn run_cargo(command: Command, config: &RunConfig) -> Result<TestRun> {
+pub(crate) fn run_cargo(command: Command, config: &RunConfig, env: &Env) -> Result<TestRun> {
     let ipc_dir = config.ipc();
     record::reserve_space(&ipc_dir)?;
     let _registration = ipc_dir.register(COMMAND)?;
     // Made now, since a test may fill the disk.
     ipc_dir.wait_until_empty(RUNNERS)?;
-    let status = testmain::try_run(command, &Env::new())?;
+    let status = testmain::try_run(command, env)?;
     // An interrupted cargo does not wait for its runners.
     ipc_dir.wait_until_empty(RUNNERS)?;
     Ok(TestRun { status, launches: record::load_all(&ipc_dir)?, snapshots: config.snapshots()? })

@@ -8,9 +8,9 @@ use anyhow::{Context, Result};
 use testmain::Status;
 use testmain::scratch::SharedDir;
 
-use super::config::{COMMAND, Manner, RUNNERS, RunConfig};
+use super::config::{COMMAND, RUNNERS, RunConfig};
 use super::launch::Launch;
-use super::{packaged, record};
+use super::record;
 use crate::cargo::binaries::{crate_name, is_doctest};
 
 /// Followed by the target's triple, the test binary and its arguments.
@@ -34,7 +34,7 @@ pub(crate) fn main(mut args: impl Iterator<Item = OsString>) -> Result<Status> {
         .find(|word| (crate_name(word).is_some() || is_doctest(word)) && word.is_file());
     let executable = std::path::absolute(test_binary.unwrap_or(program))?;
     let is_test = test_binary.is_some();
-    let mut launch = Launch {
+    let launch = Launch {
         config: &config,
         user_runner,
         binary: binary_id(&config, &executable),
@@ -47,25 +47,22 @@ pub(crate) fn main(mut args: impl Iterator<Item = OsString>) -> Result<Status> {
     if !is_test && SCRIPT_VARIABLES.iter().any(|name| std::env::var_os(name).is_some()) {
         return Ok(testmain::try_run(launch.command(), &config.cargo.env_without_us())?);
     }
-    if !packaged::narrow(&config, launch.binary.as_deref(), &mut launch.words) {
-        return Ok(Status::PASSED);
-    }
     run_and_record(&launch)
 }
 
 pub(super) fn run_and_record(launch: &Launch<'_>) -> Result<Status> {
     let ipc_dir = launch.config.ipc();
     let _registration = ipc_dir.register(RUNNERS)?;
-    let manner = &launch.config.manner;
-    if launch.runs_tests() && matches!(manner, Manner::AsAsked | Manner::OneThread) {
+    if !launch.config.starts_tests {
+        record::save(&launch.new_record()?, &ipc_dir)?;
+        return Ok(Status::PASSED);
+    }
+    if launch.runs_tests() && launch.config.confinement.is_none() {
         launch.config.take_snapshots_once()?;
     }
     launch.try_to_become_test()?;
     exit_with_command(ipc_dir.clone());
-    let (status, record) = match manner {
-        Manner::Skipped => (Status::PASSED, launch.new_record()?),
-        _ => launch.run()?,
-    };
+    let (status, record) = launch.run()?;
     record::save(&record, &ipc_dir)?;
     Ok(status)
 }

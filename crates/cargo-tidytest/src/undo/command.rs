@@ -35,7 +35,6 @@ pub(crate) fn main(stores: &[PathBuf], roots: &[PathBuf], dry_run: bool) -> Resu
             store,
             replaced: &replaced,
             dry_run,
-            heeds_interrupts: true,
             opened: Default::default(),
         };
         let outcomes = undo.run(&items)?;
@@ -64,7 +63,7 @@ pub(crate) fn main(stores: &[PathBuf], roots: &[PathBuf], dry_run: bool) -> Resu
 }
 
 /// Closes the paths that need no more work, and only then drops the copies that are back in place.
-pub(super) fn conclude(
+fn conclude(
     mut journal: Journal,
     store: &Path,
     items: &[Item<'_>],

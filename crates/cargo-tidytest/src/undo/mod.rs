@@ -7,12 +7,10 @@
 //! | `revisions` | what the records add up to, for each path |
 //! | `recorder` | saves originals while the tests run, in the tracer |
 //! | `closing` | the command's last word on a run |
-//! | `forced` | puts back what a forced run changed |
 //! | `plan`, `restore`, `command` | what to put back, doing it, and saying so |
 
 mod closing;
 mod command;
-mod forced;
 mod journal;
 mod original;
 mod plan;
@@ -24,5 +22,4 @@ mod version_1;
 
 pub(crate) use closing::{Closing, close_run};
 pub(crate) use command::main;
-pub(crate) use forced::{forced_store, put_back};
 pub(crate) use recorder::{Recorder, Saved};

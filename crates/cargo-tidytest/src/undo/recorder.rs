@@ -64,7 +64,6 @@ struct Tracked {
 }
 
 impl Recorder {
-    pub(crate) const LARGEST_FILE: u64 = LARGEST_FILE;
     pub(crate) const HEARTBEAT: std::time::Duration = super::revisions::HEARTBEAT;
 
     pub(crate) fn new(id: u64, workspace: &Path, store: &Path) -> Self {

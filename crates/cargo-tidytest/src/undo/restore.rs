@@ -44,7 +44,6 @@ pub(super) struct Undo<'u> {
     /// Where what is taken away goes.
     pub(super) replaced: &'u Path,
     pub(super) dry_run: bool,
-    pub(super) heeds_interrupts: bool,
     /// The directories that had to be opened, with their modes.
     pub(super) opened: BTreeMap<PathBuf, u32>,
 }
@@ -75,7 +74,7 @@ impl Undo<'_> {
             .rev()
             .filter(|(_, outcome)| **outcome == Restoration::NotReached)
         {
-            if !self.heeds_interrupts || interrupted().is_none() {
+            if interrupted().is_none() {
                 *outcome = self
                     .clear(item, &mut cleared)
                     .unwrap_or_else(|error| Restoration::Failed(error.to_string()));
@@ -86,7 +85,7 @@ impl Undo<'_> {
             .zip(&mut outcomes)
             .filter(|(_, outcome)| **outcome == Restoration::NotReached)
         {
-            if !self.heeds_interrupts || interrupted().is_none() {
+            if interrupted().is_none() {
                 let put_back = if self.dry_run { Ok(()) } else { self.put_back(item) };
                 *outcome = put_back.map_or_else(
                     |error| Restoration::Failed(error.to_string()),

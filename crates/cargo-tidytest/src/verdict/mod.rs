@@ -8,7 +8,7 @@ use treeguard::Allowlist;
 
 pub(crate) use self::disposition::Disposition;
 use crate::baseline::{self, Baseline};
-use crate::evidence::{Observed, Run, Warning};
+use crate::evidence::{Observed, Run, Searched, Warning};
 use crate::levels::Levels;
 use crate::lints;
 
@@ -26,6 +26,7 @@ pub(crate) struct Rules<'r> {
 
 pub(crate) struct Verdict<'r> {
     pub(crate) run: &'r Run,
+    pub(crate) searched: &'r Searched,
     /// Each change of the run, with what became of it.
     pub(crate) changes: Vec<(&'r Observed, Disposition)>,
     pub(crate) warnings: Vec<(Warning, Severity)>,
@@ -44,8 +45,9 @@ pub(crate) enum Severity {
     Baselined,
 }
 
-pub(crate) fn decide<'r>(run: &'r Run, rules: Rules<'_>) -> Verdict<'r> {
-    let lints::Fired { warnings, allowed } = lints::find(run, rules.allowlist, rules.levels);
+pub(crate) fn decide<'r>(run: &'r Run, searched: &'r Searched, rules: Rules<'_>) -> Verdict<'r> {
+    let lints::Fired { warnings, allowed } =
+        lints::find(run, &searched.warnings, rules.allowlist, rules.levels);
     let judge = disposition::Judge::new(run, rules.allowlist);
     let mut changes: Vec<_> =
         run.changes.iter().map(|change| (change, judge.dispose(change))).collect();
@@ -57,6 +59,7 @@ pub(crate) fn decide<'r>(run: &'r Run, rules: Rules<'_>) -> Verdict<'r> {
         .collect();
     let input = baseline::Input {
         run,
+        searched,
         findings: &findings,
         warnings: &warnings,
         allowlist: rules.allowlist,
@@ -85,14 +88,8 @@ pub(crate) fn decide<'r>(run: &'r Run, rules: Rules<'_>) -> Verdict<'r> {
     notes.extend(notes::on_tracing(run));
     notes.extend(notes::on_unused_rules(run, rules.allowlist, rules.passing_globs, allowed));
     notes.extend(review.notes);
-    Verdict {
-        run,
-        changes,
-        warnings,
-        notes,
-        errors: notes::errors(run, rules.levels),
-        blessed: review.blessed,
-    }
+    let errors = [notes::errors(run, rules.levels), searched.errors.clone()].concat();
+    Verdict { run, searched, changes, warnings, notes, errors, blessed: review.blessed }
 }
 
 impl<'r> Verdict<'r> {
@@ -104,7 +101,7 @@ impl<'r> Verdict<'r> {
     pub(crate) fn status(&self) -> Status {
         let is_red = self.with(Disposition::Finding).next().is_some()
             || self.warnings.iter().any(|(_, severity)| *severity == Severity::Denied);
-        match self.run.status {
+        match self.searched.interrupt.map_or(self.run.status, Status::Signalled) {
             Status::PASSED if !self.errors.is_empty() => Status::NOT_RUN,
             status if is_red => status.and_fail(),
             status => status,

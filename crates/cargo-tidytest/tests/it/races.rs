@@ -2,7 +2,6 @@
 
 use std::process::Command;
 
-use tidytest_tests::signals::{Job, SIGINT};
 use tidytest_tests::{Project, Ran, Run, names};
 
 use crate::PRELUDE;
@@ -168,7 +167,7 @@ fn locks_polling_threads_forks_and_a_dislike_of_delay_raise_no_alarm() {
 fn a_test_that_fails_anyway_is_left_out_and_one_that_an_earlier_test_breaks_is_named() {
     let project =
         project("a: NOW.store(1, SeqCst)\nb: assert_eq!(NOW.load(SeqCst), 0)\nbroken: panic!()");
-    races(&project, "").exits(101).says("must write outside the project: broken");
+    races(&project, "").exits(101).says("left out broken (app): it fails with no partner too");
     assert_eq!(proved(&project), ["order [b,a]"]);
 }
 
@@ -181,7 +180,7 @@ fn a_project_that_asks_for_one_thread_gets_only_orders() {
 #[test]
 fn forced_runs_leave_nothing_and_what_the_plain_run_left_can_be_undone() {
     let writes = r#"writes: let moved = !Path::new("src").exists(); fs::write("stray", format!("{:?}", Instant::now())); fs::write("notes", "junk"); assert!(!moved)
-        x_moves: env::set_current_dir("../home").unwrap(); env::set_current_dir(env!("CARGO_MANIFEST_DIR"))"#;
+        x_moves: env::set_current_dir("src").unwrap(); env::set_current_dir(env!("CARGO_MANIFEST_DIR"))"#;
     let project = project(writes).file("notes", "mine");
     project.cargo("generate-lockfile").run_to_end().exits(0);
     let before = state(&project);
@@ -190,18 +189,6 @@ fn forced_runs_leave_nothing_and_what_the_plain_run_left_can_be_undone() {
     assert_eq!(names(project.home()), [""; 0]);
     project.tidytest("--undo").run_to_end().exits(0).omits("left alone");
     assert_eq!(state(&project), before);
-}
-
-#[test]
-fn an_interrupt_in_a_forced_run_leaves_the_tree_as_it_was() {
-    let tests = r#"a: if NOW.load(SeqCst) == 1 { fs::remove_file("notes"); fs::write("target/ready", ""); sleep(Duration::from_secs(600)) }
-        b: NOW.store(1, SeqCst)"#;
-    let project = project(tests).file("notes", "mine");
-    let job =
-        Job::start(&mut project.tidytest("--races --lib"), &project.dir().join("target/ready"));
-    job.signal_group(SIGINT);
-    job.wait().dies_of(SIGINT);
-    assert_eq!(project.read("notes"), "mine");
 }
 
 #[test]

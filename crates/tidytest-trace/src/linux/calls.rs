@@ -46,7 +46,8 @@ pub(super) enum Call {
     /// A thread gives itself the name at this address.
     NameThread(u64),
     Lock(LockCall),
-    ChangeDir,
+    /// It changes the current directory, to this path if it names one.
+    ChangeDir(Option<PathArg>),
     /// It starts the program at this path, with the address of its arguments.
     Exec(PathArg, u64),
     /// It starts to watch a path for changes.
@@ -227,8 +228,10 @@ const LOOKUPS: &[Entry] = &[
 const NAMING: &[Entry] =
     &[(libc::SYS_prctl, &[Equals(0, libc::PR_SET_NAME)], |a| Call::NameThread(a[1]))];
 
-const FORCED: &[Entry] =
-    &[(libc::SYS_chdir, &[], |_| Call::ChangeDir), (libc::SYS_fchdir, &[], |_| Call::ChangeDir)];
+const FORCED: &[Entry] = &[
+    (libc::SYS_chdir, &[], |a| Call::ChangeDir(Some(cwd(a[0])))),
+    (libc::SYS_fchdir, &[], |_| Call::ChangeDir(None)),
+];
 
 fn entries(launch: &Launch) -> impl Iterator<Item = &'static Entry> {
     let groups = [
@@ -270,7 +273,7 @@ impl Call {
     /// The pause that follows it under a forced schedule.
     pub(super) fn pause_after(self) -> Option<Pause> {
         match self {
-            Self::ChangeDir => Some(Pause::ChangeDir),
+            Self::ChangeDir(_) => Some(Pause::ChangeDir),
             Self::File(FileCall::Open { .. }) => Some(Pause::Open),
             Self::File(FileCall::LookUp(_)) | Self::Socket(SocketCall::OwnAddress(_)) => None,
             Self::File(_) | Self::Socket(_) => Some(Pause::Call),

@@ -133,7 +133,7 @@ impl<'s> Scheduler<'s> {
             return;
         }
         let site =
-            (self.schedule.is_detailed && stop.pause != Pause::Start).then(|| site(task)).flatten();
+            (self.schedule.has_sites && stop.pause != Pause::Start).then(|| site(task)).flatten();
         self.end_step(index, Some((stop.pause, site)));
         let (test, turns) = (&mut self.tests[index], &self.schedule.tests[index].turns);
         if stop.pause == Pause::Open
@@ -217,7 +217,7 @@ impl<'s> Scheduler<'s> {
             }
             self.seems_asleep = is_asleep && self.running.is_some();
         } else if self.running.is_some() || self.paused.is_empty() {
-            self.kill_if_hung(tasks);
+            self.kill_if_deadlocked(tasks);
         }
         self.release_next();
         self.last_progress.elapsed() < Duration::from_millis(2)
@@ -299,11 +299,7 @@ impl<'s> Scheduler<'s> {
         self.asleep.retain(|&asleep| asleep != index);
         self.last_progress = Instant::now();
         let Some(&step) = self.tests[index].steps.last() else { return };
-        let statics = self
-            .breakpoints
-            .as_ref()
-            .filter(|_| self.schedule.is_detailed)
-            .map(Breakpoints::statics);
+        let statics = self.breakpoints.as_ref().map(Breakpoints::statics);
         if statics.is_some_and(|now| std::mem::replace(&mut self.statics, now) != now) {
             self.edit(step, |step| step.changed = Changed::ProcessState);
         }
@@ -316,7 +312,7 @@ impl<'s> Scheduler<'s> {
         }
     }
 
-    fn kill_if_hung(&mut self, tasks: &HashMap<Tid, Task>) {
+    fn kill_if_deadlocked(&mut self, tasks: &HashMap<Tid, Task>) {
         let Some(process) = self.process else { return };
         let is_under_way = |test: &Test| test.thread.is_some() && test.pause.is_none();
         let is_paused = |task: &Task| {
@@ -331,11 +327,9 @@ impl<'s> Scheduler<'s> {
             self.tests.iter().any(is_under_way)
                 && others.all(|task| sleep::of(task.tid) == Sleep::Locked)
         };
-        if self.deadlock.is_deadlocked(Instant::now(), self.last_progress, is_locked)
-            || self.last_progress.elapsed() > self.schedule.patience
-        {
-            log::debug!("the tests hang, so their process is killed");
-            self.shared.log().trace.forced.hung =
+        if self.deadlock.is_deadlocked(Instant::now(), self.last_progress, is_locked) {
+            log::debug!("the tests are deadlocked, so their process is killed");
+            self.shared.log().trace.forced.deadlocked =
                 (0..self.tests.len()).filter(|&index| is_under_way(&self.tests[index])).collect();
             self.process = None;
             // It is still traced, so its id is still its own.

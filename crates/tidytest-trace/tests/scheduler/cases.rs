@@ -73,7 +73,7 @@ pub(crate) const CASES: &[Case] = &[
     ("a_test_behind_a_lock_lets_the_others_go_on_and_leads_when_it_wakes", |binary| {
         let schedule = binary.schedule("one_two one lower one_two lower");
         let (said, forced) = binary.run("", schedule);
-        assert_eq!((&*said, forced.hung), ("a121bc", vec![]));
+        assert_eq!((&*said, forced.deadlocked), ("a121bc", vec![]));
     }),
     ("a_long_wait_holds_up_the_others_only_in_a_serial_schedule", |binary| {
         assert_eq!(binary.said("waits lower"), "abcw");
@@ -85,7 +85,7 @@ pub(crate) const CASES: &[Case] = &[
     }),
     ("a_deadlock_is_ended_and_names_only_the_tests_in_it", |binary| {
         let schedule = binary.schedule("one_two two_one lower one_two two_one");
-        assert_eq!(binary.run("", schedule).1.hung, [0, 1]);
+        assert_eq!(binary.run("", schedule).1.deadlocked, [0, 1]);
     }),
     ("a_test_that_ends_the_process_takes_the_last_step", |binary| {
         let (said, forced) = binary.run("", binary.schedule("exits lower upper"));
@@ -96,9 +96,8 @@ pub(crate) const CASES: &[Case] = &[
         schedule.tests[0].delays = vec![Duration::ZERO, delay];
         assert!(binary.run("", schedule).1.steps[1].began >= delay);
     }),
-    ("a_detailed_run_tells_which_step_changed_a_static", |binary| {
-        let schedule = Schedule { is_detailed: true, ..binary.schedule("sets") };
-        let steps = binary.run("", schedule).1.steps;
+    ("a_step_that_changes_a_static_says_so", |binary| {
+        let steps = binary.run("", binary.schedule("sets")).1.steps;
         let changed: Vec<_> = steps.iter().map(|step| step.changed).collect();
         assert_eq!(changed, [Changed::Nothing, Changed::ProcessState]);
     }),

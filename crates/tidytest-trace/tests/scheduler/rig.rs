@@ -68,8 +68,7 @@ impl Binary {
         let mut points =
             tidytest_trace::points(&self.path, &["subject".into()], is_wanted).unwrap();
         points.code.retain(|_, pause| *pause == tidytest_trace::Pause::Line);
-        let patience = std::time::Duration::from_secs(60);
-        Schedule { tests, points, is_serial: false, is_detailed: false, patience }
+        Schedule { tests, points, is_serial: false, has_sites: false }
     }
 
     /// What the tests wrote to stderr, and what the scheduler saw. `shell` runs first.

@@ -59,6 +59,8 @@ impl<'s> Session<'s> {
         let decision = match call {
             Some(Call::File(call)) => changes::of(shared, view, call)
                 .map(|changes| files::decide(shared, view, changes, who).map(Pending::Files)),
+            Some(Call::ChangeDir(Some(path))) => changes::of(shared, view, FileCall::LookUp(path))
+                .map(|changes| files::decide(shared, view, changes, who).map(Pending::Files)),
             Some(Call::Exec(path, arguments)) => {
                 let found = programs::find(view, path, arguments);
                 if found.is_empty() {
@@ -120,7 +122,7 @@ impl<'s> Session<'s> {
                 self.deny(what.to_owned());
                 Ok(Decision::Proceed)
             }
-            Some(Call::Heading(_) | Call::ChangeDir) => Ok(Decision::Proceed),
+            Some(Call::Heading(_) | Call::ChangeDir(None)) => Ok(Decision::Proceed),
             // A filter of the test's own has asked for a tracer, and untraced it would find none.
             None => Ok(Decision::Fail(libc::ENOSYS)),
         };

@@ -1,0 +1,31 @@
+//! The copies of the workspace that experiments run in, and their builds.
+//!
+//! Each set of build conditions has a copy and a build of its own, which is called a variant. So
+//! nothing that a build script or a macro read under one set can show under another.
+//!
+//! | module | job |
+//! | --- | --- |
+//! | `cache` | the private directory that holds a checkout's variants |
+//! | `location` | where one variant lies, and what its paths stand for |
+//! | `layout`, `mirror` | the files of a copy as data, and on disk |
+//! | `checkout` | the layout of the checkout's own files |
+//! | `package`, `shipped`, `manifest` | the layout of what the members ship |
+//! | `build_dir`, `variant` | one variant's build, and its upkeep between experiments |
+//! | `copies` | all variants of one search |
+
+mod build_dir;
+mod cache;
+mod checkout;
+mod copies;
+mod layout;
+mod location;
+mod manifest;
+mod mirror;
+mod package;
+mod shipped;
+mod variant;
+
+pub(super) use copies::Copies;
+pub(super) use location::Location;
+pub(crate) use package::Package;
+pub(super) use variant::Built;

@@ -1,0 +1,262 @@
+//! One run of one scenario, from its command to its outcome.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use testmain::Status;
+use tidytest_trace::Site;
+
+use super::binaries::{Binary, Harness};
+use super::copy::{Built, Location};
+use super::outcome::{Outcome, Purpose, TestResult};
+use super::points::LineCache;
+use super::process::{self, Ended, Setup};
+use super::results::{self, Ending};
+use super::scenario::{Condition, Process, Scenario, TestId, Traced};
+use super::{accesses, arguments};
+use crate::cargo::{self, Cargo};
+use crate::evidence::LaunchRecord;
+use crate::libtest;
+use crate::locate::Locator;
+use crate::project::Project;
+use crate::runner::{self, Confinement};
+
+/// The directory to which an end-to-end suite adds its record.
+const CALLS_DIR: &str = "TIDYTEST_E2E_CALLS_DIR";
+/// How many lines of a binary's last words an error shows.
+const LAST_LINES: usize = 5;
+
+pub(super) struct Experiment<'e> {
+    pub(super) project: &'e Project,
+    pub(super) cargo: &'e Cargo,
+    pub(super) binary: &'e Binary,
+    pub(super) scenario: &'e Scenario,
+    pub(super) purpose: Purpose,
+    /// The copy that it runs in, unless it runs in place.
+    pub(super) built: Option<&'e Built>,
+    /// Whether it has that copy to itself.
+    pub(super) may_write: bool,
+    pub(super) is_traced: bool,
+    pub(super) ordinary_run: Option<&'e Path>,
+}
+
+impl Experiment<'_> {
+    /// Runs it. Nothing has ended if the copy lacks the binary, or there was nothing to start.
+    pub(super) fn run(
+        &self,
+        lines: &LineCache,
+        locator: Locator<'_>,
+    ) -> Result<(Outcome, Option<Ended>)> {
+        let Self { binary, scenario, purpose, .. } = *self;
+        let launch = match self.built {
+            Some(built)
+                if built.failure.is_some() && scenario.plan().is_none() && !self.lists() =>
+            {
+                None
+            }
+            Some(built) => built.launch(&binary.id)?,
+            None => binary.launch.as_ref(),
+        };
+        let can_start = launch.is_some()
+            || binary.harness == Harness::Nextest
+                && self.built.is_some_and(|built| built.failure.is_none());
+        if !can_start || self.lists() && binary.harness != Harness::Libtest {
+            return Ok((Outcome::of([]), None));
+        }
+        let mut confinement = self.confinement();
+        if let (Some(launch), Some(_)) = (launch, scenario.plan()) {
+            let with_library = scenario.has(Traced::LibraryLines);
+            let lines = lines.get(&launch.executable, self.location(), with_library, locator)?;
+            confinement.schedule = lines.schedule(scenario, purpose, self.built.is_some());
+        }
+        let setup =
+            Setup { confinement, is_traced: self.is_traced, deadline: binary.deadline(scenario) };
+        self.check_version(launch)?;
+        let ended = process::run(self.project, setup, |config| self.command(launch, config));
+        self.check_version(launch)?;
+        let mut ended = ended?;
+        ensure!(!ended.trace.forced.lacks_breakpoints, "the tracer could not make its tests pause");
+        Ok((self.outcome(&mut ended)?, Some(ended)))
+    }
+
+    fn lists(&self) -> bool {
+        matches!(self.purpose, Purpose::List | Purpose::ListIgnored)
+    }
+
+    fn location(&self) -> Option<&Location> {
+        self.built.map(|built| &built.location)
+    }
+
+    fn check_version(&self, launch: Option<&LaunchRecord>) -> Result<()> {
+        if let (None, Some(LaunchRecord { invocation: Some(invocation), executable, .. })) =
+            (self.built, launch)
+            && invocation.version != cargo::binaries::version(executable)
+        {
+            bail!(
+                "it was rebuilt or removed during the search\nhelp: search again, and build nothing meanwhile"
+            );
+        }
+        Ok(())
+    }
+
+    fn confinement(&self) -> Confinement {
+        let (scenario, is_offline) = (self.scenario, self.scenario.has(Traced::Offline));
+        let mut rules = Confinement {
+            outputs: self.cargo.outputs().iter().map(Into::into).collect(),
+            ..Confinement::default()
+        };
+        if !is_offline {
+            rules.servers.clone_from(&self.project.settings.servers);
+            rules.ordinary_run = self.ordinary_run.map(Into::into);
+        }
+        if let Some(copy) = self.location() {
+            rules.copy = Some((&copy.dir).into());
+            rules.watches_lookups = matches!(self.purpose, Purpose::Survey | Purpose::Replay);
+            if self.may_write {
+                rules.writable.push(copy.build_dir().into());
+            }
+            if self.may_write && !scenario.has(Traced::ReadOnlySources) {
+                rules.writable.push(copy.files_dir().into());
+            }
+        }
+        for condition in &scenario.conditions {
+            match *condition {
+                Condition::Process(Process::Variable(name, value)) => {
+                    rules.variables.push((name.to_owned(), value.map(OsString::from)))
+                }
+                Condition::Process(Process::Umask(mask)) => rules.umask = Some(mask),
+                _ => {}
+            }
+        }
+        rules
+    }
+
+    fn command(
+        &self,
+        launch: Option<&LaunchRecord>,
+        config: &mut runner::RunConfig,
+    ) -> Result<std::process::Command> {
+        let mut command;
+        if let Some(launch) = launch {
+            let gave = launch.invocation.as_ref().map_or(&[][..], |invocation| &invocation.args);
+            command = runner::command_again(self.cargo, launch, config)?;
+            command.args(arguments::of(self.binary.harness, gave, self.scenario, self.purpose));
+        } else {
+            let built = self.built.context("nextest runs experiments only in a copy")?;
+            let names: Vec<_> =
+                self.scenario.tests.iter().filter_map(|test| test.name.as_deref()).collect();
+            let args = built.args.for_binary(&self.binary.id, &names);
+            command = runner::cargo_command(self.cargo, &args, config)?;
+            built.env.apply(&mut command);
+        }
+        // An experiment's calls are no part of the suite's record.
+        if std::env::var_os(CALLS_DIR).is_some() {
+            command.env(CALLS_DIR, config.ipc_dir.join("calls"));
+        }
+        Ok(command)
+    }
+
+    fn outcome(&self, ended: &mut Ended) -> Result<Outcome> {
+        let whole = TestId::whole(&self.binary.id);
+        let results = match self.binary.harness {
+            _ if self.lists() => self.listed(ended),
+            Harness::Nextest => results::of_launches(&ended.launches, ended.killed_at),
+            _ => results::of(&self.ending(ended)),
+        };
+        let id = |name: Option<String>| match (name, self.location()) {
+            (Some(name), Some(copy)) => whole.sibling(&copy.test_in_checkout(&name)),
+            (Some(name), None) => whole.sibling(&name),
+            (None, _) => whole.clone(),
+        };
+        let mut outcome = Outcome::of(results.into_iter().map(|(name, result)| (id(name), result)));
+        outcome.accesses = accesses::of(ended, self.scenario, self.location());
+        outcome.steps = std::mem::take(&mut ended.trace.forced.steps);
+        (outcome.status, outcome.is_in_copy) = (ended.status, self.built.is_some());
+        outcome.reached_server = ended.reached_server();
+        outcome.is_opaque = self.binary.harness != Harness::Nextest
+            && !ended.stdout.lines().any(|line| line.starts_with("running "));
+        if self.purpose == Purpose::Replay {
+            outcome.output = [std::mem::take(&mut ended.stdout), std::mem::take(&mut ended.stderr)];
+        } else if outcome.result(&whole).is_failure() {
+            outcome.output[1] = last_words(ended);
+        }
+        self.add_stacks(&mut outcome, ended)?;
+        Ok(outcome)
+    }
+
+    fn listed(&self, ended: &Ended) -> BTreeMap<Option<String>, TestResult> {
+        // A list ends with the counts of tests and benchmarks, which a binary that exits early never prints.
+        let is_whole =
+            ended.status.passed() && ended.stdout.lines().any(|line| line.contains(" benchmark"));
+        let tests = libtest::listed_tests(&ended.stdout)
+            .map(|name| (Some(name.to_owned()), TestResult::NotRun));
+        tests
+            .chain([(None, if is_whole { TestResult::Passed } else { TestResult::Aborted })])
+            .collect()
+    }
+
+    fn ending<'a>(&'a self, ended: &'a Ended) -> Ending<'a> {
+        let (forced, tests) = (&ended.trace.forced, &self.scenario.tests);
+        let mut ending = Ending {
+            transcript: libtest::read(&ended.stdout, self.binary.harness == Harness::Rustdoc),
+            may_be_silent: self.binary.harness == Harness::Other
+                || !self.is_traced && tests[0].name.is_none(),
+            has_passed: ended.status.passed(),
+            was_killed: ended.killed_at.is_some() || !forced.deadlocked.is_empty(),
+            last: forced.steps.last().map(|step| tests[step.test].label()),
+            deadlocked: forced.deadlocked.iter().map(|&test| tests[test].label()).collect(),
+            ..Ending::default()
+        };
+        if self.binary.harness == Harness::Libtest {
+            ending.asked = tests.iter().filter_map(|test| test.name.as_deref()).collect();
+        }
+        // Under a schedule, a test's thread starts long before the test may.
+        if self.scenario.plan().is_some() {
+            ending.started = forced.steps.iter().map(|step| tests[step.test].label()).collect();
+        } else {
+            ending.started = ended
+                .trace
+                .harnesses
+                .iter()
+                .flat_map(|harness| &harness.tests)
+                .map(String::as_str)
+                .collect();
+        }
+        ending
+    }
+
+    /// Adds the stacks that a report may show. Reading debug information is slow, so no other is read.
+    fn add_stacks(&self, outcome: &mut Outcome, ended: &mut Ended) -> Result<()> {
+        let mut sites: Vec<Site> = outcome.steps.iter().filter_map(|step| step.site).collect();
+        if self.purpose == Purpose::Survey && self.scenario.plan().is_none() {
+            sites.extend(outcome.accesses.iter().map(|access| access.site));
+        }
+        sites.sort_unstable();
+        sites.dedup();
+        let (Some(tracer), false) = (&mut ended.tracer, sites.is_empty()) else { return Ok(()) };
+        let stacks = tracer.call_sites(&sites)?;
+        (outcome.sites, outcome.frames) =
+            (sites.into_iter().zip(stacks.sites).collect(), stacks.frames);
+        if let Some(copy) = self.location() {
+            for file in outcome.frames.iter_mut().filter_map(|frame| frame.file.as_mut()) {
+                *file = copy.file_in_checkout(file);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// How a process ended, and the end of what it wrote to stderr.
+fn last_words(ended: &Ended) -> String {
+    let how = match ended.status {
+        _ if ended.killed_at.is_some() => "it missed its deadline".to_owned(),
+        Status::Exited(code) => format!("it exited with {code}"),
+        Status::Signalled(signal) => format!("signal {signal} ended it"),
+    };
+    let lines: Vec<_> = ended.stderr.lines().filter(|line| !line.is_empty()).collect();
+    lines[lines.len().saturating_sub(LAST_LINES)..]
+        .iter()
+        .fold(how, |text, line| text + "\n  " + line)
+}

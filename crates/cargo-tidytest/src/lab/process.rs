@@ -1,0 +1,153 @@
+//! Runs the command of one experiment: in a sandbox of its own, confined by a tracer, with a deadline.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result, ensure};
+use testmain::process::{Descendants, interrupted};
+use testmain::{Env, Status};
+use tidytest_trace::{Address, Trace, Tracer};
+use treeguard::{ProcessCheck, TempCheck};
+
+use crate::cargo::Cargo;
+use crate::evidence::LaunchRecord;
+use crate::paths::{Areas, remove_all};
+use crate::project::Project;
+use crate::runner::{self, Confinement, RunConfig, tracer};
+use crate::sandbox::Sandbox;
+
+/// A deadline is put off while a test compiles, since its build is cold in a copy, but for no longer than this.
+pub(super) const LONGEST_BUILD: Duration = Duration::from_secs(3600);
+
+/// How an experiment's command is run.
+pub(super) struct Setup {
+    pub(super) confinement: Confinement,
+    pub(super) is_traced: bool,
+    pub(super) deadline: Duration,
+}
+
+/// A command that has ended, with all that it started.
+pub(super) struct Ended {
+    pub(super) status: Status,
+    /// When it was killed, if it missed its deadline.
+    pub(super) killed_at: Option<SystemTime>,
+    pub(super) stdout: String,
+    pub(super) stderr: String,
+    pub(super) launches: Vec<LaunchRecord>,
+    pub(super) trace: Trace,
+    /// The tracer, which can still be asked for stacks.
+    pub(super) tracer: Option<Tracer>,
+    pub(super) areas: Areas,
+}
+
+impl Ended {
+    /// Whether it reached a server that it did not start.
+    pub(super) fn reached_server(&self) -> bool {
+        let was_refused = |address| self.trace.refused_servers.contains_key(&Address::Ip(address));
+        !self.trace.foreign_sockets.is_empty()
+            || self.trace.connections.keys().any(|&address| !was_refused(address))
+    }
+}
+
+/// Runs the command that `command` makes for a new configuration.
+pub(super) fn run(
+    project: &Project,
+    setup: Setup,
+    command: impl FnOnce(&mut RunConfig) -> Result<Command>,
+) -> Result<Ended> {
+    let (_sandbox, mut config) = Sandbox::new(project)?;
+    let Confinement { is_build, watches_lookups, .. } = setup.confinement;
+    (config.is_traced, config.lists_tests) = (setup.is_traced, true);
+    (config.starts_tests, config.keeps_invocations) = (!is_build, is_build);
+    config.confinement = Some(setup.confinement);
+    let mut command = command(&mut config)?;
+    config.save()?;
+    let mut tracer = None;
+    if let Some(socket) = config.socket() {
+        tracer = Some(tracer::start(&config).context("cannot trace an experiment")?);
+        if is_build {
+            let mut launch = tidytest_trace::Launch::new(0);
+            launch.watches_lookups = watches_lookups;
+            tidytest_trace::attach(&socket, &mut command, launch)?;
+        }
+    }
+
+    let [stdout, stderr] = ["stdout", "stderr"].map(|name| config.ipc_dir.join(name));
+    command.stdin(Stdio::null());
+    command.stdout(fs_err::File::create(&stdout)?.into_file());
+    command.stderr(fs_err::File::create(&stderr)?.into_file());
+    // What rustdoc, nextest or a build keeps in temp must go too, even if they are killed.
+    let tools_temp = config.ipc_dir.join("tmp");
+    fs_err::create_dir(&tools_temp)?;
+    let (killed_at, env) = (Arc::new(OnceLock::new()), TempCheck::enter(&tools_temp, Env::new()));
+    let mut env = env.while_running(enforce(setup.deadline, killed_at.clone()));
+    ProcessCheck::start(&mut env, |_| false);
+    let tests = runner::run_cargo(command, &config, &env);
+
+    let trace = tracer.as_mut().map(Tracer::finish).transpose();
+    // The sandbox would keep a file that is older than itself, but a traced test can only have moved it from the copy.
+    if setup.is_traced {
+        let _ = remove_all(&config.temp).and_then(|()| remove_all(&config.home));
+    }
+    ensure!(interrupted().is_none(), "the search was interrupted");
+    let (mut tests, trace) = (tests?, trace?.unwrap_or_default());
+    tests.add_endings(&trace, &config)?;
+    let text = |file: &Path| anyhow::Ok(String::from_utf8_lossy(&fs_err::read(file)?).into_owned());
+    Ok(Ended {
+        status: tests.status,
+        killed_at: killed_at.get().copied(),
+        stdout: text(&stdout)?,
+        stderr: text(&stderr)?,
+        launches: tests.launches,
+        trace,
+        tracer,
+        areas: config.areas,
+    })
+}
+
+/// Has Cargo build the tests in the checkout, as the user asked, and gives the launches that it would start.
+pub(super) fn build_in_place(
+    project: &Project,
+    cargo: &Cargo,
+) -> Result<(Vec<LaunchRecord>, Areas)> {
+    let (_sandbox, mut config) = Sandbox::new(project)?;
+    (config.starts_tests, config.keeps_invocations) = (false, true);
+    let command = runner::cargo_command(cargo, &cargo.args, &mut config)?;
+    config.save()?;
+    let tests = runner::run_cargo(command, &config, &Env::new())?;
+    ensure!(tests.status.passed(), "the tests could not be built; cargo gives the cause above");
+    Ok((tests.launches, config.areas))
+}
+
+/// A watcher that kills everything at the deadline, or after an interrupt.
+fn enforce(
+    deadline: Duration,
+    killed_at: Arc<OnceLock<SystemTime>>,
+) -> impl Fn(&mut Descendants<'_>) + Send + Sync {
+    let started = Instant::now();
+    // The deadline counts from the last time that a compiler was seen.
+    let since = std::sync::Mutex::new(started);
+    move |descendants| {
+        let (mut since, is_interrupted) = (since.lock().unwrap(), interrupted().is_some());
+        if since.elapsed() < deadline && !is_interrupted {
+            return;
+        }
+        let all = descendants.list().unwrap_or_default();
+        let is_building = all.iter().any(|process| is_compiler(&process.command));
+        if is_building && !is_interrupted && started.elapsed() < LONGEST_BUILD {
+            *since = Instant::now();
+            return;
+        }
+        killed_at.get_or_init(SystemTime::now);
+        all.iter().for_each(|process| descendants.kill(process));
+    }
+}
+
+/// Whether a command line is that of `rustc` or of a build script.
+fn is_compiler(command: &str) -> bool {
+    let program = Path::new(command.split(' ').next().unwrap_or_default());
+    let name = program.file_stem().unwrap_or_default().to_string_lossy();
+    name == "rustc" || name.starts_with("build-script-")
+}

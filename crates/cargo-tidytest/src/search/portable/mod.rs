@@ -1,0 +1,240 @@
+//! `--portable`: tests what the package ships, under a packager's conditions.
+//!
+//! | module | job |
+//! | --- | --- |
+//! | `conditions` | how a packager's build differs |
+//! | `explain` | the words for a cause |
+//! | `needs` | the two lints that need no failure |
+
+mod conditions;
+mod explain;
+mod needs;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+
+use self::explain::Explainer;
+use crate::evidence::{Run, Searched};
+use crate::lab::{
+    Build, Condition, Experiments, Lab, Narrowed, Outcome, Package, Purpose, Refused, Scenario,
+    TestId, TestResult, narrow, run_all, sharing,
+};
+use crate::levels::SearchKind;
+use crate::project::{Driver, Project};
+
+/// Refuses a driver that has no package, and makes the ordinary run go on after a failure.
+pub(super) fn prepare(project: &mut Project) -> Result<()> {
+    let Driver::Cargo(cargo) = &mut project.driver else {
+        bail!("`--portable` tests a Cargo package, and cannot be used with `exec`")
+    };
+    if !cargo.args.has("--fail-fast") && !cargo.args.has("--max-fail") {
+        cargo.args.add_flag("--no-fail-fast");
+    }
+    Ok(())
+}
+
+/// Finds what passes in the ordinary `run`, and fails for a packager.
+pub(super) fn search(lab: &Lab<'_>, run: &Run, searched: &mut Searched) -> Result<()> {
+    if run.scope.runs_no_test {
+        bail!("no test ran");
+    }
+    let package = lab.package()?;
+    let mut conditions = conditions::all(lab.project(), lab.cargo(), &package, run.has_tracer);
+    let found_before = searched.warnings.len();
+    let builds_as_it_ships = lift_what_breaks_the_build(lab, &package, &mut conditions, searched)?;
+
+    let mut scenarios = Vec::new();
+    for binary in lab.binaries() {
+        let target = lab.cargo().workspace.binaries.with_id(&binary.id);
+        if target.is_some_and(|target| !package.ships_target(target.source())) {
+            searched.leave_out(
+                SearchKind::Portable,
+                &binary.id,
+                None,
+                "the package does not ship them",
+            );
+        } else {
+            scenarios.push(Scenario::new([TestId::whole(&binary.id)], conditions.clone()));
+        }
+    }
+    let surveys = run_all(lab, scenarios, Purpose::Survey, |_, _| true)?;
+    let mut search =
+        Search { lab, conditions, explainer: Explainer::new(lab, &surveys), searched, tried: 0 };
+    let failed = search.sort(run, &surveys, builds_as_it_ships);
+    search.find_causes(failed)?;
+    let Search { mut explainer, tried, .. } = search;
+    let is_clean = searched.warnings.len() == found_before;
+    searched.warnings.extend(needs::find(&mut explainer, &surveys));
+
+    if tried == 0 && is_clean {
+        match searched.first_reason(SearchKind::Portable) {
+            Some(reason) => bail!("every test was left out; {reason}"),
+            None => bail!("no test was chosen"),
+        }
+    }
+    if !run.has_tracer {
+        searched.notes.push("untraced, read-only sources, a missing network, `home-read` and `program` were not checked, and files outside the copy were not protected".to_owned());
+    }
+    if is_clean && searched.errors.is_empty() {
+        searched
+            .notes
+            .push(format!("tried {tried} tests; no test fails only under a packager's conditions"));
+    }
+    Ok(())
+}
+
+/// Reports each of `conditions` under which the tests cannot be built, and takes it from those. It
+/// tells whether there was none.
+fn lift_what_breaks_the_build(
+    lab: &Lab<'_>,
+    package: &Package,
+    conditions: &mut Vec<Condition>,
+    searched: &mut Searched,
+) -> Result<bool> {
+    let (build, count) = (TestId::build(), conditions.len());
+    loop {
+        let of_build =
+            conditions.iter().filter(|condition| matches!(condition, Condition::Build(_)));
+        let scenario = Scenario::new([build.clone()], of_build.cloned().collect());
+        let outcome = lab.run(&scenario, Purpose::Check)?;
+        if outcome.result(&build) == TestResult::Passed {
+            return Ok(conditions.len() == count);
+        }
+        let Narrowed::Cause(cause) = narrow(lab, &build, &scenario, &[])? else {
+            bail!(
+                "a copy of the package cannot be built, even with all the checkout's files:\n{}",
+                outcome.output[1]
+            );
+        };
+        let first = cause.scenario.suspects().remove(0);
+        searched.warnings.extend(Explainer::new(lab, &[]).build_warnings(package, &first));
+        conditions.retain(|condition| *condition != first);
+    }
+}
+
+struct Search<'s, 'e, 'p> {
+    lab: &'s Lab<'p>,
+    conditions: Vec<Condition>,
+    explainer: Explainer<'e, 'p>,
+    searched: &'s mut Searched,
+    /// How many tests have passed, or got a cause.
+    tried: usize,
+}
+
+impl Search<'_, '_, '_> {
+    /// Counts the tests that passed in `surveys`, and gives those that failed only there.
+    fn sort(
+        &mut self,
+        run: &Run,
+        surveys: &[(Scenario, Outcome)],
+        has_all_conditions: bool,
+    ) -> BTreeSet<TestId> {
+        let mut failed = BTreeSet::new();
+        for (scenario, outcome) in surveys {
+            let ordinary = run.tests.get(&Some(scenario.binary().to_owned()));
+            if outcome.results.is_empty() {
+                self.leave_out(&scenario.tests[0], "Cargo does not build them from the package");
+            }
+            for (test, &result) in &outcome.results {
+                let name = test.name.as_deref();
+                if result == TestResult::Passed {
+                    // The binary counts as a test only if its harness tells of none.
+                    self.tried += usize::from(name.is_some() || outcome.is_opaque);
+                    if has_all_conditions {
+                        self.searched
+                            .portable
+                            .insert((test.binary.to_string(), name.map(str::to_owned)));
+                    }
+                } else if name.is_some_and(|name| {
+                    ordinary.is_some_and(|results| results.failed.contains(name))
+                }) {
+                    self.leave_out(test, "it fails in the checkout too");
+                } else if result.is_failure() {
+                    failed.insert(test.clone());
+                }
+            }
+        }
+        failed
+    }
+
+    /// Narrows each failure down, once for all the tests that share its cause.
+    fn find_causes(&mut self, mut failed: BTreeSet<TestId>) -> Result<()> {
+        while let Some(victim) = failed.pop_first() {
+            let scenario = Scenario::new(
+                [victim.clone()],
+                self.explainer.likeliest_first(&victim, &self.conditions),
+            );
+            match narrow(self.lab, &victim, &scenario, &[])? {
+                Narrowed::Cause(cause) => {
+                    let mut tests = sharing(self.lab, &cause, &failed)?;
+                    failed.retain(|test| tests.binary_search(test).is_err());
+                    tests.insert(0, victim);
+                    self.tried += tests.len();
+                    self.searched
+                        .warnings
+                        .extend(self.explainer.warnings(&cause.scenario.suspects(), &tests));
+                }
+                Narrowed::FailsAnyway(refused) => {
+                    self.fails_anyway(&victim, refused.as_ref());
+                    self.drop_those_that_fail_anyway(&victim, &mut failed)?;
+                }
+                Narrowed::Unconfirmed => {
+                    let reason = match self.explainer.refusal(&victim) {
+                        Some(refused) => format!("it failed in the copy, but perhaps only since {refused}"),
+                        None => "it failed in the copy, but no condition makes it fail each time; it may be flaky".to_owned(),
+                    };
+                    self.leave_out(&victim, &reason);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Where one test of a binary fails with no condition, many may. One run shows them all.
+    fn drop_those_that_fail_anyway(
+        &mut self,
+        one: &TestId,
+        failed: &mut BTreeSet<TestId>,
+    ) -> Result<()> {
+        let others: Vec<_> = failed
+            .iter()
+            .filter(|test| test.binary == one.binary && test.name.is_some())
+            .cloned()
+            .collect();
+        if others.len() < 2 {
+            return Ok(());
+        }
+        let outcome = self
+            .lab
+            .run(&Scenario::new(others.clone(), vec![Build::PackageCopy.into()]), Purpose::Check)?;
+        for test in others.iter().filter(|test| outcome.result(test).is_failure()) {
+            // The lack of a server is a packager's condition, which `narrow` will name.
+            if !outcome.refusals(test).any(|refused| matches!(refused, Refused::Server(_))) {
+                self.fails_anyway(test, outcome.refusals(test).next());
+                failed.remove(test);
+            }
+        }
+        Ok(())
+    }
+
+    fn fails_anyway(&mut self, test: &TestId, refused: Option<&Refused>) {
+        let reason = refused.map_or_else(
+            || "it fails in a copy with no condition too; it may be flaky, or need the checkout's own path".to_owned(),
+            Refused::to_string,
+        );
+        if let Some(last_words) = self.explainer.last_words(test) {
+            let error = format!(
+                "`--portable` could not check {}: {last_words}\nnote: {reason}",
+                test.binary
+            );
+            self.searched.errors.push(error);
+        } else {
+            self.leave_out(test, &reason);
+        }
+    }
+
+    fn leave_out(&mut self, test: &TestId, reason: &str) {
+        self.searched.leave_out(SearchKind::Portable, &test.binary, test.name.as_deref(), reason);
+    }
+}

@@ -1,0 +1,292 @@
+//! The rounds on one binary, and the failures in them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, bail, ensure};
+
+use super::explain;
+use super::rounds::Rounds;
+use crate::evidence::{Run, Searched};
+use crate::lab::{
+    Binary, Condition, Experiments, Lab, Narrowed, Outcome, Plan, Purpose, Refused, Scenario,
+    TestId, TestResult, Traced, narrow, run_all,
+};
+use crate::levels::SearchKind;
+use crate::sys;
+
+/// The most tests that wait in one process, unless the machine allows fewer threads.
+const MOST_THREADS: usize = 2048;
+/// A binary pauses in the library too if that can cost no more than so many steps in a round.
+const MOST_LIBRARY_STEPS: usize = 2_000;
+/// A test whose failures could not be traced to a partner so many times is given up.
+const MOST_ATTEMPTS: u32 = 3;
+/// How many rounds run at once. The tests that one lot shows to be useless are left out of the next.
+const ROUNDS_AT_ONCE: usize = 20;
+
+pub(super) struct Suite<'s, 'p> {
+    lab: &'s Lab<'p>,
+    binary: &'s Binary,
+    /// The tests, sorted.
+    tests: Vec<TestId>,
+    /// The conditions of every scenario.
+    conditions: Vec<Condition>,
+    rounds: Rounds,
+    /// Whether the steps in `rounds` were seen in a copy, whose addresses differ.
+    is_surveyed_in_copy: bool,
+    /// The tests that do not pass in the lab, each with the reason.
+    left_out: BTreeMap<TestId, String>,
+    /// The tests that failed with no cause found, with how often and what they were refused.
+    unexplained: BTreeMap<TestId, (u32, Option<Refused>)>,
+    victims: BTreeSet<TestId>,
+    /// The partners of the victims so far, the latest first.
+    partners: Vec<TestId>,
+    searched: &'s mut Searched,
+}
+
+impl<'s, 'p> Suite<'s, 'p> {
+    /// Tries so many rounds with this seed on `binary`. It gives the number of tests that were
+    /// tried, which is 1 only for a binary that has no second test.
+    pub(super) fn search(
+        lab: &'s Lab<'p>,
+        binary: &'s Binary,
+        run: &Run,
+        (count, seed): (u32, u64),
+        searched: &'s mut Searched,
+    ) -> Result<usize> {
+        let ordinary = run.tests.get(&Some(binary.id.clone()));
+        let tests = list(lab, binary, ordinary.map_or(0, |results| results.started.len()))?;
+        if tests.len() < 2 {
+            return Ok(tests.len());
+        }
+        let mut conditions = Vec::new();
+        if (1..=MOST_LIBRARY_STEPS).contains(&(lab.find_lines(binary)? * tests.len())) {
+            conditions.push(Traced::LibraryLines.into());
+        }
+        // Many experiments run at once, and share the limit.
+        let most_threads =
+            sys::most_threads().map_or(MOST_THREADS, |most| (most / 8).clamp(4, MOST_THREADS));
+        let rounds = Rounds {
+            steps: vec![Vec::new(); tests.len()],
+            seed,
+            is_serial: run.scope.is_serial,
+            most_threads,
+        };
+        let mut suite = Self {
+            lab,
+            binary,
+            tests,
+            conditions,
+            rounds,
+            is_surveyed_in_copy: false,
+            left_out: BTreeMap::new(),
+            unexplained: BTreeMap::new(),
+            victims: BTreeSet::new(),
+            partners: Vec::new(),
+            searched,
+        };
+        for name in ordinary.iter().flat_map(|results| &results.failed) {
+            suite.look_into_ordinary_failure(&TestId::whole(&binary.id).sibling(name))?;
+        }
+        suite.survey()?;
+        for rounds in Vec::from_iter(1..count).chunks(ROUNDS_AT_ONCE) {
+            suite.try_rounds(rounds)?;
+        }
+        Ok(suite.finish())
+    }
+
+    fn look_into_ordinary_failure(&mut self, victim: &TestId) -> Result<()> {
+        let Ok(last) = self.tests.binary_search(victim) else { return Ok(()) };
+        let first = last.saturating_sub(self.rounds.most_threads - 1);
+        self.look_into(victim, &self.scenario(&Plan::serial(first..=last)), None)
+    }
+
+    /// Runs round 0, which learns the steps of each test.
+    fn survey(&mut self) -> Result<()> {
+        let scenarios = self.scenarios(&[0]);
+        let runs = run_all(self.lab, scenarios, Purpose::Survey, |_, _| true)?;
+        let mut unseen: BTreeSet<_> =
+            self.tests.iter().filter(|test| !self.left_out.contains_key(test)).cloned().collect();
+        for (scenario, outcome) in &runs {
+            check_started(scenario, outcome)?;
+            self.is_surveyed_in_copy |= outcome.is_in_copy;
+            for steps in outcome.steps.chunk_by(|a, b| a.test == b.test) {
+                let test = &scenario.tests[steps[0].test];
+                if let (Ok(index), true) =
+                    (self.tests.binary_search(test), outcome.result(test) != TestResult::NotRun)
+                {
+                    self.rounds.steps[index].extend_from_slice(steps);
+                    unseen.remove(test);
+                }
+            }
+        }
+        self.left_out.extend(
+            unseen.into_iter().map(|test| (test, "it did not run in an experiment".to_owned())),
+        );
+        for (scenario, outcome) in &runs {
+            for victim in named_failures(outcome) {
+                match outcome.refusals(victim).next() {
+                    // Each further run would wait for the whole deadline again.
+                    Some(refused) if outcome.result(victim) == TestResult::Hung => {
+                        self.left_out.insert(victim.clone(), refused.to_string());
+                    }
+                    _ => self.look_into(victim, scenario, Some(outcome))?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn try_rounds(&mut self, rounds: &[u32]) -> Result<()> {
+        let has_failure = |_: &Scenario, outcome: &Outcome| outcome.failures().next().is_some();
+        for (scenario, outcome) in
+            run_all(self.lab, self.scenarios(rounds), Purpose::Check, has_failure)?
+        {
+            check_started(&scenario, &outcome)?;
+            let taken = as_taken(&scenario, &outcome);
+            for victim in named_failures(&outcome).filter(|victim| taken.index_of(victim).is_some())
+            {
+                let was_left_out = self.left_out.contains_key(victim);
+                self.look_into(victim, &taken, Some(&outcome))?;
+                if !was_left_out && self.left_out.contains_key(victim) && outcome.reached_server {
+                    bail!(
+                        "{} failed under a schedule, and now fails alone; that failure may have left state in its server\n\
+                         help: give each test its own data there",
+                        victim.label()
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Looks for the cause of a failure. There is no `outcome` for one in the ordinary run.
+    fn look_into(
+        &mut self,
+        victim: &TestId,
+        failing: &Scenario,
+        outcome: Option<&Outcome>,
+    ) -> Result<()> {
+        let is_given_up =
+            self.unexplained.get(victim).is_some_and(|(attempts, _)| *attempts >= MOST_ATTEMPTS);
+        if is_given_up || self.victims.contains(victim) || self.left_out.contains_key(victim) {
+            return Ok(());
+        }
+        match narrow(self.lab, victim, failing, &self.partners)? {
+            Narrowed::Cause(cause) => {
+                self.unexplained.remove(victim);
+                self.victims.insert(victim.clone());
+                self.partners.retain(|known| !cause.partners.contains(known));
+                self.partners.splice(..0, cause.partners.iter().cloned());
+                self.searched.warnings.push(explain::warning(self.lab, self.binary, *cause));
+            }
+            Narrowed::FailsAnyway(refused) => {
+                let reason = refused.map_or("it fails with no partner too".to_owned(), |refused| {
+                    refused.to_string()
+                });
+                self.left_out.insert(victim.clone(), reason);
+            }
+            Narrowed::Unconfirmed => {
+                let (attempts, refused) = self.unexplained.entry(victim.clone()).or_default();
+                *attempts += 1;
+                *refused = outcome
+                    .and_then(|outcome| outcome.refusals(victim).next())
+                    .cloned()
+                    .or(refused.take());
+            }
+        }
+        Ok(())
+    }
+
+    fn scenario(&self, plan: &Plan) -> Scenario {
+        Scenario::scheduled(&self.tests, plan, self.conditions.clone())
+    }
+
+    fn scenarios(&self, rounds: &[u32]) -> Vec<Scenario> {
+        let is_in = |index: &usize| !self.left_out.contains_key(&self.tests[*index]);
+        let tests: Vec<_> = (0..self.tests.len()).filter(is_in).collect();
+        if tests.len() < 2 {
+            return Vec::new();
+        }
+        let with_points = |plan: Plan| match self.rounds.points_needed(&plan) {
+            Some(addresses) => self
+                .scenario(&plan)
+                .with(Traced::OnlyPoints { addresses, is_in_copy: self.is_surveyed_in_copy }),
+            None => self.scenario(&plan),
+        };
+        rounds.iter().flat_map(|&round| self.rounds.plans(round, &tests)).map(with_points).collect()
+    }
+
+    /// Names what was not checked, and gives the number of tests that were.
+    fn finish(mut self) -> usize {
+        let mut tried = self.tests.len() - self.left_out.len();
+        if tried == 1 {
+            let last = self.tests.iter().find(|test| !self.left_out.contains_key(test));
+            self.left_out.extend(last.map(|test| {
+                (test.clone(), "every other test was left out, so it has no partner".to_owned())
+            }));
+            tried = 0;
+        }
+        let mut unexplained = Vec::new();
+        for (test, (_, refused)) in
+            self.unexplained.into_iter().filter(|(test, _)| !self.left_out.contains_key(test))
+        {
+            let reason = match refused {
+                Some(refused) => format!("it failed beside other tests, but perhaps only since {refused}"),
+                None => "it failed under some schedule, but no partner makes it fail each time; it may dislike delay".to_owned(),
+            };
+            unexplained.push((test, reason));
+        }
+        for (test, reason) in self.left_out.into_iter().chain(unexplained) {
+            self.searched.leave_out(SearchKind::Races, &test.binary, test.name.as_deref(), &reason);
+        }
+        tried
+    }
+}
+
+/// The sorted tests of `binary` that the user chose. The ordinary run started `ran` of them, and
+/// may have been cut short.
+fn list(lab: &Lab<'_>, binary: &Binary, ran: usize) -> Result<Vec<TestId>> {
+    let whole = Scenario::new([TestId::whole(&binary.id)], Vec::new());
+    let named = |purpose| {
+        let outcome = lab.run(&whole, purpose)?;
+        check_started(&whole, &outcome)?;
+        anyhow::Ok(BTreeSet::from_iter(
+            outcome.results.into_keys().filter(|test| test.name.is_some()),
+        ))
+    };
+    let mut tests = named(Purpose::List)?;
+    let args = lab.cargo().args.harness_args();
+    if tests.len() != ran && !args.options().iter().any(|option| option.ends_with("-ignored")) {
+        tests = &tests - &named(Purpose::ListIgnored)?;
+    }
+    Ok(tests.into_iter().collect())
+}
+
+/// Fails if the binary died before any test of `scenario` started.
+fn check_started(scenario: &Scenario, outcome: &Outcome) -> Result<()> {
+    let whole = TestId::whole(scenario.binary());
+    let refused = outcome.refusals(&whole).next().map(|refused| format!("\nnote: {refused}"));
+    ensure!(
+        !outcome.result(&whole).is_failure() || !outcome.steps.is_empty(),
+        "in an experiment, the binary ended before its tests: {}{}",
+        outcome.output[1],
+        refused.unwrap_or_default()
+    );
+    Ok(())
+}
+
+fn named_failures(outcome: &Outcome) -> impl Iterator<Item = &TestId> {
+    outcome.failures().filter(|test| test.name.is_some())
+}
+
+/// The scenario that repeats what happened under `scenario`, and pauses at every point.
+fn as_taken(scenario: &Scenario, outcome: &Outcome) -> Scenario {
+    let mut taken = match scenario.plan() {
+        Some(plan) => scenario.with_plan(&plan.as_taken(&outcome.steps)),
+        None => scenario.clone(),
+    };
+    taken
+        .conditions
+        .retain(|condition| !matches!(condition, Condition::Traced(Traced::OnlyPoints { .. })));
+    taken
+}
