@@ -82,14 +82,17 @@ impl<'p> Breakpoints<'p> {
         let original = &self.originals[&address].0;
         if pid == self.pid {
             let _ = self.memory.write_all_at(original, address);
-            self.lifted.push(address);
+            if !self.lifted.contains(&address) {
+                self.lifted.push(address);
+            }
         } else if let Some(memory) = memory(pid) {
             let _ = memory.write_all_at(original, address);
         }
     }
 
-    pub(super) fn put_back(&mut self) {
-        for address in self.lifted.drain(..) {
+    /// Sets the lifted breakpoints again, but for those that `may_stay` lifted.
+    pub(super) fn put_back(&mut self, may_stay: impl Fn(u64) -> bool) {
+        for address in self.lifted.extract_if(.., |address| !may_stay(*address)) {
             let _ = self.memory.write_all_at(&BREAKPOINT, address);
         }
     }

@@ -182,7 +182,7 @@ impl<'s> Scheduler<'s> {
         self.last_progress.elapsed()
     }
 
-    /// The thread from which the next event is likely to come.
+    /// The thread of the test that has the turn.
     pub(super) fn running_thread(&self) -> Option<Tid> {
         self.tests[self.running?.0].thread
     }
@@ -276,7 +276,10 @@ impl<'s> Scheduler<'s> {
             site: test.next_site,
         };
         if let (Some(breakpoints), Some(process)) = (&mut self.breakpoints, self.process) {
-            breakpoints.put_back();
+            // A test pauses at each line once, so it needs no trap at one that it has passed. But a
+            // test that wakes by itself must find every trap in place.
+            let is_alone = self.asleep.is_empty() && self.slice == FIRST_SLICE;
+            breakpoints.put_back(|address| is_alone && test.seen_lines.contains(&address));
             if let Some(address) = stop.breakpoint {
                 breakpoints.lift(process, address);
             }

@@ -107,6 +107,10 @@ impl Rounds {
                 Strategy::ProgramsHeldOpen => plans.extend(self.with_programs_held_open(tests)),
             }
         }
+        // A plan that interrupts no test is only another order, and other rounds try those.
+        if self.is_large() {
+            plans.retain(|plan| plan.is_serial || plan.runs().len() > plan.tests().len());
+        }
         plans
     }
 

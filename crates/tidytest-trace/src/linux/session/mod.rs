@@ -3,6 +3,7 @@
 mod calls;
 mod leftovers;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
@@ -31,6 +32,8 @@ use crate::{Action, BlindSpot, Effect, Launch, Pause, Touch, Tracing};
 const SPIN: Duration = Duration::from_micros(100);
 /// How long a new task waits for its parent's report, which never comes if the parent is killed.
 const ADOPTION_DELAY: Duration = Duration::from_millis(200);
+/// With fewer tasks, a wait for any of them costs no more than a wait for one.
+const MANY_TASKS: usize = 32;
 const SHORT_POLL: Duration = Duration::from_micros(20);
 const LONG_POLL: Duration = Duration::from_micros(200);
 
@@ -60,6 +63,9 @@ struct Session<'s> {
     scheduler: Option<Scheduler<'s>>,
     /// The tasks that the scheduler may hold at their next stop.
     pauses: HashMap<Tid, Pause>,
+    /// The threads of tests that have yet to reach their start, and the thread that starts them.
+    starting: BTreeSet<Tid>,
+    harness_thread: Option<Tid>,
     /// Set if the launch was entered.
     entered: Option<&'s Entered<'s>>,
     /// How the launch's first program ended, once it has.
@@ -91,6 +97,8 @@ pub(super) fn run(shared: &Shared, launch: Launch, root: Tid, owner: Owner, is_e
         view_may_differ: false,
         scheduler: launch.schedule.as_ref().map(|schedule| Scheduler::new(shared, schedule)),
         pauses: HashMap::default(),
+        starting: BTreeSet::new(),
+        harness_thread: None,
         entered: entered.as_ref(),
         exit: None,
     };
@@ -152,13 +160,13 @@ impl<'s> Session<'s> {
         static HAS_SPARE_CORE: LazyLock<bool> = LazyLock::new(|| {
             std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1)
         });
-        if spins && *HAS_SPARE_CORE {
-            let started = Instant::now();
-            // A wait for any task looks at each, and thousands may be held.
-            let likely = self.scheduler.as_ref().and_then(Scheduler::running_thread);
+        // Under a schedule the tests take turns, so giving way lets the only one that runs go on.
+        let spins = spins && (*HAS_SPARE_CORE || self.scheduler.is_some());
+        if spins {
+            let (started, likely) = (Instant::now(), self.likely_tasks());
             while started.elapsed() < SPIN {
-                let next = match likely {
-                    Some(tid) => tid.poll().map(|event| (tid, event)),
+                let next = match &likely {
+                    Some(tids) => tids.iter().find_map(|&tid| Some((tid, tid.poll()?))),
                     None => sys::wait(false)?,
                 };
                 if let Some(next) = next {
@@ -171,7 +179,7 @@ impl<'s> Session<'s> {
         let next = sys::wait(
             self.unannounced.is_empty() && self.timeouts.is_empty() && self.scheduler.is_none(),
         )?;
-        if next.is_none() && !(spins && *HAS_SPARE_CORE && self.scheduler.is_some()) {
+        if next.is_none() && !(spins && self.scheduler.is_some()) {
             std::thread::sleep(self.poll_interval());
         }
         if next.is_none() {
@@ -179,6 +187,18 @@ impl<'s> Session<'s> {
             self.timeouts.interrupt_those_due();
         }
         Ok(next)
+    }
+
+    /// The tasks from which the next event is likely to come under a schedule. A wait for any task
+    /// looks at each, and thousands may be held.
+    fn likely_tasks(&self) -> Option<Vec<Tid>> {
+        match self.scheduler.as_ref()?.running_thread() {
+            Some(running) => Some(vec![running]),
+            None if self.tasks.len() < MANY_TASKS => None,
+            None => {
+                Some(self.starting.iter().take(2).chain(&self.harness_thread).copied().collect())
+            }
+        }
     }
 
     /// Tests that have slept for a while are looked at less often, so that other runs can use the time.
@@ -253,6 +273,7 @@ impl<'s> Session<'s> {
     fn resume(&mut self, tid: Tid, resume: Resume, stop: Option<Stop>) {
         match (&mut self.scheduler, self.tasks.get_mut(&tid), stop) {
             (Some(scheduler), Some(task), Some(stop)) => {
+                self.starting.remove(&tid);
                 scheduler.stop(task, stop, resume, |task| {
                     Some(task.who(&mut self.context, &tid.registers()?).site)
                 })
@@ -328,6 +349,10 @@ impl<'s> Session<'s> {
             if self.scheduler.is_some() && parent.runs_test() && task.pid == child {
                 self.pauses.insert(child, Pause::Spawn);
             }
+            if self.scheduler.is_some() && task.runs_test() {
+                self.starting.insert(child);
+                self.harness_thread = Some(tid);
+            }
             self.unstarted.insert(
                 child,
                 (task.reports_exit() != parent.reports_exit()).then_some(task.reports_exit()),
@@ -396,6 +421,7 @@ impl<'s> Session<'s> {
         self.context.shared.sleepers.remove(tid);
         self.unannounced.remove(&tid);
         self.unstarted.remove(&tid);
+        self.starting.remove(&tid);
         if let Some(task) = self.tasks.remove(&tid) {
             task.ended(self.tasks.values());
             self.pauses.remove(&tid);
