@@ -231,7 +231,10 @@ impl Experiments for Lab<'_> {
             let started = Instant::now();
             log::debug!("experiment to {purpose:?}: {scenario}");
             if let Some(outcome) = self.attempt(binary, scenario, purpose)? {
-                log::debug!("after {:?}, {scenario} gave {:?}", started.elapsed(), outcome.results);
+                let others =
+                    outcome.results.iter().filter(|(_, result)| **result != TestResult::Passed);
+                let others: Vec<_> = others.map(|(test, result)| (test.label(), result)).collect();
+                log::debug!("after {:?}, all passed but {others:?}: {scenario}", started.elapsed());
                 return Ok(outcome);
             }
         }

@@ -4,8 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use treeguard::text::listed;
+
 use super::plan::Plan;
 use crate::evidence::{Origin, TestKind};
+
+/// How many tests, and how many turns, the log has for one scenario.
+const MOST_LOGGED: usize = 12;
 
 /// A test or, with no name, all that the user chose of one binary.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -229,7 +234,22 @@ impl From<Traced> for Condition {
 /// The form for the log.
 impl fmt::Display for Scenario {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let tests: Vec<_> = self.tests.iter().map(TestId::label).collect();
-        write!(f, "{tests:?} of {:?} under {:?}", self.binary(), self.conditions)
+        let tests = listed(self.tests.iter().map(TestId::label), MOST_LOGGED);
+        write!(f, "{tests} ({})", self.binary())?;
+        for condition in &self.conditions {
+            match condition {
+                Condition::Traced(Traced::Schedule(plan)) => {
+                    let runs =
+                        plan.runs().into_iter().map(|run| format!("{}x{}", run[0], run.len()));
+                    let kind = if plan.is_serial { "order" } else { "steps" };
+                    write!(f, "; {kind} {}", listed(runs, MOST_LOGGED))?;
+                }
+                Condition::Traced(Traced::OnlyPoints { addresses, .. }) => {
+                    write!(f, "; {} points", addresses.len())?
+                }
+                other => write!(f, "; {other:?}")?,
+            }
+        }
+        Ok(())
     }
 }
