@@ -12,7 +12,6 @@
 //! several times in a row, and its control passes each time. Only one experiment runs at a time here.
 
 use std::collections::BTreeMap;
-use std::mem::discriminant;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -115,11 +114,15 @@ impl<Lab: Experiments> Narrower<'_, Lab> {
     fn harmed_by_partners(&self, failing: &Scenario, passing: &Outcome) -> Result<Narrowed> {
         let suspects = self.suspects_in(failing);
         let with = |partners: &[TestId]| failing.only(partners.iter().chain([self.victim]));
-        let Some(partners) = self.fewest(&suspects, |some| self.fails(&with(some), passing))?
+        let Some(mut partners) = self.fewest(&suspects, |some| self.fails(&with(some), passing))?
         else {
             return Ok(Narrowed::Unconfirmed);
         };
         let mut scenario = with(&partners);
+        if let Some(simpler) = self.one_interruption(&scenario, &partners, passing)? {
+            partners.retain(|partner| simpler.index_of(partner).is_some());
+            scenario = simpler;
+        }
         if scenario.plan().is_some_and(|plan| !plan.is_serial) {
             let one_by_one = scenario.one_by_one(partners.iter().chain([self.victim]));
             let is_order = self.fails(&one_by_one, passing)?;
@@ -192,6 +195,39 @@ impl<Lab: Experiments> Narrower<'_, Lab> {
             return Ok(None);
         }
         bisect::smallest(suspects, MOST_PARTNERS, holds)
+    }
+
+    /// A failing scenario in which just one of several `partners` runs whole, between two steps of the victim.
+    ///
+    /// A partner may be needed only because it does some set-up first, without which the steps of
+    /// the others shift.
+    fn one_interruption(
+        &self,
+        scenario: &Scenario,
+        partners: &[TestId],
+        passing: &Outcome,
+    ) -> Result<Option<Scenario>> {
+        let (Some(plan), Some(victim)) = (scenario.plan(), scenario.index_of(self.victim)) else {
+            return Ok(None);
+        };
+        if plan.is_serial || partners.len() < 2 {
+            return Ok(None);
+        }
+        let (started, steps) =
+            (Instant::now(), plan.steps.iter().filter(|&&test| test == victim).count());
+        for before in (1..=steps).rev().take(MOST_SIMPLER) {
+            for partner in partners.iter().filter_map(|partner| scenario.index_of(partner)) {
+                let plan =
+                    Plan::interleaved(std::iter::repeat_n(victim, before).chain([partner, victim]));
+                if self.fails(&scenario.with_plan(&plan), passing)? {
+                    return Ok(Some(scenario.with_plan(&plan)));
+                }
+            }
+            if started.elapsed() > SIMPLIFYING {
+                break;
+            }
+        }
+        Ok(None)
     }
 
     /// A scenario whose plan has the fewest switches, and still fails.
@@ -296,7 +332,7 @@ fn is_own_failure(
 ) -> bool {
     let is_harmless = |refused: &Refused| {
         matches!(refused, Refused::Server(_)) && scenario.has(Traced::Offline)
-            || passing.refusals(victim).any(|other| discriminant(other) == discriminant(refused))
+            || passing.refusals(victim).any(|other| is_same(other, refused))
     };
     let mut involved = vec![victim];
     if scenario.plan().is_some() {
@@ -306,8 +342,20 @@ fn is_own_failure(
         && involved.iter().all(|test| outcome.refusals(test).all(is_harmless))
 }
 
+/// Whether `victim` was refused a server, and nothing else.
 fn lacks_server(outcome: &Outcome, victim: &TestId) -> bool {
-    outcome.refusals(victim).any(|refused| matches!(refused, Refused::Server(_)))
+    let is_server = |refused: &Refused| matches!(refused, Refused::Server(_));
+    outcome.refusals(victim).next().is_some() && outcome.refusals(victim).all(is_server)
+}
+
+/// Whether two refusals are of the same thing, but for a random name.
+fn is_same(one: &Refused, other: &Refused) -> bool {
+    match (one, other) {
+        (Refused::Write(one), Refused::Write(other)) => {
+            one.parent() == other.parent() && one.as_os_str().len() == other.as_os_str().len()
+        }
+        _ => one == other,
+    }
 }
 
 #[cfg(test)]

@@ -144,7 +144,15 @@ fn describe(lab: &Table, failing: &Scenario) -> String {
 fn it_finds_the_planted_cause_and_no_more() {
     let (forward, backward) =
         (scheduled("abcdefghijklmnopv", true), scheduled("vponmlkjihgfedcba", true));
-    let rows: [(Behaviour, Scenario, &str); 12] = [
+    let rows: [(Behaviour, Scenario, &str); 13] = [
+        // `b` only shifts the step at which `c` must come.
+        (
+            |seen| {
+                fails_if(seen.interrupts('c') && (seen.steps.contains('b') || seen.steps == "vvcv"))
+            },
+            interleaved(),
+            "vcv",
+        ),
         (|seen| fails_if(seen.interrupts('c')), interleaved(), "vcv"),
         (|seen| fails_if(seen.steps.contains('d') && seen.comes_first('d')), interleaved(), "dv"),
         (|seen| fails_if(seen.comes_first('b') && seen.comes_first('n')), forward.clone(), "bnv"),
@@ -165,7 +173,15 @@ fn it_finds_the_planted_cause_and_no_more() {
 
 #[test]
 fn a_refusal_a_delay_or_a_test_that_did_not_run_proves_nothing() {
-    let rows: [(Behaviour, Scenario, &str); 9] = [
+    let rows: [(Behaviour, Scenario, &str); 10] = [
+        (
+            |seen| match seen.has_variable("k") {
+                true => (TestResult::Failed, Some(Refused::Write("/srv/another".into()))),
+                false => (TestResult::Passed, write()),
+            },
+            packaged(),
+            "unconfirmed",
+        ),
         (
             |seen| if seen.interrupts('c') { (TestResult::Failed, write()) } else { passes() },
             interleaved(),
