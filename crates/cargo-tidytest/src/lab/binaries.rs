@@ -26,7 +26,7 @@ pub(crate) struct Binary {
     pub(crate) harness: Harness,
     /// Whether it ran traced, and asked for nothing that tracing denies.
     pub(crate) is_traceable: bool,
-    pub(super) is_traced: bool,
+    pub(crate) is_traced: bool,
     /// The program in the checkout. For doctests that is rustdoc.
     pub(super) executable: PathBuf,
     /// Its launch by Cargo in the checkout. nextest starts a binary by itself.

@@ -123,10 +123,14 @@ impl Launch<'_> {
             .as_ref()
             .map(|socket| tidytest_trace::attach(socket, &mut command, self.traced(record.id)))
         {
-            if self.config.confinement.is_some() {
-                bail!("an experiment must not run untraced: {error}");
-            }
             (socket, record.untraced) = (None, Some(Untraced::Because(error.to_string())));
+        }
+        if self.config.confinement.is_some() && self.config.is_traced && record.untraced.is_some() {
+            let reason = match &record.untraced {
+                Some(Untraced::Because(reason)) => reason,
+                _ => "the `untraced` setting names it",
+            };
+            bail!("the binary must run untraced, so an experiment could do harm: {reason}");
         }
         if socket.is_none() {
             wait_for_file_clock(&self.config.ipc_dir, record.started);

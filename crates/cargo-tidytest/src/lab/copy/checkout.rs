@@ -21,8 +21,6 @@ use crate::paths::{Area, CACHE_TAG, StoredPath, Tree, VERSION_CONTROL, resolved,
 pub(super) struct Checkout<'p> {
     pub(super) workspace: &'p Workspace,
     tree: &'p Tree,
-    /// Whether a tracer keeps the tests from writing through a link.
-    can_link: bool,
     ignored: HashSet<PathBuf>,
     /// The top of the repository's work tree.
     work_tree: Option<PathBuf>,
@@ -55,6 +53,8 @@ pub(super) struct Part<'a> {
     /// The only directory whose files are copied, where the rest of the workspace can be linked.
     pub(super) own_dir: Option<&'a Path>,
     pub(super) hidden: &'a HashSet<PathBuf>,
+    /// Whether a tracer keeps every test from writing through a link.
+    pub(super) can_link: bool,
 }
 
 impl Written {
@@ -84,7 +84,6 @@ impl<'p> Checkout<'p> {
     pub(super) fn read(
         workspace: &'p Workspace,
         tree: &'p Tree,
-        can_link: bool,
         notes: Notes,
         written: &Written,
     ) -> Self {
@@ -104,14 +103,8 @@ impl<'p> Checkout<'p> {
             |dir: &&Path| workspace.members.iter().all(|member| member.starts_with(dir));
         let work_tree =
             workspace.root.ancestors().filter(holds_all).find(|dir| dir.join(".git").exists());
-        let mut checkout = Self {
-            workspace,
-            tree,
-            can_link,
-            ignored,
-            work_tree: work_tree.map(Path::to_owned),
-            notes,
-        };
+        let mut checkout =
+            Self { workspace, tree, ignored, work_tree: work_tree.map(Path::to_owned), notes };
         checkout.note_leftovers(written);
         checkout
     }
@@ -196,7 +189,7 @@ impl<'p> Checkout<'p> {
         for dir in self.tree.dirs() {
             self.add_path(layout, part, dir, false);
         }
-        if !self.can_link {
+        if !part.can_link {
             return;
         }
         let wanted = self.notes.wanted.iter().map(|path| &**path);
@@ -233,13 +226,16 @@ impl<'p> Checkout<'p> {
             || path.file_name().is_some_and(|name| is_version_control(name.as_ref()));
         let is_anothers = part
             .own_dir
-            .is_some_and(|own| self.can_link && !path.starts_with(own) && !own.starts_with(path));
-        let is_written = path.ancestors().any(|above| self.notes.written.contains(&above.into()));
+            .is_some_and(|own| part.can_link && !path.starts_with(own) && !own.starts_with(path));
+        let is_needed = path.ancestors().any(|above| {
+            self.notes.written.contains(&above.into())
+                || !part.can_link && self.notes.wanted.contains(&above.into())
+        });
         if (is_ignored || is_anothers)
-            && !is_written
+            && !is_needed
             && !(found.is_dir() && self.hides_something_in(path))
         {
-            if self.can_link {
+            if part.can_link {
                 layout.insert(place, Source::Link(path.to_owned()));
             }
         } else if found.is_symlink() {
@@ -250,7 +246,7 @@ impl<'p> Checkout<'p> {
                 let own =
                     if own.is_absolute() { part.location.place(part.number, &target) } else { own };
                 layout.insert(place, Source::Link(own));
-            } else if self.can_link {
+            } else if part.can_link {
                 layout.insert(place, Source::Link(target));
             }
         } else if found.is_file() {
@@ -273,7 +269,7 @@ impl<'p> Checkout<'p> {
 
     pub(super) fn add_repository(&self, layout: &mut Layout, part: &Part<'_>) {
         let Some(top) = &self.work_tree else { return };
-        let source = if self.can_link {
+        let source = if part.can_link {
             Source::Link(top.join(".git"))
         } else {
             Source::Repository(top.clone())
@@ -296,7 +292,8 @@ impl<'p> Checkout<'p> {
     /// The layout of a copy of the whole checkout.
     pub(super) fn layout(&self, location: &Location) -> Layout {
         let mut layout = Layout::default();
-        let part = Part { location, number: 0, own_dir: None, hidden: &HashSet::new() };
+        let part =
+            Part { location, number: 0, own_dir: None, hidden: &HashSet::new(), can_link: true };
         self.add_files(&mut layout, &part);
         self.add_repository(&mut layout, &part);
         self.add_target_dir(&mut layout, &part);

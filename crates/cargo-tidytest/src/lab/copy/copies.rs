@@ -36,6 +36,8 @@ pub(crate) struct Copies<'p> {
     project: &'p Project,
     cargo: &'p Cargo,
     is_traced: bool,
+    /// Whether every binary runs traced, so that none can write through a link.
+    traces_all: bool,
     /// The id and the program of each binary of the checkout.
     programs: Vec<(String, PathBuf)>,
     profiles: Vec<Profile>,
@@ -57,6 +59,7 @@ impl<'p> Copies<'p> {
             project,
             cargo,
             is_traced,
+            traces_all: is_traced && binaries.iter().all(|binary| binary.is_traced),
             programs: binaries
                 .iter()
                 .map(|binary| (binary.id.clone(), binary.executable.clone()))
@@ -157,13 +160,8 @@ impl<'p> Copies<'p> {
             variant::remove_unfinished(&cache.variants_dir())?;
             let notes =
                 decode(&std::fs::read(cache.notes_file()).unwrap_or_default()).unwrap_or_default();
-            let checkout = Checkout::read(
-                &self.cargo.workspace,
-                &self.project.tree,
-                self.is_traced,
-                notes,
-                &self.written,
-            );
+            let checkout =
+                Checkout::read(&self.cargo.workspace, &self.project.tree, notes, &self.written);
             fs_err::write(cache.notes_file(), encode(checkout.notes()))?;
             self.open = Some((checkout, cache));
         }
@@ -172,7 +170,8 @@ impl<'p> Copies<'p> {
 
     fn layout(&mut self, builds: &[Build], location: &Location) -> Result<Layout> {
         if builds.contains(&Build::PackageCopy) {
-            return self.package()?.layout(self.checkout()?, location, builds);
+            let can_link = self.traces_all;
+            return self.package()?.layout(self.checkout()?, location, builds, can_link);
         }
         Ok(self.checkout()?.layout(location))
     }
@@ -256,7 +255,7 @@ impl<'p> Copies<'p> {
                 *value = variant.location.place(0, value.as_ref()).into();
             }
         }
-        if self.is_traced && !builds.contains(&Build::OtherTargetDir) {
+        if self.traces_all && !builds.contains(&Build::OtherTargetDir) {
             build_dir::link_earlier_programs(&self.cargo.workspace, &variant.target_dir);
         }
         let failure = if ended.status.passed() { None } else { Some(errors(&ended)) };

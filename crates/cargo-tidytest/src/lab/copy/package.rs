@@ -81,6 +81,7 @@ impl Package {
         checkout: &Checkout<'_>,
         location: &Location,
         builds: &[Build],
+        can_link: bool,
     ) -> Result<Layout> {
         let (workspace, has) = (checkout.workspace, |build| builds.contains(&build));
         let sources = self
@@ -95,7 +96,7 @@ impl Package {
         let mut layout = Layout::default();
         for (dir, shipped) in workspace.members.iter().zip(&self.shipped) {
             let number = Self::tree_of(workspace, dir);
-            let part = Part { location, number, own_dir: Some(dir), hidden: &hidden };
+            let part = Part { location, number, own_dir: Some(dir), hidden: &hidden, can_link };
             if !has(Build::NoUnshippedFiles) {
                 checkout.add_files(&mut layout, &part);
             }

@@ -13,6 +13,7 @@ mod needs;
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
+use treeguard::text::listed;
 
 use self::explain::Explainer;
 use crate::evidence::{Run, Searched};
@@ -73,8 +74,13 @@ pub(super) fn search(lab: &Lab<'_>, run: &Run, searched: &mut Searched) -> Resul
             None => bail!("no test was chosen"),
         }
     }
-    if !run.has_tracer {
-        searched.notes.push("untraced, read-only sources, a missing network, `home-read` and `program` were not checked, and files outside the copy were not protected".to_owned());
+    let untraced = lab.binaries().iter().filter(|binary| !binary.is_traced);
+    let untraced = listed(untraced.map(|binary| &binary.id), 1);
+    if !untraced.is_empty() {
+        searched.notes.push(format!(
+            "{untraced} ran untraced, so read-only sources, a missing network, `home-read` and `program` \
+             were not checked there, and files outside the copy were not protected"
+        ));
     }
     if is_clean && searched.errors.is_empty() {
         searched
