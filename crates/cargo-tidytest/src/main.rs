@@ -1,12 +1,13 @@
 //! `cargo tidytest`: every guard on any project, with no change to it.
 //!
-//! One program plays four parts, each in a process of its own. docs/architecture.md draws them.
+//! One program plays five parts, each in a process of its own. docs/architecture.md draws them.
 //!
 //! | part | module | job |
 //! | --- | --- | --- |
 //! | the command | `run` | collects what the tests did, searches, decides, and prints |
 //! | Cargo's target runner | `runner` | moves one test binary into the sandbox |
 //! | Cargo's rustdoc | `runner::rustdoc` | makes sure that doctests are guarded and can be named |
+//! | a set-up script's start | `runner::script` | confines nextest's script in an experiment |
 //! | the tracer | `runner::tracer` | records and refuses the tests' system calls |
 
 #![forbid(unsafe_code)]
@@ -62,6 +63,9 @@ fn dispatch() -> Result<Status> {
     }
     if args.next_if_eq(runner::SUBCOMMAND).is_some() {
         return runner::main(args);
+    }
+    if args.next_if_eq(runner::script::SUBCOMMAND).is_some() {
+        return runner::script::main(args);
     }
     // Cargo passes the subcommand's name first.
     args.next_if_eq("tidytest");

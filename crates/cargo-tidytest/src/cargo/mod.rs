@@ -9,7 +9,7 @@ mod workspace;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
@@ -76,15 +76,22 @@ impl Cargo {
     /// The command that the user asked for, with `args` for their arguments.
     ///
     /// `fallback_runner` gets the binaries of any target that was not foreseen, such as a package's
-    /// `forced-target`.
+    /// `forced-target`. `script_prefix` is a command that is to start each set-up script of nextest's.
     pub(crate) fn command(
         &self,
         args: &Args,
         ipc_dir: &SharedDir,
         fallback_runner: Vec<String>,
+        script_prefix: Option<[String; 2]>,
     ) -> Result<Command> {
+        let mut nextest = self.nextest.clone();
+        if let (Some(nextest), Some(prefix)) = (&mut nextest, script_prefix) {
+            let target_dir =
+                args.values("--target-dir").last().map_or(&*self.workspace.target_dir, Path::new);
+            *nextest = nextest.with_script_prefix(&prefix, target_dir);
+        }
         let mut command = workspace::cargo();
-        match &self.nextest {
+        match &nextest {
             Some(nextest) => command.args(["nextest", "run"]).args(nextest.arguments(ipc_dir)?),
             None => {
                 let runner = toml::Value::from(fallback_runner);
@@ -93,7 +100,7 @@ impl Cargo {
                     .arg(format!("--config=target.'cfg(not(tidytest_never))'.runner={runner}"))
             }
         };
-        let replaces_config_file = self.nextest.as_ref().is_some_and(Nextest::replaces_config_file);
+        let replaces_config_file = nextest.as_ref().is_some_and(Nextest::replaces_config_file);
         command.args(args.words(|item| match (item.name.as_str(), &item.value) {
             // Our runner starts that one instead.
             ("--config", Some(value)) => !targets::sets_runner(value),

@@ -16,6 +16,7 @@ use crate::paths::resolved;
 const OWN_JUNIT: &str = "nextest-junit.xml";
 const TARGET_RUNNER: &str = "target-runner";
 
+#[derive(Clone)]
 pub(crate) struct Nextest {
     config: Table,
     profile: String,
@@ -78,6 +79,41 @@ impl Nextest {
         groups
             .filter(|(_, group)| group.get("max-threads") == Some(&1.into()))
             .map(|(name, _)| name)
+    }
+
+    /// The same, with the words of `prefix` in front of each set-up script. The directory that the
+    /// script's program is relative to comes next, and is empty if there is none.
+    pub(super) fn with_script_prefix(&self, prefix: &[String], target_dir: &Path) -> Self {
+        let mut new = self.clone();
+        // Older versions have the set-up scripts in a table of their own.
+        let tables = new.config.iter_mut().filter_map(|(key, value)| match key.as_str() {
+            "scripts" => value.get_mut("setup")?.as_table_mut(),
+            "script" => value.as_table_mut(),
+            _ => None,
+        });
+        for mut command in tables.flatten().filter_map(|(_, script)| script.get_mut("command")) {
+            let relative_to = command.as_table_mut().and_then(|table| table.remove("relative-to"));
+            let base = match relative_to.as_ref().and_then(Value::as_str) {
+                Some("workspace-root") => ".".to_owned(),
+                Some("target") => target_dir.display().to_string(),
+                _ => String::new(),
+            };
+            if command.get("command-line").is_some() {
+                command = &mut command["command-line"];
+            }
+            let words = prefix.iter().cloned().chain([base]);
+            match command {
+                Value::Array(own) => drop(own.splice(..0, words.map(Value::from))),
+                Value::String(own) => {
+                    let quoted = words
+                        .map(|word| shell_escape::unix::escape(word.into()).into_owned() + " ");
+                    own.insert_str(0, &quoted.collect::<String>());
+                }
+                _ => {}
+            }
+            new.is_rewritten = true;
+        }
+        new
     }
 
     pub(super) fn replaces_config_file(&self) -> bool {

@@ -8,6 +8,7 @@ mod launch;
 mod policy;
 mod record;
 pub(crate) mod rustdoc;
+pub(crate) mod script;
 mod start;
 mod target_runner;
 pub(crate) mod tracer;

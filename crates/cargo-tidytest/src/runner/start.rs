@@ -11,7 +11,7 @@ use tidytest_trace::Trace;
 use super::config::{self, COMMAND, CargoSetup, RUNNERS, RunConfig, fingerprint};
 use super::launch::Launch;
 use super::target_runner::SUBCOMMAND;
-use super::{record, rustdoc};
+use super::{record, rustdoc, script};
 use crate::cargo::{Args, Cargo};
 use crate::evidence::LaunchRecord;
 use crate::sys;
@@ -44,8 +44,10 @@ impl TestRun {
 /// The command that runs `cargo` with `args` through our runner. What the runners must know goes into `config`.
 pub(crate) fn cargo_command(cargo: &Cargo, args: &Args, config: &mut RunConfig) -> Result<Command> {
     let (runner, env) = connect(cargo, config)?;
+    let script_prefix =
+        config.confinement.as_ref().map(|_| [runner.clone(), script::SUBCOMMAND.to_owned()]);
     let fallback_runner = vec![runner, SUBCOMMAND.to_owned(), "any".to_owned()];
-    let mut command = cargo.command(args, &config.ipc(), fallback_runner)?;
+    let mut command = cargo.command(args, &config.ipc(), fallback_runner, script_prefix)?;
     env.apply(&mut command);
     Ok(command)
 }
