@@ -20,11 +20,20 @@ pub(crate) struct Transcript {
     pub(crate) summed_up: Option<usize>,
 }
 
+/// What printed an output.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Printer {
+    /// A test binary that exited. Only its last summary counts, since an earlier one is of a test
+    /// binary that a test started.
+    Binary,
+    /// A test binary that a signal ended, so that even the last summary may be another's.
+    KilledBinary,
+    /// rustdoc, which runs several harnesses in a row.
+    Rustdoc,
+}
+
 /// Reads `output`, in which a child process or `--nocapture` may have written anywhere.
-///
-/// rustdoc runs several harnesses in a row, so it `has_several` summaries. In any other output only
-/// the last summary counts, since an earlier one is of a test binary that a test started.
-pub(crate) fn read(output: &str, has_several: bool) -> Transcript {
+pub(crate) fn read(output: &str, printer: Printer) -> Transcript {
     let lines: Vec<_> = output.lines().collect();
     let (mut all, mut listed, mut unfinished) = (Transcript::default(), BTreeSet::new(), 0_usize);
     // The tests whose result is lost among other output.
@@ -34,13 +43,14 @@ pub(crate) fn read(output: &str, has_several: bool) -> Transcript {
             *all.announced.get_or_insert(0) += count;
             unfinished += 1;
         } else if let Some(counts) = line.strip_prefix(SUMMARY) {
-            if !has_several {
+            if printer != Printer::Rustdoc {
                 (all.summed_up, listed) = (None, BTreeSet::new());
             }
             *all.summed_up.get_or_insert(0) += passed_count(counts).unwrap_or(0);
             listed.extend(failures_before(&lines[..index]));
             // A harness that a test started may have died without a summary, but the first has the last word.
-            let is_last = !has_several && lines[index + 1..].iter().all(|line| line.is_empty());
+            let is_last =
+                printer == Printer::Binary && lines[index + 1..].iter().all(|line| line.is_empty());
             unfinished = if is_last { 0 } else { unfinished.saturating_sub(1) };
         } else if let Some((name, result)) = test_line(line) {
             garbled.extend(all.running.take());
@@ -106,9 +116,9 @@ mod tests {
     use super::*;
 
     /// The passed, the failed and the running tests, and the summary's count.
-    fn brief(output: &str, has_several: bool) -> String {
+    fn brief(output: &str, printer: Printer) -> String {
         let Transcript { passed, failed, running, summed_up, .. } =
-            read(&output.replace('|', "\n"), has_several);
+            read(&output.replace('|', "\n"), printer);
         format!("{passed:?} {failed:?} {running:?} {summed_up:?}").replace('"', "")
     }
 
@@ -139,14 +149,21 @@ mod tests {
             ),
             ("", "{} {} None None"),
         ] {
-            assert_eq!(brief(output, false), expected, "{output}");
+            assert_eq!(brief(output, Printer::Binary), expected, "{output}");
         }
+    }
+
+    #[test]
+    fn the_summary_of_a_tests_own_child_does_not_pass_a_test_that_was_killed() {
+        let output =
+            "running 1 test|test a ... |running 1 test|test z ... ok||test result: ok. 1 passed; 0";
+        assert_eq!(brief(output, Printer::KilledBinary), "{z} {} None None");
     }
 
     #[test]
     fn rustdoc_has_a_summary_for_each_harness() {
         let output = "running 1 test|test f (line 1) ... FAILED|failures:|    f (line 1)||test result: FAILED. 0 passed; 1|\
             running 1 test|test g (line 2) - compile fail ... ok||test result: ok. 1 passed; 0||all doctests ran";
-        assert_eq!(brief(output, true), "{g (line 2)} {f (line 1)} None Some(1)");
+        assert_eq!(brief(output, Printer::Rustdoc), "{g (line 2)} {f (line 1)} None Some(1)");
     }
 }

@@ -83,7 +83,7 @@ fn add_tests(run: &mut Run, harness_ids: Vec<Option<String>>) {
         results.started.extend(harness.tests.iter().cloned());
         results.times.extend(harness.times.clone());
         results.has_own_harness |= !harness.is_libtest;
-        results.failed.extend(libtest::read(&harness.summary, false).failed);
+        results.failed.extend(libtest::read(&harness.summary, libtest::Printer::Binary).failed);
     }
     for launch in run.launches.values().filter(|launch| launch.group.is_some()) {
         let results = run.tests.entry(launch.binary.clone()).or_default();

@@ -62,7 +62,7 @@ fn rest(
     } else if tests.len() == count {
         return Ok(Vec::new());
     }
-    if !tests.is_empty() {
+    if !tests.is_empty() && scenario.plan().is_none() {
         // The further runs will show whether a test or the binary is to blame.
         outcome.results.remove(&whole);
     }

@@ -18,7 +18,7 @@ use super::scenario::{Condition, Process, Scenario, TestId, Traced};
 use super::{accesses, arguments};
 use crate::cargo::{self, Cargo};
 use crate::evidence::LaunchRecord;
-use crate::libtest;
+use crate::libtest::{self, Printer};
 use crate::locate::Locator;
 use crate::project::Project;
 use crate::runner::{self, Confinement};
@@ -199,8 +199,13 @@ impl Experiment<'_> {
 
     fn ending<'a>(&'a self, ended: &'a Ended) -> Ending<'a> {
         let (forced, tests) = (&ended.trace.forced, &self.scenario.tests);
+        let printer = match ended.status {
+            _ if self.binary.harness == Harness::Rustdoc => Printer::Rustdoc,
+            Status::Signalled(_) => Printer::KilledBinary,
+            Status::Exited(_) => Printer::Binary,
+        };
         let mut ending = Ending {
-            transcript: libtest::read(&ended.stdout, self.binary.harness == Harness::Rustdoc),
+            transcript: libtest::read(&ended.stdout, printer),
             may_be_silent: self.binary.harness == Harness::Other
                 || !self.is_traced && tests[0].name.is_none(),
             has_passed: ended.status.passed(),

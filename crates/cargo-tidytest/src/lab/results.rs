@@ -147,7 +147,7 @@ mod tests {
             ),
             ("no good", Ending { may_be_silent: true, ..Ending::default() }, "Failed"),
         ] {
-            let transcript = libtest::read(&output.replace('|', "\n"), false);
+            let transcript = libtest::read(&output.replace('|', "\n"), libtest::Printer::Binary);
             let describe = |(name, result): (Option<String>, TestResult)| {
                 format!("{}{result:?}", name.map_or_else(String::new, |name| name + ":"))
             };

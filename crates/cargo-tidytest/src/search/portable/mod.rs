@@ -139,9 +139,6 @@ impl Search<'_, '_, '_> {
         let mut failed = BTreeSet::new();
         for (scenario, outcome) in surveys {
             let ordinary = run.tests.get(&Some(scenario.binary().to_owned()));
-            if outcome.results.is_empty() {
-                self.leave_out(&scenario.tests[0], "Cargo does not build them from the package");
-            }
             for (test, &result) in &outcome.results {
                 let name = test.name.as_deref();
                 if result == TestResult::Passed {
@@ -152,16 +149,43 @@ impl Search<'_, '_, '_> {
                             .portable
                             .insert((test.binary.to_string(), name.map(str::to_owned)));
                     }
+                } else if result == TestResult::NotRun {
+                    continue;
                 } else if name.is_some_and(|name| {
                     ordinary.is_some_and(|results| results.failed.contains(name))
                 }) {
                     self.leave_out(test, "it fails in the checkout too");
-                } else if result.is_failure() {
+                } else {
                     failed.insert(test.clone());
                 }
             }
         }
+        for runs in surveys.chunk_by(|a, b| a.0.binary() == b.0.binary()) {
+            self.name_what_did_not_run(run, runs);
+        }
         failed
+    }
+
+    /// Names the tests of the ordinary `run` that have no result in the surveys of their binary.
+    fn name_what_did_not_run(&mut self, run: &Run, surveys: &[(Scenario, Outcome)]) {
+        let whole = TestId::whole(surveys[0].0.binary());
+        let has_run = |test: &TestId| {
+            surveys.iter().any(|(_, outcome)| outcome.result(test) != TestResult::NotRun)
+        };
+        if surveys[0].1.results.is_empty() {
+            return self.leave_out(&whole, "Cargo does not build them from the package");
+        } else if surveys.iter().any(|(_, outcome)| outcome.result(&whole).is_failure()) {
+            return;
+        }
+        let ordinary = run.tests.get(&Some(whole.binary.to_string()));
+        for name in ordinary.iter().flat_map(|results| &results.started) {
+            if !has_run(&whole.sibling(name)) {
+                self.leave_out(
+                    &whole.sibling(name),
+                    "it ran in the checkout, but not in the package",
+                );
+            }
+        }
     }
 
     /// Narrows each failure down, once for all the tests that share its cause.

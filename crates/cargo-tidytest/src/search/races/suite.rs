@@ -107,7 +107,7 @@ impl<'s, 'p> Suite<'s, 'p> {
         let mut unseen: BTreeSet<_> =
             self.tests.iter().filter(|test| !self.left_out.contains_key(test)).cloned().collect();
         for (scenario, outcome) in &runs {
-            check_started(scenario, outcome)?;
+            self.check_binary(scenario, outcome)?;
             self.is_surveyed_in_copy |= outcome.is_in_copy;
             for steps in outcome.steps.chunk_by(|a, b| a.test == b.test) {
                 let test = &scenario.tests[steps[0].test];
@@ -141,7 +141,7 @@ impl<'s, 'p> Suite<'s, 'p> {
         for (scenario, outcome) in
             run_all(self.lab, self.scenarios(rounds), Purpose::Check, has_failure)?
         {
-            check_started(&scenario, &outcome)?;
+            self.check_binary(&scenario, &outcome)?;
             let taken = as_taken(&scenario, &outcome);
             for victim in named_failures(&outcome).filter(|victim| taken.index_of(victim).is_some())
             {
@@ -156,6 +156,19 @@ impl<'s, 'p> Suite<'s, 'p> {
                 }
             }
         }
+        Ok(())
+    }
+
+    /// Fails if the binary died before its tests, or twice in a way that no test can be blamed for.
+    fn check_binary(&self, scenario: &Scenario, outcome: &Outcome) -> Result<()> {
+        check_started(scenario, outcome)?;
+        let whole = TestId::whole(&self.binary.id);
+        ensure!(
+            !outcome.result(&whole).is_failure()
+                || !self.lab.run(scenario, Purpose::Check)?.result(&whole).is_failure(),
+            "under a forced schedule the binary fails, though none of its tests does: {}",
+            outcome.output[1]
+        );
         Ok(())
     }
 
