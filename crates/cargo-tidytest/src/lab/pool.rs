@@ -38,7 +38,7 @@ fn map_on<J: Send, T: Send>(
     let mut done = Vec::new();
     std::thread::scope(|scope| {
         let add_worker = |sender: mpsc::Sender<_>| {
-            scope.spawn(|| {
+            let worker = std::thread::Builder::new().spawn_scoped(scope, || {
                 let sender = sender;
                 while let Some((index, job)) = next() {
                     let result = work(job);
@@ -46,9 +46,10 @@ fn map_on<J: Send, T: Send>(
                     let _ = sender.send((index, result));
                 }
             });
+            worker.map(drop)
         };
         let mut workers = cores.min(most);
-        (0..workers).for_each(|_| add_worker(sender.clone()));
+        (0..workers).try_for_each(|_| add_worker(sender.clone()))?;
         // One look may fall between two bursts of work, so it takes two in a row.
         let mut was_idle = false;
         while workers < most && queue.lock().unwrap().len() > 0 && !has_failed.load(Relaxed) {
@@ -56,14 +57,16 @@ fn map_on<J: Send, T: Send>(
                 Ok(result) => done.push(result),
                 Err(RecvTimeoutError::Timeout) if has_idle_core() => {
                     if std::mem::replace(&mut was_idle, true) {
-                        add_worker(sender.clone());
+                        // Where no further thread is to be had, the others do the work.
+                        let _ = add_worker(sender.clone());
                         workers += 1;
                     }
                 }
                 Err(_) => was_idle = false,
             }
         }
-    });
+        anyhow::Ok(())
+    })?;
     done.extend(results.try_iter());
     done.sort_by_key(|(index, _)| *index);
     done.into_iter().map(|(_, result)| result).collect()

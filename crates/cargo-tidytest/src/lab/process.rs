@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
@@ -17,6 +17,7 @@ use crate::paths::{Areas, remove_all};
 use crate::project::Project;
 use crate::runner::{self, Confinement, RunConfig, tracer};
 use crate::sandbox::Sandbox;
+use crate::sys;
 
 /// A deadline is put off while a test compiles, since its build is cold in a copy, but for no longer than this.
 pub(super) const LONGEST_BUILD: Duration = Duration::from_secs(3600);
@@ -127,17 +128,20 @@ fn enforce(
     killed_at: Arc<OnceLock<SystemTime>>,
 ) -> impl Fn(&mut Descendants<'_>) + Send + Sync {
     let started = Instant::now();
-    // The deadline counts from the last time that a compiler was seen.
-    let since = std::sync::Mutex::new(started);
+    // When the deadline began to count, and how far a build had come by then.
+    let last = Mutex::new((started, Vec::new()));
     move |descendants| {
-        let (mut since, is_interrupted) = (since.lock().unwrap(), interrupted().is_some());
-        if since.elapsed() < deadline && !is_interrupted {
+        let (mut last, is_interrupted) = (last.lock().unwrap(), interrupted().is_some());
+        if last.0.elapsed() < deadline && !is_interrupted {
             return;
         }
         let all = descendants.list().unwrap_or_default();
-        let is_building = all.iter().any(|process| is_compiler(&process.command));
+        let compilers = all.iter().filter(|process| is_compiler(&process.command));
+        let progress: Vec<_> =
+            compilers.map(|one| (one.pid, sys::processor_ticks(one.pid))).collect();
+        let is_building = progress.iter().any(|one| one.1.is_none() || !last.1.contains(one));
         if is_building && !is_interrupted && started.elapsed() < LONGEST_BUILD {
-            *since = Instant::now();
+            *last = (Instant::now(), progress);
             return;
         }
         killed_at.get_or_init(SystemTime::now);

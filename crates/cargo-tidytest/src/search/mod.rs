@@ -7,7 +7,9 @@ mod portable;
 mod races;
 mod replay;
 
-use anyhow::Result;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use anyhow::{Result, anyhow};
 use testmain::process::interrupted;
 
 pub(crate) use self::replay::replay;
@@ -39,10 +41,12 @@ pub(crate) fn all(project: &Project, options: &Options, run: &Run) -> Searched {
     };
     let lab = Lab::after(project, cargo, run);
     for &kind in kinds {
-        let result = match kind {
+        // The panic's own message has been printed by then.
+        let result = catch_unwind(AssertUnwindSafe(|| match kind {
             SearchKind::Races => races::search(&lab, options, run, &mut searched),
             SearchKind::Portable => portable::search(&lab, run, &mut searched),
-        };
+        }))
+        .unwrap_or_else(|_| Err(anyhow!("the search panicked")));
         searched.interrupt = interrupted();
         if searched.interrupt.is_some() {
             break;
