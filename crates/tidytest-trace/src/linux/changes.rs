@@ -49,7 +49,8 @@ impl Change {
 
     /// Whether what happens to its path is recorded.
     pub(super) fn is_recorded(&self) -> bool {
-        !matches!(self.zone, Zone::Free | Zone::Pinned)
+        // The policy has asked for a lookup, whatever its zone.
+        self.action == Action::LookUp || !matches!(self.zone, Zone::Free | Zone::Pinned)
     }
 
     /// The inode, if it is a file with several names.

@@ -43,7 +43,7 @@ impl Tracer {
         let connection = UnixStream::connect(socket)?;
         // It may outlive the run, so it takes no terminal signal, pipe or directory of the user's.
         command.stdin(OwnedFd::from(listener)).stdout(Stdio::null());
-        if !log::log_enabled!(log::Level::Debug) {
+        if log::max_level() < log::Level::Debug {
             command.stderr(Stdio::null());
         }
         sys::withhold_descriptors(

@@ -60,7 +60,9 @@ pub(super) fn decide(
 ) -> Decision<PendingChanges> {
     // A file in a free directory may have another name that is not.
     let matters = |change: &Change| {
-        change.zone != Zone::Free || change.changes_inode() && change.linked_inode().is_some()
+        change.zone != Zone::Free
+            || change.is_recorded()
+            || change.changes_inode() && change.linked_inode().is_some()
     };
     if !changes.iter().any(matters) {
         return Decision::Proceed;

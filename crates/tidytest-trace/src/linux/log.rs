@@ -51,7 +51,10 @@ pub(super) struct Log {
     pub(super) link_names: HashMap<(u64, u64), Vec<PathBuf>>,
     /// What was in the directories that tests watch, and whether it was a directory too.
     pub(super) listed: BTreeMap<OsString, bool>,
+    /// The sockets that traced processes have bound, with no host.
     pub(super) own_sockets: HashSet<Address>,
+    /// The same with their hosts. Another server may have the same port at another address.
+    pub(super) own_addresses: HashSet<Address>,
     /// The ports that tests asked for by number, and those that the kernel chose.
     pub(super) fixed_ports: HashSet<u16>,
     pub(super) chosen_ports: HashSet<u16>,

@@ -22,6 +22,8 @@ const STD_FUNCTIONS: [(&str, Pause); 8] = [
     ("rust_begin_unwind", Pause::Panic),
 ];
 const STD_CRATES: [&str; 5] = ["std::", "<std::", "core::", "test::", "std_detect::"];
+/// Where debug information has the sources of std, whose lines are inlined into any function.
+const TOOLCHAIN: [&str; 2] = ["/rustc/", "/rust/deps/"];
 
 /// The points of `program`. `is_wanted` is asked about each line in the functions of `crates`.
 pub fn points(
@@ -49,13 +51,14 @@ pub fn points(
             (name.contains("env") || name.contains("unwind")).then(|| std_pause(&plain())).flatten()
         {
             points.code.insert(range.start, pause);
-        } else if crates.iter().any(|own| name.contains(own.as_str())) {
+        } else if crates.iter().any(|own| name.contains(own.as_str()) && has_crate(&plain(), own)) {
             let mut seen = HashSet::default();
             for (address, _, place) in
                 lines.find_location_range(range.start, range.end).into_iter().flatten()
             {
                 if let (Some(file), Some(line), true) =
                     (place.file, place.line, range.contains(&address))
+                    && !TOOLCHAIN.iter().any(|dir| file.starts_with(dir))
                     && seen.insert((file, line))
                     && is_wanted(file, line)
                 {
@@ -66,6 +69,12 @@ pub fn points(
     }
     points.statics.sort_by_key(|range| range.start);
     Ok(points)
+}
+
+/// Whether a path in the name of `function` starts with this crate.
+fn has_crate(function: &str, name: &str) -> bool {
+    let paths = function.split(|letter: char| !letter.is_alphanumeric() && !"_:".contains(letter));
+    paths.filter_map(|path| path.split_once("::")).any(|(first, _)| first == name)
 }
 
 fn std_pause(function: &str) -> Option<Pause> {

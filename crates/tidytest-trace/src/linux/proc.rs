@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -146,10 +147,29 @@ pub(super) fn is_bound(address: &Address) -> bool {
     !bound_sockets(address).is_empty()
 }
 
-/// The inodes of the sockets at `address`.
+/// The addresses that a socket may be bound to, and get what is sent to `address`.
+pub(super) fn answering(address: &Address) -> impl Iterator<Item = Address> {
+    let mut others = Vec::new();
+    if let Address::Ip(address) = address {
+        let (any, loopback): (IpAddr, IpAddr) = match address.ip() {
+            IpAddr::V4(_) => (Ipv4Addr::UNSPECIFIED.into(), Ipv4Addr::LOCALHOST.into()),
+            IpAddr::V6(_) => (Ipv6Addr::UNSPECIFIED.into(), Ipv6Addr::LOCALHOST.into()),
+        };
+        let hosts =
+            [if address.ip() == any { loopback } else { any }, Ipv6Addr::UNSPECIFIED.into()];
+        others.extend(hosts.map(|host| Address::Ip((host, address.port()).into())));
+    }
+    others.into_iter().chain([address.clone()])
+}
+
+/// The inodes of the sockets that answer at `address`.
 fn bound_sockets(address: &Address) -> Vec<u64> {
     match address {
-        Address::Ip(address) => {
+        Address::Ip(_) => {
+            let answers = |own: &SocketAddr| {
+                let own = Address::Ip((own.ip().to_canonical(), own.port()).into());
+                answering(address).any(|other| other == own)
+            };
             let tcp = [net::tcp(), net::tcp6()]
                 .into_iter()
                 .flatten()
@@ -161,7 +181,7 @@ fn bound_sockets(address: &Address) -> Vec<u64> {
                 .flatten()
                 .map(|socket| (socket.local_address, socket.inode));
             tcp.chain(udp)
-                .filter(|(own, inode)| own.port() == address.port() && *inode != 0)
+                .filter(|(own, inode)| *inode != 0 && answers(own))
                 .map(|(_, inode)| inode)
                 .collect()
         }

@@ -60,7 +60,9 @@ pub(super) fn decide(
             Address::Ip(address) if is_network(address) => remote.push(address),
             Address::Path(path)
                 if SYSTEM_SOCKETS.iter().any(|known| Path::new(&path).starts_with(known)) => {}
-            local if shared.log().own_sockets.contains(&port_only(&local)) => {}
+            local
+                if proc::answering(&local).any(|own| shared.log().own_addresses.contains(&own)) => {
+            }
             local => foreign.push(local),
         }
     }
@@ -75,6 +77,7 @@ pub(super) fn decide(
         add_site(shared.log().trace.refused_servers.entry(server.clone()).or_default(), site);
         return Ok(Decision::Fail(libc::ECONNREFUSED));
     }
+    foreign.retain(|address| !shared.log().own_sockets.contains(&port_only(address)));
     if !remote.is_empty() {
         let site = who().site;
         for &address in &remote {
@@ -197,7 +200,7 @@ impl PendingSocket {
                 let arg = AddressArg(buffer, size_of::<libc::sockaddr_in6>() as u64);
                 if let Ok(own @ Address::Ip(address)) = read_address(view, arg, false) {
                     let log = &mut *shared.log();
-                    log.own_sockets.insert(port_only(&own));
+                    record_own(log, own);
                     if !log.fixed_ports.contains(&address.port()) {
                         log.chosen_ports.insert(address.port());
                     }
@@ -208,9 +211,14 @@ impl PendingSocket {
     }
 }
 
+fn record_own(log: &mut Log, address: Address) {
+    log.own_sockets.insert(port_only(&address));
+    log.own_addresses.insert(address);
+}
+
 fn record_binding(log: &mut Log, binding: Binding, site: Site, effect: Effect) {
     if effect == Effect::Done {
-        log.own_sockets.insert(port_only(&binding.address));
+        record_own(log, binding.address.clone());
     }
     if let Address::Ip(address) = binding.address {
         // Two tests that each ask for a free port, and then bind it, may get the same.
