@@ -10,7 +10,7 @@ use tidytest_trace::{Action, Caller, Effect, History, Site, Trace, Tracer};
 use super::changes::Found;
 use crate::cargo::binaries::Binaries;
 use crate::cargo::{Args, Workspace};
-use crate::evidence::{Origin, Run};
+use crate::evidence::{Origin, Run, TestKind};
 use crate::libtest;
 use crate::locate::{Locator, locate};
 use crate::paths::Area;
@@ -73,14 +73,21 @@ pub(super) fn add(
         }
     }
     run.origins = origins.into_iter().map(Rc::new).collect();
-    add_tests(run, harness_ids);
+    add_tests(run, harness_ids, &binaries);
     Ok(())
 }
 
-fn add_tests(run: &mut Run, harness_ids: Vec<Option<String>>) {
+fn add_tests(run: &mut Run, harness_ids: Vec<Option<String>>, binaries: &Binaries) {
     for (harness, binary) in run.trace.harnesses.iter().zip(harness_ids) {
+        // rustdoc's compiler runs on a thread that is named as a test's would be.
+        let is_rustdoc = binary
+            .as_ref()
+            .and_then(|id| binaries.with_id(id))
+            .is_some_and(|binary| binary.test_kind() == TestKind::Doctest);
         let results = run.tests.entry(binary).or_default();
-        results.started.extend(harness.tests.iter().cloned());
+        results.started.extend(
+            harness.tests.iter().filter(|name| !is_rustdoc || name.contains(" - ")).cloned(),
+        );
         results.times.extend(harness.times.clone());
         results.has_own_harness |= !harness.is_libtest;
         results.failed.extend(libtest::read(&harness.summary, libtest::Printer::Binary).failed);

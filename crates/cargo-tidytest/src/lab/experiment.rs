@@ -50,12 +50,11 @@ impl Experiment<'_> {
         locator: Locator<'_>,
     ) -> Result<(Outcome, Option<Ended>)> {
         let Self { binary, scenario, purpose, .. } = *self;
+        // A condition may break the build. If the build breaks with none, nothing can be told.
+        let may_not_build =
+            scenario.plan().is_none() && !self.lists() && !scenario.suspects().is_empty();
         let launch = match self.built {
-            Some(built)
-                if built.failure.is_some() && scenario.plan().is_none() && !self.lists() =>
-            {
-                None
-            }
+            Some(built) if built.failure.is_some() && may_not_build => None,
             Some(built) => built.launch(&binary.id)?,
             None => binary.launch.as_ref(),
         };

@@ -10,7 +10,7 @@
 //! | `run` | the `Lab`: where a scenario runs, and what it must not overlap with |
 //! | `binaries`, `points` | what is known of each test binary, and where its tests can pause |
 //! | `copy/` | the copies of the workspace, and their builds |
-//! | `experiment`, `arguments`, `process` | one run of a scenario, its command, and its confinement |
+//! | `experiment`, `arguments`, `process`, `capture` | one run of a scenario: its command, its confinement and its output |
 //! | `results`, `accesses` | what each test did, from the output and the trace |
 
 mod accesses;
@@ -18,6 +18,7 @@ mod arguments;
 mod batch;
 mod binaries;
 mod bisect;
+mod capture;
 mod copy;
 mod experiment;
 mod narrow;

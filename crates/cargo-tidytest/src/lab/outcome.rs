@@ -163,10 +163,28 @@ impl Outcome {
     }
 
     pub(crate) fn refusals<'o>(&'o self, test: &TestId) -> impl Iterator<Item = &'o Refused> {
-        self.accesses_of(test).filter_map(|access| match &access.target {
+        self.accesses_of(test).filter_map(Access::refused)
+    }
+
+    /// The refusals that are known to be those of `test`.
+    pub(crate) fn own_refusals<'o>(&'o self, test: &TestId) -> impl Iterator<Item = &'o Refused> {
+        self.accesses.iter().filter(move |access| access.test == *test).filter_map(Access::refused)
+    }
+}
+
+impl Access {
+    pub(crate) fn refused(&self) -> Option<&Refused> {
+        match &self.target {
             Target::Refused(refused) => Some(refused),
             _ => None,
-        })
+        }
+    }
+}
+
+impl Refused {
+    /// Says why a pass after this refusal proves nothing.
+    pub(crate) fn after_pass(&self) -> String {
+        format!("it passed, but may have skipped its checks, since {self}")
     }
 }
 

@@ -11,6 +11,7 @@ use testmain::{Env, Status};
 use tidytest_trace::{Address, Trace, Tracer};
 use treeguard::{ProcessCheck, TempCheck};
 
+use super::capture::Capture;
 use crate::cargo::Cargo;
 use crate::evidence::LaunchRecord;
 use crate::paths::{Areas, remove_all};
@@ -75,10 +76,8 @@ pub(super) fn run(
         }
     }
 
-    let [stdout, stderr] = ["stdout", "stderr"].map(|name| config.ipc_dir.join(name));
-    command.stdin(Stdio::null());
-    command.stdout(fs_err::File::create(&stdout)?.into_file());
-    command.stderr(fs_err::File::create(&stderr)?.into_file());
+    let ((stdout, to_stdout), (stderr, to_stderr)) = (Capture::start()?, Capture::start()?);
+    command.stdin(Stdio::null()).stdout(to_stdout).stderr(to_stderr);
     // What rustdoc, nextest or a build keeps in temp must go too, even if they are killed.
     let tools_temp = config.ipc_dir.join("tmp");
     fs_err::create_dir(&tools_temp)?;
@@ -95,12 +94,11 @@ pub(super) fn run(
     ensure!(interrupted().is_none(), "the search was interrupted");
     let (mut tests, trace) = (tests?, trace?.unwrap_or_default());
     tests.add_endings(&trace, &config)?;
-    let text = |file: &Path| anyhow::Ok(String::from_utf8_lossy(&fs_err::read(file)?).into_owned());
     Ok(Ended {
         status: tests.status,
         killed_at: killed_at.get().copied(),
-        stdout: text(&stdout)?,
-        stderr: text(&stderr)?,
+        stdout: stdout.finish(),
+        stderr: stderr.finish(),
         launches: tests.launches,
         trace,
         tracer,

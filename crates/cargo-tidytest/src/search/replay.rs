@@ -69,6 +69,9 @@ fn conclude(scenario: &Scenario, outcome: &Outcome) -> Result<Status> {
     if !not_run.is_empty() {
         bail!("the token is from another build: this one did not run {not_run}");
     }
+    if let Some(refused) = outcome.accesses.iter().find_map(|access| access.refused()) {
+        bail!("{}", refused.after_pass());
+    }
     messages::note(
         "this schedule passes; an edit can shift its steps, so run `--races` again to be sure",
     );

@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use testmain::process::interrupted;
 use testmain::scratch::Scratch;
 
+use super::variant::remove_unfinished;
 use crate::paths::{Tree, remove_all, resolved};
 use crate::{messages, sys};
 
@@ -68,6 +69,7 @@ impl Cache {
             remove_all(&dir.join("copy"))?;
         }
         fs_err::write(dir.join(CHECKOUT), root.display().to_string())?;
+        remove_unfinished(&dir.join(VARIANTS))?;
         remove_unused(all);
         Ok(Self { dir, _lock: Some(lock), _scratch: None })
     }
@@ -87,7 +89,8 @@ fn make_private(dir: &Path) -> io::Result<()> {
     sys::open_to_owner(dir)
 }
 
-/// Removes the entries whose checkouts are gone, unless a search has them.
+/// Removes the entries whose checkouts are gone, and the copies of searches that were killed. An
+/// entry that a search has is left alone.
 fn remove_unused(all: &Path) {
     for entry in all.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
         let checkout = std::fs::read_to_string(entry.join(CHECKOUT));
@@ -96,12 +99,15 @@ fn remove_unused(all: &Path) {
             name.len() == 8 && name.as_encoded_bytes().iter().all(u8::is_ascii_hexdigit)
         });
         if is_entry
-            && !is_used
             && let Ok(lock) = File::open(entry.join(LOCK))
             && lock.try_lock().is_ok()
         {
             // What cannot be removed now is tried again by the next search.
-            let _ = remove_all(&entry);
+            let _ = if is_used {
+                remove_unfinished(&entry.join(VARIANTS)).ok()
+            } else {
+                remove_all(&entry).ok()
+            };
         }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
 use testmain::Env;
@@ -14,15 +15,15 @@ use super::super::scenario::Build;
 use super::build_dir::{self, Profile};
 use super::cache::Cache;
 use super::checkout::{Checkout, Written};
-use super::layout::Layout;
+use super::layout::{Layout, Source};
 use super::location::Location;
 use super::package::Package;
-use super::variant::{self, Built, Variant};
-use crate::cargo::{Args, Cargo};
+use super::variant::{Built, Variant};
+use crate::cargo::{Args, Cargo, binaries};
 use crate::encoding::{decode, encode};
 use crate::evidence::Run;
 use crate::git;
-use crate::paths::resolved;
+use crate::paths::{relative_to, resolved};
 use crate::project::Project;
 use crate::runner::{self, Confinement};
 
@@ -43,6 +44,8 @@ pub(crate) struct Copies<'p> {
     profiles: Vec<Profile>,
     written: Written,
     package: Option<Arc<Package>>,
+    /// The version of each file that a copy was made from.
+    originals: BTreeMap<PathBuf, Option<(u64, SystemTime)>>,
     /// They come before `open`, so that they are dropped while its lock is still held.
     variants: BTreeMap<Vec<Build>, Variant>,
     open: Option<(Checkout<'p>, Cache)>,
@@ -70,6 +73,7 @@ impl<'p> Copies<'p> {
             ),
             written: Written::default(),
             package: None,
+            originals: BTreeMap::new(),
             variants: BTreeMap::new(),
             open: None,
         }
@@ -157,7 +161,6 @@ impl<'p> Copies<'p> {
     fn checkout(&mut self) -> Result<&Checkout<'p>> {
         if self.open.is_none() {
             let cache = Cache::open(&self.project.tree)?;
-            variant::remove_unfinished(&cache.variants_dir())?;
             let notes =
                 decode(&std::fs::read(cache.notes_file()).unwrap_or_default()).unwrap_or_default();
             let checkout =
@@ -181,7 +184,9 @@ impl<'p> Copies<'p> {
         let name = format!("{:x}", builds.iter().map(|&build| 1 << build as u32).sum::<u32>());
         let dir = self.open.as_ref().context("there is no cache")?.1.variants_dir().join(name);
         let location = Location { dir, top, workspace: workspace.root.clone() };
+        self.check_originals()?;
         let layout = self.layout(builds, &location)?;
+        self.note_originals(&layout);
         let (size, stamp) = layout.size_and_stamp();
         if size > LARGEST_COPY {
             if let Some((checkout, cache)) = &mut self.open {
@@ -215,6 +220,30 @@ impl<'p> Copies<'p> {
             (stamp, head),
             (workspace, &self.profiles),
         )
+    }
+
+    /// Fails if a new copy would differ from the earlier ones, since the edit would pass for a cause.
+    fn check_originals(&self) -> Result<()> {
+        match self.originals.iter().find(|(file, version)| binaries::version(file) != **version) {
+            Some((file, _)) => bail!(
+                "{} was changed during the search, which now needs a second copy of it\nhelp: search again",
+                treeguard::text::path(&relative_to(&self.cargo.workspace.root, file))
+            ),
+            None => Ok(()),
+        }
+    }
+
+    fn note_originals(&mut self, layout: &Layout) {
+        let workspace = &self.cargo.workspace;
+        let manifests =
+            workspace.members.iter().chain([&workspace.root]).map(|dir| dir.join("Cargo.toml"));
+        let files = layout.iter().filter_map(|(_, source)| match source {
+            Source::File(file) => Some(file.clone()),
+            _ => None,
+        });
+        for file in files.chain(manifests) {
+            self.originals.entry(file).or_insert_with_key(|file| binaries::version(file));
+        }
     }
 
     /// Has Cargo build in `variant`, confined as any experiment is.

@@ -13,7 +13,7 @@ mod needs;
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
-use treeguard::text::listed;
+use treeguard::text::{counted, listed};
 
 use self::explain::Explainer;
 use crate::evidence::{Run, Searched};
@@ -83,9 +83,10 @@ pub(super) fn search(lab: &Lab<'_>, run: &Run, searched: &mut Searched) -> Resul
         ));
     }
     if is_clean && searched.errors.is_empty() {
-        searched
-            .notes
-            .push(format!("tried {tried} tests; no test fails only under a packager's conditions"));
+        searched.notes.push(format!(
+            "tried {}; no test fails only under a packager's conditions",
+            counted(tried, "test", "tests")
+        ));
     }
     Ok(())
 }
@@ -141,7 +142,13 @@ impl Search<'_, '_, '_> {
             let ordinary = run.tests.get(&Some(scenario.binary().to_owned()));
             for (test, &result) in &outcome.results {
                 let name = test.name.as_deref();
-                if result == TestResult::Passed {
+                // A packager has no server either, so a test may well skip itself for that.
+                let refused = outcome
+                    .own_refusals(test)
+                    .find(|refused| !matches!(refused, Refused::Server(_)));
+                if let (TestResult::Passed, Some(refused), Some(_)) = (result, refused, name) {
+                    self.leave_out(test, &refused.after_pass());
+                } else if result == TestResult::Passed {
                     // The binary counts as a test only if its harness tells of none.
                     self.tried += usize::from(name.is_some() || outcome.is_opaque);
                     if has_all_conditions {
@@ -172,7 +179,7 @@ impl Search<'_, '_, '_> {
         let has_run = |test: &TestId| {
             surveys.iter().any(|(_, outcome)| outcome.result(test) != TestResult::NotRun)
         };
-        if surveys[0].1.results.is_empty() {
+        if surveys.iter().all(|(_, outcome)| outcome.results.is_empty()) {
             return self.leave_out(&whole, "Cargo does not build them from the package");
         } else if surveys.iter().any(|(_, outcome)| outcome.result(&whole).is_failure()) {
             return;

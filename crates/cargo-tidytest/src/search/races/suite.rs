@@ -37,6 +37,8 @@ pub(super) struct Suite<'s, 'p> {
     left_out: BTreeMap<TestId, String>,
     /// The tests that failed with no cause found, with how often and what they were refused.
     unexplained: BTreeMap<TestId, (u32, Option<Refused>)>,
+    /// The tests that were refused something in the survey. They stay in the rounds, but a pass proves nothing.
+    refused: BTreeMap<TestId, Refused>,
     victims: BTreeSet<TestId>,
     /// The partners of the victims so far, the latest first.
     partners: Vec<TestId>,
@@ -80,6 +82,7 @@ impl<'s, 'p> Suite<'s, 'p> {
             is_surveyed_in_copy: false,
             left_out: BTreeMap::new(),
             unexplained: BTreeMap::new(),
+            refused: BTreeMap::new(),
             victims: BTreeSet::new(),
             partners: Vec::new(),
             searched,
@@ -109,6 +112,11 @@ impl<'s, 'p> Suite<'s, 'p> {
         for (scenario, outcome) in &runs {
             self.check_binary(scenario, outcome)?;
             self.is_surveyed_in_copy |= outcome.is_in_copy;
+            for access in &outcome.accesses {
+                if let Some(refused) = access.refused() {
+                    self.refused.entry(access.test.clone()).or_insert_with(|| refused.clone());
+                }
+            }
             for steps in outcome.steps.chunk_by(|a, b| a.test == b.test) {
                 let test = &scenario.tests[steps[0].test];
                 if let (Ok(index), true) =
@@ -231,8 +239,14 @@ impl<'s, 'p> Suite<'s, 'p> {
 
     /// Names what was not checked, and gives the number of tests that were.
     fn finish(mut self) -> usize {
-        let mut tried = self.tests.len() - self.left_out.len();
-        if tried == 1 {
+        for (test, refused) in &self.refused {
+            let has_failed = self.victims.contains(test) || self.unexplained.contains_key(test);
+            if !has_failed && !self.left_out.contains_key(test) {
+                self.left_out.insert(test.clone(), refused.after_pass());
+            }
+        }
+        let mut tried = self.tests.iter().filter(|test| !self.left_out.contains_key(test)).count();
+        if tried == 1 && self.victims.is_empty() {
             let last = self.tests.iter().find(|test| !self.left_out.contains_key(test));
             self.left_out.extend(last.map(|test| {
                 (test.clone(), "every other test was left out, so it has no partner".to_owned())
