@@ -37,9 +37,17 @@ pub(crate) fn script() -> impl Strategy<Value = String> {
 
 /// Such a script, with `more` commands that take one path.
 pub(crate) fn script_with(more: &[&'static str]) -> impl Strategy<Value = String> + use<> {
-    let one = (select([WITH_ONE_PATH, more].concat()), select(PATHS))
+    script_on(PATHS, more)
+}
+
+/// Such a script, on these paths.
+pub(crate) fn script_on(
+    paths: &'static [&'static str],
+    more: &[&'static str],
+) -> impl Strategy<Value = String> + use<> {
+    let one = (select([WITH_ONE_PATH, more].concat()), select(paths))
         .prop_map(|(verb, path)| format!("{verb}{path}"));
-    let two = (select(WITH_TWO_PATHS), select(PATHS), select(PATHS))
+    let two = (select(WITH_TWO_PATHS), select(paths), select(paths))
         .prop_map(|(verb, from, to)| format!("{verb} {from} {to}"));
     prop::collection::vec(prop_oneof![one, two], 1..10).prop_map(|lines| lines.join("\n"))
 }

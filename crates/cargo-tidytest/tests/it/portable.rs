@@ -8,7 +8,7 @@ use crate::PRELUDE;
 use crate::operations::state;
 
 /// A committed package that leaves out `samples/`, with a test for each line such as `name: body`.
-fn project(tests: &str) -> Project {
+pub(crate) fn project(tests: &str) -> Project {
     Project::new(&source(tests))
         .with_toml("exclude = ['samples/']")
         .file("samples/small.xml", "")
@@ -16,7 +16,7 @@ fn project(tests: &str) -> Project {
         .committed()
 }
 
-fn source(tests: &str) -> String {
+pub(crate) fn source(tests: &str) -> String {
     let test = |line: &str| {
         let (name, body) = line.trim().split_once(": ").unwrap();
         format!("#[test] fn {name}() {{ {body}; }}\n")
@@ -24,7 +24,7 @@ fn source(tests: &str) -> String {
     format!("{PRELUDE}{}", tests.lines().map(test).collect::<String>())
 }
 
-fn portable(project: &Project, options: &str) -> Ran {
+pub(crate) fn portable(project: &Project, options: &str) -> Ran {
     project
         .tidytest(&format!("--portable {options}"))
         .env("USER", "someone")
@@ -33,7 +33,7 @@ fn portable(project: &Project, options: &str) -> Ran {
 }
 
 /// Each warning, as its lint, its subject and its tests.
-fn warnings(project: &Project) -> Vec<String> {
+pub(crate) fn warnings(project: &Project) -> Vec<String> {
     let report = project.report().0;
     let line = |warning: &serde_json::Value| {
         format!("{} {} {}", warning["lint"], warning["subject"], warning["tests"]).replace('"', "")
@@ -164,6 +164,21 @@ fn it_works_under_nextest() {
     let project = project("sample: fs::read(\"samples/small.xml\").unwrap()\nfine: assert!(true)");
     let ran = portable(&project, "nextest run").exits(1);
     assert_eq!(warnings(&project), ["unshipped-file samples/ [sample]"], "{ran}");
+}
+
+#[test]
+#[ignore = "needs nextest"]
+fn a_set_up_script_of_nextests_works_in_an_experiment_and_is_confined() {
+    let config = "experimental = ['setup-scripts']\n[scripts.setup.seed]\n\
+        command = { command-line = 'seed.sh now', relative-to = 'workspace-root' }\n\
+        [[profile.default.scripts]]\nfilter = 'all()'\nsetup = 'seed'";
+    let script = "#!/bin/sh\necho $1 >>\"$HOME/log\"\necho SEEDED=$1 >>\"$NEXTEST_ENV\"";
+    let project = project("seeded: assert_eq!(env::var(\"SEEDED\").unwrap(), \"now\")")
+        .file(".config/nextest.toml", config)
+        .file("seed.sh", script);
+    project.shell("chmod +x seed.sh");
+    portable(&project, "nextest run").exits(0).says("tried 1 test");
+    assert_eq!(project.read("../home/log"), "now\n");
 }
 
 #[test]

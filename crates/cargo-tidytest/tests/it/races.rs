@@ -9,11 +9,11 @@ use crate::operations::state;
 
 const SHARED: &str =
     "use std::sync::{*, atomic::{*, Ordering::SeqCst}}; static NOW: AtomicU32 = AtomicU32::new(0);";
-const RACE: &str =
+pub(crate) const RACE: &str =
     "fires: NOW.store(10, SeqCst); assert_eq!(NOW.load(SeqCst), 10)\nresets: NOW.store(0, SeqCst)";
 
 /// A library with a test for each line such as `name: first; second`. Each statement gets a line.
-fn project_with(items: &str, tests: &str) -> Project {
+pub(crate) fn project_with(items: &str, tests: &str) -> Project {
     let test = |line: &str| {
         let (name, body) = line.trim().split_once(": ").unwrap();
         format!("#[test] fn {name}() {{\n{};\n}}\n", body.replace("; ", ";\n"))
@@ -24,16 +24,16 @@ fn project_with(items: &str, tests: &str) -> Project {
     ))
 }
 
-fn project(tests: &str) -> Project {
+pub(crate) fn project(tests: &str) -> Project {
     project_with("", tests)
 }
 
-fn races(project: &Project, options: &str) -> Ran {
+pub(crate) fn races(project: &Project, options: &str) -> Ran {
     project.tidytest(&format!("--races --lib {options}")).run_to_end()
 }
 
 /// Each warning that has a replay, as its lint and its tests.
-fn proved(project: &Project) -> Vec<String> {
+pub(crate) fn proved(project: &Project) -> Vec<String> {
     let report = project.report().0;
     let proved = report["warnings"]
         .as_array()
@@ -45,7 +45,7 @@ fn proved(project: &Project) -> Vec<String> {
         .collect()
 }
 
-fn replay_command(project: &Project) -> String {
+pub(crate) fn replay_command(project: &Project) -> String {
     let report = project.report().0;
     report["warnings"]
         .as_array()
@@ -56,7 +56,7 @@ fn replay_command(project: &Project) -> String {
         .to_owned()
 }
 
-fn paste(project: &Project, command: &str) -> Ran {
+pub(crate) fn paste(project: &Project, command: &str) -> Ran {
     project.enter(Command::new("sh")).args(["-c", command]).run_to_end()
 }
 
@@ -143,6 +143,7 @@ fn a_deadlock_is_narrowed_down_too() {
 #[test]
 fn locks_polling_threads_forks_and_a_dislike_of_delay_raise_no_alarm() {
     let items = r#"static LOCK: Mutex<()> = Mutex::new(()); static BUSY: AtomicBool = AtomicBool::new(false); static OTHER: AtomicU32 = AtomicU32::new(0);
+        static LOOSE: AtomicU32 = AtomicU32::new(0);
         #[cfg(test)] fn locked(n: u32) {
             let _held = LOCK.lock();
             NOW.store(n, SeqCst);
@@ -157,10 +158,13 @@ fn locks_polling_threads_forks_and_a_dislike_of_delay_raise_no_alarm() {
     let tests = "a: locked(1)\nb: locked(2)\nc: std::thread::spawn(|| locked(3)).join().unwrap()\nd: polled(1)\ne: polled(2)
         forks: let mut child = Command::new(\"true\"); unsafe { std::os::unix::process::CommandExt::pre_exec(&mut child, || Ok(())) }; assert!(child.status().unwrap().success())
         slow: NOW.load(SeqCst); sleep(Duration::from_millis(150))
-        timed: let start = Instant::now(); NOW.load(SeqCst); assert!(start.elapsed().as_millis() < 100)";
+        timed: let start = Instant::now(); NOW.load(SeqCst); assert!(start.elapsed().as_millis() < 100)
+        x_fires: LOOSE.store(1, SeqCst); assert_eq!(LOOSE.load(SeqCst), 1)
+        x_resets: LOOSE.store(2, SeqCst)";
+    // The last two show that schedules were forced.
     let project = project_with(items, tests);
-    let ran = races(&project, "--rounds 4").exits(0);
-    assert_eq!(proved(&project), [""; 0], "{ran}");
+    let ran = races(&project, "--rounds 4").exits(1);
+    assert_eq!(proved(&project), ["race [x_fires,x_resets]"], "{ran}");
 }
 
 #[test]
@@ -173,12 +177,14 @@ fn a_test_that_fails_anyway_is_left_out_and_one_that_an_earlier_test_breaks_is_n
 
 #[test]
 fn a_project_that_asks_for_one_thread_gets_only_orders() {
-    let project = project(RACE).file(".cargo/config.toml", "env.RUST_TEST_THREADS = '1'");
-    races(&project, "").exits(0).says("only orders were tried");
+    let project = project(&format!("{RACE}\nchecks: assert_ne!(NOW.load(SeqCst), 10)"))
+        .file(".cargo/config.toml", "env.RUST_TEST_THREADS = '1'");
+    races(&project, "").exits(1).says("only orders were tried");
+    assert_eq!(proved(&project), ["order [checks,fires]"]);
 }
 
 #[test]
-fn forced_runs_leave_nothing_and_what_the_plain_run_left_can_be_undone() {
+fn a_search_leaves_nothing_and_what_the_ordinary_run_left_can_be_undone() {
     let writes = r#"writes: let moved = !Path::new("src").exists(); fs::write("stray", format!("{:?}", Instant::now())); fs::write("notes", "junk"); assert!(!moved)
         x_moves: env::set_current_dir("src").unwrap(); env::set_current_dir(env!("CARGO_MANIFEST_DIR"))"#;
     let project = project(writes).file("notes", "mine");
@@ -186,7 +192,7 @@ fn forced_runs_leave_nothing_and_what_the_plain_run_left_can_be_undone() {
     let before = state(&project);
     races(&project, "").exits(1);
     assert_eq!(proved(&project), ["race [writes,x_moves]"]);
-    assert_eq!(names(project.home()), [""; 0]);
+    assert_eq!(names(project.home()), [".cache"]);
     project.tidytest("--undo").run_to_end().exits(0).omits("left alone");
     assert_eq!(state(&project), before);
 }
@@ -208,7 +214,14 @@ fn levels_the_baseline_and_the_reports_apply() {
             .contains(r#"{ binary = "app", test = "fires", lint = "race" }"#)
     );
     project.tidytest("--bless").run_to_end().exits(0).omits("stale");
-    races(&project, "--seed 5").exits(0);
+    races(&project, "--seed 5").exits(0).says("let through 0 findings and 1 warning");
+    // One round tries only an order, and so misses the race.
+    project
+        .tidytest("--races --rounds 1 --bless")
+        .run_to_end()
+        .exits(0)
+        .says("0 dropped")
+        .says("did not find their faults: app fires");
     project.shell("rm tidytest-baseline.toml");
     races(&project.with_toml("[package.metadata.tidytest.lints]\nrace = 'warn'"), "")
         .exits(0)
