@@ -37,7 +37,7 @@ fn a_copy_holds_nothing_from_above_the_workspace_and_no_file_stays_in_it() {
     project.shell("rm -rf .git; git init -q ..; echo IGNORED >.env; echo .env >>.gitignore");
     let ran = portable(&project, "--lib").exits(1).omits("left out");
     assert_eq!(warnings(&project), ["unshipped-file samples/ [sample]"], "{ran}");
-    assert_eq!(holding(&cache(&project), "IGNORED"), [Path::new(""); 0]);
+    assert_eq!(holding(&cache(&project), "IGNORED"), Vec::<PathBuf>::new());
     assert_eq!(cache(&project).metadata().unwrap().mode() & 0o777, 0o700);
 }
 

@@ -33,7 +33,7 @@ pub(super) fn run() -> Result<()> {
     };
 
     set_tests(100, "assert_eq!(serde_json::json!([1]).to_string(), \"[1]\")")?;
-    let forget = || shell("rm -rf target/tidytest-portable \"$0\"/tidytest \"$0\"/shipping-*");
+    let forget = || shell("rm -rf \"$0\"/tidytest \"$0\"/shipping-*");
     let first = race(
         2,
         [
