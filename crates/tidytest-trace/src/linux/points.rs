@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
+use addr2line::{Loader, Location};
 use foldhash::HashSet;
 use object::{Object, ObjectSection, ObjectSymbol, ReadCache, SymbolKind};
 
@@ -33,8 +34,7 @@ pub fn points(
 ) -> io::Result<Points> {
     let cache = ReadCache::new(File::open(program)?);
     let elf = object::File::parse(&cache).map_err(io::Error::other)?;
-    let lines =
-        addr2line::Loader::new(program).map_err(|error| io::Error::other(error.to_string()))?;
+    let lines = Loader::new(program).map_err(|error| io::Error::other(error.to_string()))?;
     let writable = [".data", ".bss"].map(|name| Some(elf.section_by_name(name)?.index()));
     let mut points = Points::default();
     for symbol in elf.symbols().filter(|symbol| symbol.size() > 0) {
@@ -51,14 +51,22 @@ pub fn points(
             (name.contains("env") || name.contains("unwind")).then(|| std_pause(&plain())).flatten()
         {
             points.code.insert(range.start, pause);
-        } else if crates.iter().any(|own| name.contains(own.as_str()) && has_crate(&plain(), own)) {
+        } else {
+            let is_own =
+                crates.iter().any(|own| name.contains(own.as_str()) && has_crate(&plain(), own));
+            let rows = || {
+                let all = lines.find_location_range(range.start, range.end).into_iter().flatten();
+                all.filter(|(address, ..)| range.contains(address))
+            };
+            // An optimised test is inlined into the shim that calls it.
+            if !is_own && (!name.contains("FnOnce9call_once") || rows().all(|row| is_std(&row.2))) {
+                continue;
+            }
             let mut seen = HashSet::default();
-            for (address, _, place) in
-                lines.find_location_range(range.start, range.end).into_iter().flatten()
-            {
-                if let (Some(file), Some(line), true) =
-                    (place.file, place.line, range.contains(&address))
-                    && !TOOLCHAIN.iter().any(|dir| file.starts_with(dir))
+            for (address, _, place) in rows() {
+                let place =
+                    if is_std(&place) { caller_outside_std(&lines, address) } else { Some(place) };
+                if let Some(Location { file: Some(file), line: Some(line), .. }) = place
                     && seen.insert((file, line))
                     && is_wanted(file, line)
                 {
@@ -69,6 +77,18 @@ pub fn points(
     }
     points.statics.sort_by_key(|range| range.start);
     Ok(points)
+}
+
+fn is_std(place: &Location<'_>) -> bool {
+    place.file.is_some_and(|file| TOOLCHAIN.iter().any(|dir| file.starts_with(dir)))
+}
+
+/// The line into which std's code at `address` was inlined.
+fn caller_outside_std(lines: &Loader, address: u64) -> Option<Location<'_>> {
+    let mut frames = lines.find_frames(address).ok()?;
+    std::iter::from_fn(|| frames.next().ok()?)
+        .filter_map(|frame| frame.location)
+        .find(|place| !is_std(place))
 }
 
 /// Whether a path in the name of `function` starts with this crate.
