@@ -49,6 +49,7 @@ fn what_a_build_or_a_test_needs_from_above_the_workspace_is_there() {
         .with_toml("[dev-dependencies]\nhelper.path = '../helper'")
         .file("../helper/Cargo.toml", &Project::manifest("helper"))
         .file("../helper/src/lib.rs", "pub fn f() -> &'static str { \"text\" }")
+        .file("../helper/build.rs", r#"fn main() { println!("cargo::rerun-if-changed=build.rs"); std::fs::write("made.h", "").unwrap() }"#)
         .file("../data/text", "text")
         .file("../data/a", "");
     let ran = races::races(&project, "").exits(1);

@@ -4,6 +4,7 @@
 //! most a link, which holds no data and which the tracer lets no test write through. What lies above
 //! the workspace gets its link only once a test or a build has looked for it.
 
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -13,6 +14,7 @@ use tidytest_trace::{Action, Effect, Trace};
 
 use super::layout::{Layout, Source};
 use super::location::Location;
+use super::manifest;
 use crate::cargo::Workspace;
 use crate::evidence::Run;
 use crate::git;
@@ -299,7 +301,43 @@ impl<'p> Checkout<'p> {
         self.add_target_dir(&mut layout, &part);
         let lock_file = self.workspace.root.join("Cargo.lock");
         layout.insert(location.place(0, &lock_file), Source::File(lock_file));
+        for (file, text) in self.manifests_with_outside_paths().into_iter().flatten() {
+            layout.insert(location.place(0, &file), Source::Text(text));
+        }
         layout
+    }
+
+    /// The manifests that name a package outside the workspace, with its real path. Cargo would build it
+    /// again under any other. There are none if such a package leads back, since a member must be there only once.
+    fn manifests_with_outside_paths(&self) -> Option<Vec<(PathBuf, String)>> {
+        let read = |dir: &Path| {
+            std::fs::read_to_string(dir.join("Cargo.toml")).ok()?.parse::<toml::Table>().ok()
+        };
+        let mut changed = Vec::new();
+        for dir in self.workspace.members.iter().chain([&self.workspace.root]) {
+            let (mut table, outside) = (read(dir)?, RefCell::new(Vec::new()));
+            manifest::move_paths(&mut table, &|path| {
+                let real = resolved(&dir.join(path));
+                if self.holds(&real) {
+                    return path.to_owned();
+                }
+                outside.borrow_mut().push(real.clone());
+                real
+            });
+            let leads_back = Cell::new(false);
+            for other in outside.borrow().iter() {
+                manifest::move_paths(&mut read(other)?, &|path| {
+                    leads_back.set(leads_back.get() || self.holds(&resolved(&other.join(path))));
+                    path.to_owned()
+                });
+            }
+            if leads_back.get() {
+                return None;
+            } else if !outside.borrow().is_empty() {
+                changed.push((dir.join("Cargo.toml"), table.to_string()));
+            }
+        }
+        Some(changed)
     }
 }
 
