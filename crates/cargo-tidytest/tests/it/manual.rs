@@ -125,5 +125,8 @@ fn no_command_is_left_out() {
 fn the_changelog_starts_with_this_version() {
     let changelog = read("CHANGELOG.md");
     let newest = changelog.lines().find_map(|line| line.strip_prefix("## ")).unwrap();
-    assert_eq!(newest.split(' ').next(), Some(env!("CARGO_PKG_VERSION")));
+    assert_eq!(
+        newest.trim_start_matches("Since ").split(' ').next(),
+        Some(env!("CARGO_PKG_VERSION"))
+    );
 }

@@ -19,6 +19,8 @@ fn a_race_is_found_however_the_binary_is_built_or_started() {
         "export CARGO_PROFILE_TEST_DEBUG=0 CARGO_PROFILE_TEST_STRIP=true",
         "export CARGO_ENCODED_RUSTFLAGS=\"--remap-path-prefix=$PWD=/elsewhere\"",
         "export RUSTFLAGS=-Crelocation-model=static",
+        "export CARGO_PROFILE_DEV_OPT_LEVEL=1",
+        "export CARGO_PROFILE_DEV_OPT_LEVEL=3 CARGO_PROFILE_DEV_DEBUG=0",
         "ulimit -s $(ulimit -Hs)",
     ] {
         let project = project(RACE);
@@ -139,6 +141,25 @@ fn a_healthy_crate_has_no_test_left_out() {
     let source = format!("{tests}/// ```\n/// app::f()\n/// ```\npub fn f() {{}}");
     let project = portable::project("").file("src/lib.rs", &source);
     portable::portable(&project, "").exits(0).omits("left out").says("tried 3 tests");
+}
+
+#[test]
+fn one_cause_hides_no_other_and_is_lent_to_no_other_test() {
+    let project = portable::project(
+        r#"a_both: fs::write("scratch", "").and_then(|()| fs::remove_file("scratch")).unwrap(); fs::read("samples/small.xml").unwrap()
+        b_pair: fs::create_dir_all("target/out").unwrap()
+        c_part: fs::metadata("target/debug/deps").unwrap()"#,
+    );
+    let ran = portable::portable(&project, "--lib").exits(1).omits("left out");
+    let mut warnings = portable::warnings(&project);
+    warnings.sort();
+    let expected = [
+        "build-layout target/debug/deps [c_part]",
+        "tree-write scratch [a_both]",
+        "tree-write target [b_pair]",
+        "unshipped-file samples/ [a_both]",
+    ];
+    assert_eq!(warnings, expected, "{ran}");
 }
 
 #[test]

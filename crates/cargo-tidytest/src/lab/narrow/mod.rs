@@ -53,6 +53,13 @@ pub(crate) struct Cause {
     control: Option<Scenario>,
 }
 
+impl Cause {
+    /// Whether the victim was seen to pass in the lab.
+    pub(crate) fn has_control(&self) -> bool {
+        self.control.is_some()
+    }
+}
+
 /// Finds and confirms why `victim` failed in `failing`. The `likely` partners are tried first.
 pub(crate) fn narrow(
     lab: &impl Experiments,
@@ -94,7 +101,21 @@ pub(crate) fn sharing<'t>(
         by_binary.entry((&test.binary, test.name.is_some())).or_default().push(test.clone());
     }
     let mut confirmed = Vec::new();
-    for tests in by_binary.into_values() {
+    let conditions = cause.scenario.suspects();
+    for mut tests in by_binary.into_values() {
+        // A test that needs only a part of the cause has a cause of its own.
+        for lifted in conditions.iter().filter(|_| conditions.len() > 1) {
+            let mut fewer = Scenario::new(tests.clone(), cause.scenario.conditions.clone());
+            fewer.conditions.retain(|condition| condition != lifted);
+            let outcome = lab.run(&fewer, Purpose::Check)?;
+            tests.retain(|test| outcome.result(test) == TestResult::Passed);
+            if tests.is_empty() {
+                break;
+            }
+        }
+        if tests.is_empty() {
+            continue;
+        }
         let with_them = |one: &Scenario| Scenario::new(tests.clone(), one.conditions.clone());
         let control = cause.control.as_ref().map(with_them);
         let repeated = repeat(lab, tests.clone(), &with_them(&cause.scenario), control.as_ref())?;

@@ -60,10 +60,9 @@ pub(super) fn search(lab: &Lab<'_>, run: &Run, searched: &mut Searched) -> Resul
         }
     }
     let surveys = run_all(lab, scenarios, Purpose::Survey, |_, _| true)?;
-    let mut search =
-        Search { lab, conditions, explainer: Explainer::new(lab, &surveys), searched, tried: 0 };
+    let mut search = Search { lab, explainer: Explainer::new(lab, &surveys), searched, tried: 0 };
     let failed = search.sort(run, &surveys, builds_as_it_ships);
-    search.find_causes(failed)?;
+    search.find_causes(failed, &conditions)?;
     let Search { mut explainer, tried, .. } = search;
     let is_clean = searched.warnings.len() == found_before;
     searched.warnings.extend(needs::find(&mut explainer, &surveys));
@@ -122,7 +121,6 @@ fn lift_what_breaks_the_build(
 
 struct Search<'s, 'e, 'p> {
     lab: &'s Lab<'p>,
-    conditions: Vec<Condition>,
     explainer: Explainer<'e, 'p>,
     searched: &'s mut Searched,
     /// How many tests have passed, or got a cause.
@@ -195,22 +193,28 @@ impl Search<'_, '_, '_> {
         }
     }
 
-    /// Narrows each failure down, once for all the tests that share its cause.
-    fn find_causes(&mut self, mut failed: BTreeSet<TestId>) -> Result<()> {
+    /// Narrows each failure under `conditions` down, once for all the tests that share its cause.
+    fn find_causes(
+        &mut self,
+        mut failed: BTreeSet<TestId>,
+        conditions: &[Condition],
+    ) -> Result<()> {
         while let Some(victim) = failed.pop_first() {
             let scenario = Scenario::new(
                 [victim.clone()],
-                self.explainer.likeliest_first(&victim, &self.conditions),
+                self.explainer.likeliest_first(&victim, conditions),
             );
             match narrow(self.lab, &victim, &scenario, &[])? {
                 Narrowed::Cause(cause) => {
-                    let mut tests = sharing(self.lab, &cause, &failed)?;
+                    let (mut tests, suspects) =
+                        (sharing(self.lab, &cause, &failed)?, cause.scenario.suspects());
                     failed.retain(|test| tests.binary_search(test).is_err());
                     tests.insert(0, victim);
                     self.tried += tests.len();
-                    self.searched
-                        .warnings
-                        .extend(self.explainer.warnings(&cause.scenario.suspects(), &tests));
+                    self.searched.warnings.extend(self.explainer.warnings(&suspects, &tests));
+                    if cause.has_control() {
+                        self.find_further_causes(tests, conditions, &suspects[0])?;
+                    }
                 }
                 Narrowed::FailsAnyway(refused) => {
                     self.fails_anyway(&victim, refused.as_ref());
@@ -226,6 +230,26 @@ impl Search<'_, '_, '_> {
             }
         }
         Ok(())
+    }
+
+    /// Tries `tests` without the condition that was `reported`. A user may allow that one, and it must hide no other.
+    fn find_further_causes(
+        &mut self,
+        mut tests: Vec<TestId>,
+        conditions: &[Condition],
+        reported: &Condition,
+    ) -> Result<()> {
+        let rest: Vec<_> =
+            conditions.iter().filter(|condition| *condition != reported).cloned().collect();
+        tests.sort();
+        let scenarios =
+            tests.chunk_by(|a, b| a.binary == b.binary && a.name.is_some() == b.name.is_some());
+        let scenarios = scenarios.map(|some| Scenario::new(some.to_vec(), rest.clone())).collect();
+        let runs = run_all(self.lab, scenarios, Purpose::Survey, |_, _| true)?;
+        tests.retain(|test| runs.iter().any(|(_, outcome)| outcome.result(test).is_failure()));
+        let explainer = Explainer::new(self.lab, &runs);
+        Search { lab: self.lab, explainer, searched: self.searched, tried: 0 }
+            .find_causes(tests.into_iter().collect(), &rest)
     }
 
     /// Where one test of a binary fails with no condition, many may. One run shows them all.
