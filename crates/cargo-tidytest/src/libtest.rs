@@ -95,7 +95,11 @@ fn passed_count(counts: &str) -> Option<usize> {
 
 /// The name in `test name ... ok`, and what follows it.
 fn test_line(line: &str) -> Option<(String, &str)> {
-    let (name, result) = line.strip_prefix("test ")?.split_once(" ... ")?;
+    // Output with no final line break comes first on the line.
+    let (noise, rest) = line.split_once("test ")?;
+    let (name, result) = rest
+        .split_once(" ... ")
+        .filter(|(_, result)| noise.is_empty() || result.starts_with("ok"))?;
     let name = name.trim_end();
     let name = MODES.iter().find_map(|mode| name.strip_suffix(mode)).unwrap_or(name);
     Some((name.to_owned(), result))
@@ -131,6 +135,10 @@ mod tests {
             ),
             (
                 "running 1 test|test a ... noise|    more||test result: ok. 1 passed; 0",
+                "{a} {} None Some(1)",
+            ),
+            (
+                "running 1 test|50%test a ... ok||test result: ok. 1 passed; 0",
                 "{a} {} None Some(1)",
             ),
             ("running 2 tests|test a ... ok|test b ... ", "{a} {} Some(b) None"),

@@ -31,9 +31,9 @@ pub(super) fn of(ending: &Ending<'_>) -> BTreeMap<Option<String>, TestResult> {
     let Transcript { passed, failed, ignored, running, announced, summed_up } = &ending.transcript;
     let mut results = BTreeMap::new();
     // The summary counts the tests whose lines are lost among other output.
-    if summed_up.is_some_and(|count| count + failed.len() == ending.asked.len()) {
-        results
-            .extend(ending.asked.iter().map(|&name| (Some(name.to_owned()), TestResult::Passed)));
+    let known = if ending.asked.is_empty() { &ending.started } else { &ending.asked };
+    if summed_up.is_some_and(|count| count + failed.len() == known.len()) {
+        results.extend(known.iter().map(|&name| (Some(name.to_owned()), TestResult::Passed)));
     }
     for (names, result) in
         [(ignored, TestResult::NotRun), (passed, TestResult::Passed), (failed, TestResult::Failed)]
@@ -122,6 +122,11 @@ mod tests {
                 "running 2 tests|test a ... ok|failures:|    b||test result: FAILED. 1 passed; 1",
                 both(),
                 "Passed a:Passed b:Failed",
+            ),
+            (
+                &*format!("running 2 tests|test a ... ok|tenoisest b ... ok|{OK}"),
+                Ending { started: vec!["a", "b"], has_passed: true, ..Ending::default() },
+                "Passed a:Passed b:Passed",
             ),
             // The binary dies before its tests, or exits with 0 there, or fails after them.
             ("", both(), "Aborted"),

@@ -4,9 +4,9 @@ use treeguard::text::{labelled, printable};
 
 use super::diagnostic::Diagnostic;
 use super::screen::{Detail, more};
-use super::wording::remedy;
+use super::wording::{REMEDY_FOR_SEVERAL, remedy};
 use crate::evidence::{Proof, Warning};
-use crate::levels::SearchKind;
+use crate::levels::{Lint, SearchKind};
 
 /// A race has at least this many steps, and makes no sense with fewer.
 const FEWEST_ROWS: usize = 3;
@@ -66,7 +66,9 @@ impl Failure<'_> {
                 .map(|(other, _)| format!("  also, {}\n", printable(&other.subject))),
         );
         text += &more(related.len() - shown);
-        if with_remedy {
+        if warning.lint == Lint::Race && proof.tests.len() > 2 {
+            text += &labelled("help", REMEDY_FOR_SEVERAL, true);
+        } else if with_remedy {
             text += &labelled("help", remedy(warning.lint, false, true), true);
         }
         text

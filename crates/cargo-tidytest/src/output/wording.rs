@@ -37,6 +37,10 @@ pub(super) fn headline(lint: Lint) -> &'static str {
     }
 }
 
+/// The remedy for a race among more than two tests. One of them may seem to share nothing.
+pub(super) const REMEDY_FOR_SEVERAL: &str = "give each test its own state, or make all of these hold one lock; \
+    a process that one of them starts holds every open file and port for a moment";
+
 /// The remedy for `lint`. Under `exec` the tests may be in any language, so without `is_cargo` it
 /// gives no Rust advice.
 pub(super) fn remedy(lint: Lint, deletes: bool, is_cargo: bool) -> &'static str {

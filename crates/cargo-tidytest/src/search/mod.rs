@@ -36,22 +36,25 @@ pub(crate) fn prepare(project: &mut Project, options: &Options) -> Result<()> {
 pub(crate) fn all(project: &Project, options: &Options, run: &Run) -> Searched {
     let mut searched = Searched::default();
     let kinds = &project.settings.levels.searches;
-    let (Some(cargo), false) = (project.cargo(), kinds.is_empty() || run.was_interrupted) else {
+    let (Some(cargo), false) = (project.cargo(), kinds.is_empty()) else {
         return searched;
     };
     let lab = Lab::after(project, cargo, run);
     for &kind in kinds {
         // The panic's own message has been printed by then.
         let result = catch_unwind(AssertUnwindSafe(|| match kind {
+            _ if interrupted().is_some() => Ok(()),
             SearchKind::Races => races::search(&lab, options, run, &mut searched),
             SearchKind::Portable => portable::search(&lab, run, &mut searched),
         }))
         .unwrap_or_else(|_| Err(anyhow!("the search panicked")));
         searched.interrupt = interrupted();
         if searched.interrupt.is_some() {
-            break;
-        }
-        if let Err(error) = result {
+            searched.errors.push(format!(
+                "`{}` was interrupted before it had checked every test",
+                kind.option()
+            ));
+        } else if let Err(error) = result {
             searched
                 .errors
                 .push(format!("`{}` could not check the tests: {error:#}", kind.option()));

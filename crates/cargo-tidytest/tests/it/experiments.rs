@@ -237,7 +237,8 @@ fn a_search_that_is_interrupted_or_killed_leaves_no_process_and_nothing_in_temp(
         job.signal(signal);
         job.wait().dies_of(signal);
         wait_until(|| !ready.exists() && !children.iter().any(|&pid| is_running(pid)));
-        assert_eq!(project.outside("report.json").exists(), signal == SIGINT);
+        let report = std::fs::read_to_string(project.outside("report.json")).unwrap_or_default();
+        assert_eq!(report.contains("`--races` was interrupted"), signal == SIGINT);
     }
 }
 
