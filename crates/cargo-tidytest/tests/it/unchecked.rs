@@ -163,6 +163,37 @@ fn one_cause_hides_no_other_and_is_lent_to_no_other_test() {
 }
 
 #[test]
+fn a_fault_of_order_hides_no_race() {
+    let project = project_with(
+        "static DONE: AtomicBool = AtomicBool::new(false);",
+        "a: assert!(!DONE.load(SeqCst)); NOW.store(10, SeqCst); assert_eq!(NOW.load(SeqCst), 10)\n\
+         b: NOW.store(0, SeqCst)\nz: DONE.store(true, SeqCst)",
+    );
+    let project = project.with_toml("[package.metadata.tidytest]\nlints = { order = 'allow' }");
+    let ran = races(&project, "").exits(1);
+    assert_eq!(proved(&project), ["race [a,b]"], "{ran}");
+}
+
+#[test]
+fn each_cause_has_its_path_and_the_strictest_of_its_lints() {
+    let project = portable::project(
+        r#"both: assert!(env::var("NO_COLOR").is_err() || Path::new("samples").exists())
+        later: env::var("USER").unwrap(); fs::metadata("target/debug/deps").unwrap()"#,
+    );
+    let project =
+        project.with_toml("[package.metadata.tidytest]\nlints = { unshipped-file = 'allow' }");
+    let ran = portable::portable(&project, "--lib").exits(1);
+    let mut warnings = portable::warnings(&project);
+    warnings.sort();
+    let expected = [
+        "build-layout target/debug/deps [later]",
+        "environment NO_COLOR [both]",
+        "environment USER [later]",
+    ];
+    assert_eq!(warnings, expected, "{ran}");
+}
+
+#[test]
 fn a_binary_that_is_rebuilt_during_the_search_is_not_checked() {
     let waits = r#"a: if NOW.load(SeqCst) == 1 { fs::write(concat!(env!("TMPDIR"), "/ready"), ""); while !Path::new("go").exists() { sleep(Duration::from_millis(5)) } }
         b: NOW.store(1, SeqCst)"#;

@@ -75,6 +75,12 @@ impl<'e, 'p> Explainer<'e, 'p> {
         all.into_iter().flatten().flatten()
     }
 
+    /// Whether `condition` keeps tests from paths, and `test` was not seen to reach for one.
+    pub(super) fn lacks_clue(&self, test: &TestId, condition: &Condition) -> bool {
+        !matches!(condition, Condition::Process(_) | Condition::Traced(Traced::Offline))
+            && self.clues_of(test).all(|clue| clue.condition != *condition)
+    }
+
     /// `conditions`, with those first that kept `test` from something.
     pub(super) fn likeliest_first(
         &self,

@@ -206,12 +206,16 @@ impl Search<'_, '_, '_> {
             );
             match narrow(self.lab, &victim, &scenario, &[])? {
                 Narrowed::Cause(cause) => {
-                    let (mut tests, suspects) =
+                    let (mut tests, mut suspects) =
                         (sharing(self.lab, &cause, &failed)?, cause.scenario.suspects());
                     failed.retain(|test| tests.binary_search(test).is_err());
                     tests.insert(0, victim);
                     self.tried += tests.len();
-                    self.searched.warnings.extend(self.explainer.warnings(&suspects, &tests));
+                    // A cause goes under the lint of its first condition, so a denied one must come first.
+                    let levels = &self.lab.project().settings.levels;
+                    suspects
+                        .sort_by_key(|condition| !levels.denies(conditions::lint(condition), true));
+                    self.report(&cause.scenario.conditions, &suspects, &tests)?;
                     if cause.has_control() {
                         self.find_further_causes(tests, conditions, &suspects[0])?;
                     }
@@ -232,6 +236,36 @@ impl Search<'_, '_, '_> {
         Ok(())
     }
 
+    /// Adds the warnings for `tests`, which fail under `conditions` because of `suspects`.
+    fn report(
+        &mut self,
+        conditions: &[Condition],
+        suspects: &[Condition],
+        tests: &[TestId],
+    ) -> Result<()> {
+        // Under all conditions a test may have failed before it reached for what this cause keeps from it.
+        let warnings = if tests.iter().any(|test| self.explainer.lacks_clue(test, &suspects[0])) {
+            let runs = self.survey(tests.to_vec(), conditions)?;
+            Explainer::new(self.lab, &runs).warnings(suspects, tests)
+        } else {
+            self.explainer.warnings(suspects, tests)
+        };
+        self.searched.warnings.extend(warnings);
+        Ok(())
+    }
+
+    fn survey(
+        &self,
+        mut tests: Vec<TestId>,
+        conditions: &[Condition],
+    ) -> Result<Vec<(Scenario, Outcome)>> {
+        tests.sort();
+        let same =
+            tests.chunk_by(|a, b| a.binary == b.binary && a.name.is_some() == b.name.is_some());
+        let scenarios = same.map(|some| Scenario::new(some.to_vec(), conditions.to_vec()));
+        run_all(self.lab, scenarios.collect(), Purpose::Survey, |_, _| true)
+    }
+
     /// Tries `tests` without the condition that was `reported`. A user may allow that one, and it must hide no other.
     fn find_further_causes(
         &mut self,
@@ -241,11 +275,7 @@ impl Search<'_, '_, '_> {
     ) -> Result<()> {
         let rest: Vec<_> =
             conditions.iter().filter(|condition| *condition != reported).cloned().collect();
-        tests.sort();
-        let scenarios =
-            tests.chunk_by(|a, b| a.binary == b.binary && a.name.is_some() == b.name.is_some());
-        let scenarios = scenarios.map(|some| Scenario::new(some.to_vec(), rest.clone())).collect();
-        let runs = run_all(self.lab, scenarios, Purpose::Survey, |_, _| true)?;
+        let runs = self.survey(tests.clone(), &rest)?;
         tests.retain(|test| runs.iter().any(|(_, outcome)| outcome.result(test).is_failure()));
         let explainer = Explainer::new(self.lab, &runs);
         Search { lab: self.lab, explainer, searched: self.searched, tried: 0 }

@@ -8,10 +8,10 @@ use super::explain;
 use super::rounds::Rounds;
 use crate::evidence::{Run, Searched};
 use crate::lab::{
-    Binary, Condition, Experiments, Lab, Narrowed, Outcome, Plan, Purpose, Refused, Scenario,
-    TestId, TestResult, Traced, narrow, run_all,
+    Binary, Cause, Condition, Experiments, Lab, Narrowed, Outcome, Plan, Purpose, Refused,
+    Scenario, TestId, TestResult, Traced, narrow, run_all,
 };
-use crate::levels::SearchKind;
+use crate::levels::{Lint, SearchKind};
 use crate::sys;
 
 /// The most tests that wait in one process, unless the machine allows fewer threads.
@@ -20,6 +20,8 @@ const MOST_THREADS: usize = 2048;
 const MOST_LIBRARY_STEPS: usize = 2_000;
 /// A test whose failures could not be traced to a partner so many times is given up.
 const MOST_ATTEMPTS: u32 = 3;
+/// How many failures of a test are narrowed down after its first cause.
+const MOST_FURTHER_CAUSES: u32 = 2;
 /// How many rounds run at once. The tests that one lot shows to be useless are left out of the next.
 const ROUNDS_AT_ONCE: usize = 20;
 
@@ -39,10 +41,18 @@ pub(super) struct Suite<'s, 'p> {
     unexplained: BTreeMap<TestId, (u32, Option<Refused>)>,
     /// The tests that were refused something in the survey. They stay in the rounds, but a pass proves nothing.
     refused: BTreeMap<TestId, Refused>,
-    victims: BTreeSet<TestId>,
+    victims: BTreeMap<TestId, Victim>,
     /// The partners of the victims so far, the latest first.
     partners: Vec<TestId>,
     searched: &'s mut Searched,
+}
+
+/// What is known of a test that others break.
+struct Victim {
+    partners: Vec<TestId>,
+    lints: Vec<Lint>,
+    /// How many more of its failures may be narrowed down.
+    attempts_left: u32,
 }
 
 impl<'s, 'p> Suite<'s, 'p> {
@@ -83,7 +93,7 @@ impl<'s, 'p> Suite<'s, 'p> {
             left_out: BTreeMap::new(),
             unexplained: BTreeMap::new(),
             refused: BTreeMap::new(),
-            victims: BTreeSet::new(),
+            victims: BTreeMap::new(),
             partners: Vec::new(),
             searched,
         };
@@ -139,7 +149,18 @@ impl<'s, 'p> Suite<'s, 'p> {
                     }
                     _ => self.look_into(victim, scenario, Some(outcome))?,
                 }
+                self.survey_victim(victim)?;
             }
+        }
+        Ok(())
+    }
+
+    /// Learns the steps that a victim did not come to, since its partners broke it in round 0.
+    fn survey_victim(&mut self, victim: &TestId) -> Result<()> {
+        let has_more = self.victims.get(victim).is_some_and(|known| known.attempts_left > 0);
+        if let (true, Ok(index)) = (has_more, self.tests.binary_search(victim)) {
+            let alone = self.lab.run(&self.scenario(&Plan::serial([index])), Purpose::Survey)?;
+            self.rounds.steps[index] = alone.steps;
         }
         Ok(())
     }
@@ -154,7 +175,9 @@ impl<'s, 'p> Suite<'s, 'p> {
             for victim in named_failures(&outcome).filter(|victim| taken.index_of(victim).is_some())
             {
                 let was_left_out = self.left_out.contains_key(victim);
-                self.look_into(victim, &taken, Some(&outcome))?;
+                // A known victim may have failed early, so its plan counts and not the steps that it took.
+                let failing = if self.victims.contains_key(victim) { &scenario } else { &taken };
+                self.look_into(victim, failing, Some(&outcome))?;
                 if !was_left_out && self.left_out.contains_key(victim) && outcome.reached_server {
                     bail!(
                         "{} failed under a schedule, and now fails alone; that failure may have left state in its server\n\
@@ -189,16 +212,15 @@ impl<'s, 'p> Suite<'s, 'p> {
     ) -> Result<()> {
         let is_given_up =
             self.unexplained.get(victim).is_some_and(|(attempts, _)| *attempts >= MOST_ATTEMPTS);
-        if is_given_up || self.victims.contains(victim) || self.left_out.contains_key(victim) {
+        if is_given_up || self.left_out.contains_key(victim) {
             return Ok(());
+        } else if self.victims.contains_key(victim) {
+            return self.look_for_further_cause(victim, failing);
         }
         match narrow(self.lab, victim, failing, &self.partners)? {
             Narrowed::Cause(cause) => {
                 self.unexplained.remove(victim);
-                self.victims.insert(victim.clone());
-                self.partners.retain(|known| !cause.partners.contains(known));
-                self.partners.splice(..0, cause.partners.iter().cloned());
-                self.searched.warnings.push(explain::warning(self.lab, self.binary, *cause));
+                self.add_cause(*cause);
             }
             Narrowed::FailsAnyway(refused) => {
                 let reason = refused.map_or("it fails with no partner too".to_owned(), |refused| {
@@ -216,6 +238,41 @@ impl<'s, 'p> Suite<'s, 'p> {
             }
         }
         Ok(())
+    }
+
+    /// Tries a known victim without its partners. A user may allow one lint, and it must hide no other.
+    fn look_for_further_cause(&mut self, victim: &TestId, failing: &Scenario) -> Result<()> {
+        let known = self.victims.get_mut(victim).expect("it is known");
+        let rest = failing.only(failing.tests.iter().filter(|test| !known.partners.contains(test)));
+        if known.attempts_left == 0 || rest.tests.len() < 2 {
+            return Ok(());
+        }
+        let outcome = self.lab.run(&rest, Purpose::Check)?;
+        if !outcome.result(victim).is_failure() {
+            return Ok(());
+        }
+        known.attempts_left -= 1;
+        if let Narrowed::Cause(cause) =
+            narrow(self.lab, victim, &as_taken(&rest, &outcome), &self.partners)?
+        {
+            self.add_cause(*cause);
+        }
+        Ok(())
+    }
+
+    /// Reports `cause`, unless its victim has been reported under the same lint.
+    fn add_cause(&mut self, cause: Cause) {
+        let attempts_left = if cause.needs_partners { 0 } else { MOST_FURTHER_CAUSES };
+        let new = Victim { partners: Vec::new(), lints: Vec::new(), attempts_left };
+        let victim = self.victims.entry(cause.victim.clone()).or_insert(new);
+        victim.partners.extend(cause.partners.iter().cloned());
+        self.partners.retain(|known| !cause.partners.contains(known));
+        self.partners.splice(..0, cause.partners.iter().cloned());
+        let warning = explain::warning(self.lab, self.binary, cause);
+        if !victim.lints.contains(&warning.lint) {
+            victim.lints.push(warning.lint);
+            self.searched.warnings.push(warning);
+        }
     }
 
     fn scenario(&self, plan: &Plan) -> Scenario {
@@ -240,7 +297,7 @@ impl<'s, 'p> Suite<'s, 'p> {
     /// Names what was not checked, and gives the number of tests that were.
     fn finish(mut self) -> usize {
         for (test, refused) in &self.refused {
-            let has_failed = self.victims.contains(test) || self.unexplained.contains_key(test);
+            let has_failed = self.victims.contains_key(test) || self.unexplained.contains_key(test);
             if !has_failed && !self.left_out.contains_key(test) {
                 self.left_out.insert(test.clone(), refused.after_pass());
             }
