@@ -50,6 +50,10 @@
 //! # Helpers that return `Err`
 //!
 //! An [`Error`] notes where it was made, so a `?` in a helper is reported at the helper's caller too.
+//! The test itself may return `Box<dyn Error>` or, with the feature `anyhow`, `anyhow::Result`.
+//!
+//! In a helper that returns anyhow's error, [`helper!`] moves only panics and the reports of a [`T`].
+//! The `Err` has no place. To give it one, let the helper return [`Result`]: `?` takes anyhow's errors too.
 //!
 //! # Limits
 //!
