@@ -6,6 +6,10 @@ use std::{fmt, io};
 
 use crate::process::Descendants;
 use crate::scratch::Scratch;
+use crate::sys;
+
+/// The names of the variables that layers have set, each followed by `=`.
+const SET_BY_LAYERS: &str = "TIDYTEST_SET";
 
 type PreSpawnCheck = Arc<dyn Fn(&Env) -> io::Result<()> + Send + Sync>;
 type DescendantsHook = Arc<dyn Fn(&mut Descendants<'_>) + Send + Sync>;
@@ -29,6 +33,19 @@ pub struct Env {
     pub(crate) exit_hooks: Vec<DescendantsHook>,
     pub(crate) watcher: Option<DescendantsHook>,
     pub(crate) is_whole_binary: bool,
+    pub(crate) outlives_run: bool,
+}
+
+/// The changes that [`Env::enter`] made to this process. Dropping it undoes them.
+#[derive(Debug)]
+#[must_use = "dropping it undoes the changes"]
+pub struct Entered(Env);
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        // The old directory may be gone, and then there is nowhere to go back to.
+        let _ = self.0.change_this_process();
+    }
 }
 
 impl Env {
@@ -96,9 +113,43 @@ impl Env {
         command
     }
 
+    /// Makes the changes on this process itself, until the result is dropped.
+    ///
+    /// Every thread sees them. Rust's own functions take a lock for that, but C's do not. So no other
+    /// thread may be in C code that reads variables, such as a look-up of a host's name.
+    pub fn enter(&self) -> io::Result<Entered> {
+        let changes = self.changes().map(|(name, _)| (name.to_owned(), std::env::var_os(name)));
+        let dir = self.dir.as_ref().map(|_| std::env::current_dir()).transpose()?;
+        let entered = Entered(Self { changes: changes.collect(), dir, ..Self::default() });
+        self.change_this_process().map(|()| entered)
+    }
+
+    /// Whether the suite returns only after nextest has exited, as it does for a `once` layer. No
+    /// status can fail the run then; see [`once::for_each_test`](crate::once::for_each_test).
+    pub fn outlives_run(&self) -> bool {
+        self.outlives_run
+    }
+
     /// Whether the suite is all the tests of this binary, and not one that a test made.
     pub fn is_whole_binary(&self) -> bool {
         self.is_whole_binary
+    }
+
+    /// Whether a layer of this binary set the variable, so that its value is not the user's own.
+    pub fn was_set_by_layer(&self, name: impl AsRef<OsStr>) -> bool {
+        let name = name.as_ref();
+        let is_named = |names: String| names.split('=').any(|own| name == own);
+        self.is_whole_binary && self.position(name).is_some()
+            || std::env::var(SET_BY_LAYERS).is_ok_and(is_named)
+    }
+
+    /// Lets [`was_set_by_layer`](Self::was_set_by_layer) answer in the tests' process.
+    pub(crate) fn naming_what_was_set(self) -> Self {
+        let mut names = std::env::var_os(SET_BY_LAYERS).unwrap_or_default();
+        for (name, _) in self.changes().filter(|(_, value)| value.is_some()) {
+            names.extend([name, "=".as_ref()]);
+        }
+        self.set(SET_BY_LAYERS, names)
     }
 
     /// Adds a check of the final environment, made just before a command starts with it.
@@ -173,6 +224,11 @@ impl Env {
 
     pub(crate) fn run_pre_spawn_checks(&self) -> io::Result<()> {
         self.pre_spawn_checks.iter().try_for_each(|check| check(self))
+    }
+
+    fn change_this_process(&self) -> io::Result<()> {
+        self.changes().for_each(|(name, value)| sys::set_variable(name, value));
+        self.dir.as_ref().map_or(Ok(()), std::env::set_current_dir)
     }
 
     fn change(mut self, name: &OsStr, value: Option<OsString>) -> Self {

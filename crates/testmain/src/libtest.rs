@@ -75,6 +75,14 @@ impl Args {
         }
     }
 
+    /// The id of the run, as letters and digits, if nextest started this process for one test.
+    pub fn nextest_run(&self) -> Option<String> {
+        let (run, test) = (std::env::var("NEXTEST_RUN_ID").ok()?, self.exact_test()?);
+        // A binary that a test starts inherits nextest's variables.
+        let is_own = std::env::var_os("NEXTEST_TEST_NAME").is_none_or(|expected| expected == test);
+        is_own.then(|| run.replace(|letter: char| !letter.is_ascii_alphanumeric(), ""))
+    }
+
     /// Whether the filters choose the test with this name.
     pub fn selects(&self, test: &str) -> bool {
         let matches =

@@ -112,6 +112,19 @@ pub fn executable_id(path: &Path) -> io::Result<String> {
     sys::executable_id(path)
 }
 
+/// Calls `hook` when this process exits. It gets the exit code, and gives the one to exit with.
+///
+/// Without glibc it always gets 0, and giving that back changes nothing. On Windows,
+/// `std::process::exit` skips it.
+pub fn at_exit(hook: impl FnOnce(i32) -> i32 + Send + 'static) {
+    sys::at_exit(Box::new(hook));
+}
+
+/// Whether gdb, lldb or rr is attached to this process. Only Linux tells.
+pub fn is_under_debugger() -> bool {
+    sys::is_under_debugger()
+}
+
 /// The id of the nextest above this process or, failing that, of its parent.
 pub fn test_runner_pid() -> u32 {
     sys::test_runner_pid()

@@ -1,61 +1,18 @@
 //! Turns a test binary into the supervisor of a second copy of itself.
 
-use std::ffi::OsString;
-use std::io::{self, Write};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
-use std::process::Command;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use crate::binary::Binary;
 use crate::env::Env;
 use crate::status::Status;
 use crate::suite::Suite;
-use crate::{libtest, sys};
-
-/// Holds `<levels>@<executable>`: how many of that executable's supervisors already run. A plain
-/// flag would leave other guarded binaries unguarded, and a pid would break tests that relaunch.
-const CHILD_MARKER: &str = "TIDYTEST_CHILD";
-
-/// The status that Rust gives a panic.
-const PANICKED: Status = Status::Exited(101);
-
-/// The layers of one use of `main!`.
-type Layers = fn(Tests, Env) -> Status;
+use crate::tests::{Layers, Tests, run_whole};
+use crate::{debugger, once, sys};
 
 /// The uses of `main!` that no supervisor has taken yet.
-static REGISTERED: Mutex<Vec<Layers>> = Mutex::new(Vec::new());
-
-/// This binary's own tests: the innermost [`Suite`].
-#[derive(Debug)]
-pub struct Tests {
-    executable: PathBuf,
-    args: Vec<OsString>,
-    marker: String,
-    /// The other uses of `main!`, which lie between this one and the tests.
-    inner_layers: Vec<Layers>,
-}
-
-impl Suite for Tests {
-    fn run(mut self, env: Env) -> Status {
-        if let Some(layers) = self.inner_layers.pop() {
-            return layers(self, env);
-        }
-        let env = env.set(CHILD_MARKER, self.marker);
-        let mut command = Command::new(self.executable);
-        sys::set_argv(&mut command, &self.args);
-        if sys::is_under_debugger() {
-            if let Err(error) = env.run_pre_spawn_checks() {
-                return Status::not_run(error);
-            }
-            let note =
-                "note: a debugger is attached, so teardown and the checks after the tests are off";
-            let _ = writeln!(io::stderr(), "{note}");
-            return Status::not_run(sys::replace_process(env.apply(&mut command)));
-        }
-        command.run(env)
-    }
-}
+static REGISTERED: Mutex<Vec<&Registration>> = Mutex::new(Vec::new());
+static IS_LIBTEST: AtomicBool = AtomicBool::new(false);
 
 /// Runs `harness` inside layers, in a test binary with `harness = false`.
 ///
@@ -77,14 +34,13 @@ impl Suite for Tests {
 /// }
 /// ```
 pub fn run<S: Suite, R>(layers: impl FnOnce(Tests) -> S, harness: impl FnOnce() -> R) -> R {
-    supervise(|tests, env| apply(layers, tests, env));
-    harness()
-}
-
-/// Whether this process runs inside the layers of its own binary, and so will run no more of them.
-pub fn is_supervised() -> bool {
-    let id = std::env::current_exe().and_then(|executable| sys::executable_id(&executable));
-    id.is_ok_and(|id| supervisors_of(&id) > 0)
+    let Some(binary) = to_supervise() else { return harness() };
+    let run_layers = |tests| run_whole(|env| apply(layers, tests, env));
+    if sys::is_under_debugger() {
+        return debugger::around_harness(binary, run_layers, harness);
+    }
+    sys::catch_interrupts();
+    run_layers(binary.in_child()).exit()
 }
 
 /// Runs `tests` inside `layers`. As a function, it gives the closure's parameter its type.
@@ -92,75 +48,69 @@ pub fn apply<S: Suite>(layers: impl FnOnce(Tests) -> S, tests: Tests, env: Env) 
     layers(tests).run(env)
 }
 
+/// Notes that this binary's harness is libtest.
+pub fn note_libtest() {
+    IS_LIBTEST.store(true, Ordering::Relaxed);
+}
+
 /// One use of `main!`. All uses register before the first supervises, so they share one process.
 #[derive(Debug)]
 pub struct Registration {
     layers: Layers,
+    is_once: bool,
     is_registered: AtomicBool,
 }
 
 impl Registration {
     /// A use of `main!` that has yet to register.
-    pub const fn new(layers: Layers) -> Self {
-        Self { layers, is_registered: AtomicBool::new(false) }
+    pub const fn new(is_once: bool, layers: Layers) -> Self {
+        Self { layers, is_once, is_registered: AtomicBool::new(false) }
     }
 
     /// Adds it to the next supervisor, once.
-    pub fn register(&self) {
+    pub fn register(&'static self) {
         if !self.is_registered.swap(true, Ordering::Relaxed) {
-            REGISTERED.lock().unwrap().push(self.layers);
+            REGISTERED.lock().unwrap().push(self);
         }
     }
 
     /// Runs all that have registered. macOS has no order of constructors, so there each may get a
     /// supervisor of its own.
-    pub fn supervise(&self) {
+    pub fn supervise(&'static self) {
         self.register();
-        let inner_layers = std::mem::take(&mut *REGISTERED.lock().unwrap());
-        if !inner_layers.is_empty() {
-            supervise(|tests, env| Tests { inner_layers, ..tests }.run(env));
+        let uses = std::mem::take(&mut *REGISTERED.lock().unwrap());
+        let layers = |is_once| {
+            uses.iter().filter(|one| one.is_once == is_once).map(|one| one.layers).collect()
+        };
+        if !uses.is_empty() {
+            supervise(layers(true), layers(false));
         }
     }
 }
 
 /// Runs the layers and exits, unless this process is the one that should run the tests.
-fn supervise(layers: impl FnOnce(Tests, Env) -> Status) {
-    if cfg!(miri) {
+fn supervise(once_layers: Vec<Layers>, layers: Vec<Layers>) {
+    let Some(binary) = to_supervise() else { return };
+    if !once_layers.is_empty() {
+        once::exit_if_keeper(&binary, &once_layers);
+    }
+    if IS_LIBTEST.load(Ordering::Relaxed) && binary.selects_no_test() {
         return;
     }
-    let tests = match tests_to_supervise() {
-        Ok(Some(tests)) => tests,
-        Ok(None) => return,
-        Err(error) => Status::not_run(format_args!("cannot find this test binary: {error}")).exit(),
-    };
+    if sys::is_under_debugger() {
+        let run_layers = |tests: Tests| run_whole(tests.inside(layers).inside(once_layers));
+        return debugger::around_main(binary, run_layers);
+    }
     sys::catch_interrupts();
-    let mut env = Env::new();
-    env.is_whole_binary = true;
-    // Before `main`, an escaping panic would abort.
-    catch_unwind(AssertUnwindSafe(|| layers(tests, env))).unwrap_or(PANICKED).exit()
+    let tests = binary.clone().in_child().inside(layers);
+    run_whole(once::around(&binary, once_layers, tests)).exit()
 }
 
-fn tests_to_supervise() -> io::Result<Option<Tests>> {
-    static LEVELS_SEEN: AtomicUsize = AtomicUsize::new(0);
-    let level = LEVELS_SEEN.fetch_add(1, Ordering::Relaxed) + 1;
-
-    let executable = std::env::current_exe()?;
-    let id = sys::executable_id(&executable)?;
-    if level <= supervisors_of(&id) {
-        return Ok(None);
+fn to_supervise() -> Option<Binary> {
+    if cfg!(miri) {
+        return None;
     }
-    let args = sys::args()?;
-    if libtest::Args::parse(args.iter().skip(1)).runs_no_test() {
-        return Ok(None);
-    }
-    Ok(Some(Tests { executable, args, marker: format!("{level}@{id}"), inner_layers: Vec::new() }))
-}
-
-/// How many supervisors of the executable with this id lie above this process.
-fn supervisors_of(id: &str) -> usize {
-    let marker = std::env::var(CHILD_MARKER).unwrap_or_default();
-    match marker.split_once('@') {
-        Some((levels, owner)) if owner == id => levels.parse().unwrap_or(0),
-        _ => 0,
-    }
+    Binary::to_supervise().unwrap_or_else(|error| {
+        Status::not_run(format_args!("cannot find this test binary: {error}")).exit()
+    })
 }

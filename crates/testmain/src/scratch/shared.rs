@@ -157,6 +157,11 @@ impl SharedScratch {
         &self.dir
     }
 
+    /// Keeps the directory from being swept while process `owner` lives too.
+    pub(crate) fn add_owner(&self, owner: u32) -> io::Result<()> {
+        lock::add_owner(&self.lock, owner)
+    }
+
     /// Removes the directory, unless a newcomer is already making it afresh.
     pub fn remove(self) {
         let _ = Removal::new(self.dir.path(), &[]).run(self.lock);
@@ -174,7 +179,7 @@ impl SharedScratch {
         lock.lock()?;
         lock::check_still_there(path, &lock)?;
         if lock.metadata()?.len() == 0 {
-            lock.write_all(format!("{STAMP}{owner}").as_bytes())?;
+            lock.write_all(format!("{STAMP}{owner} ").as_bytes())?;
         }
         Ok(lock)
     }

@@ -13,7 +13,25 @@ pub(crate) use windows::*;
 #[cfg(not(target_os = "linux"))]
 mod polling;
 
+mod exit;
+mod lend;
+
+use std::ffi::OsStr;
 use std::time::SystemTime;
+
+pub(crate) use exit::at_exit;
+pub(crate) use lend::{call_lent, lend};
+
+/// Sets a variable of this process, or unsets it.
+pub(crate) fn set_variable(name: &OsStr, value: Option<&OsStr>) {
+    // SAFETY: std locks out its own readers. `Env::enter`, the only caller, states the rule for C code.
+    unsafe {
+        match value {
+            Some(value) => std::env::set_var(name, value),
+            None => std::env::remove_var(name),
+        }
+    }
+}
 
 /// A running process.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -80,6 +80,10 @@ pub(crate) fn args() -> io::Result<Vec<OsString>> {
     Ok(args)
 }
 
+pub(crate) fn stderr_of(_pid: u32) -> Option<std::fs::File> {
+    None
+}
+
 pub(crate) fn is_under_debugger() -> bool {
     false
 }

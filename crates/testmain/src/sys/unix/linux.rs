@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, PipeReader, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
@@ -121,6 +122,17 @@ impl Stat {
 
 pub(crate) fn is_alive(pid: u32) -> bool {
     exists(pid) && !Stat::read(pid).is_some_and(|stat| stat.is_zombie)
+}
+
+/// Opens what another process has as its stderr.
+pub(crate) fn stderr_of(pid: u32) -> Option<std::fs::File> {
+    // Opening a pipe that has lost its reader would block.
+    let mut options = std::fs::File::options();
+    options
+        .append(true)
+        .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+        .open(format!("/proc/{pid}/fd/2"))
+        .ok()
 }
 
 pub(crate) fn test_runner_pid() -> u32 {

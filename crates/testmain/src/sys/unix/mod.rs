@@ -7,7 +7,7 @@ mod signals;
 mod subreaper;
 
 use std::ffi::OsString;
-use std::io;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 
@@ -25,6 +25,11 @@ pub(crate) fn set_argv(command: &mut Command, argv: &[OsString]) {
     }
 }
 
-pub(crate) fn replace_process(command: &mut Command) -> io::Error {
-    command.exec()
+/// Makes `command` outlive the signals that this process's group gets.
+pub(crate) fn detach(command: &mut Command) {
+    command.process_group(0);
+}
+
+pub(crate) fn os_string(bytes: &[u8]) -> OsString {
+    OsString::from_vec(bytes.to_owned())
 }

@@ -69,8 +69,14 @@ pub(crate) fn is_under_debugger() -> bool {
     false
 }
 
-pub(crate) fn replace_process(_: &mut Command) -> io::Error {
-    io::ErrorKind::Unsupported.into()
+pub(crate) fn stderr_of(_pid: u32) -> Option<std::fs::File> {
+    None
+}
+
+pub(crate) fn detach(_command: &mut Command) {}
+
+pub(crate) fn os_string(bytes: &[u8]) -> OsString {
+    String::from_utf8_lossy(bytes).into_owned().into()
 }
 
 pub(crate) fn kill(pid: u32) {
