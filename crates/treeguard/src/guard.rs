@@ -3,15 +3,16 @@
 use std::io::Write;
 use std::path::Path;
 
-use testmain::{Env, Status, Suite};
+use testmain::{Env, Status, Suite, Tests};
 
 use crate::allow::Allowlist;
 use crate::checks::{Checks, ProcessCheck, TempCheck, TreeCheck};
+use crate::deferred::PLACES;
 use crate::error::Error;
 use crate::finding::Place;
 use crate::report::Report;
 use crate::tool_output::ToolOutput;
-use crate::{delegate, nextest};
+use crate::{deferred, delegate, nextest};
 
 /// Fails a run that adds, modifies or deletes a file or link under the directory that it runs in.
 ///
@@ -19,14 +20,14 @@ use crate::{delegate, nextest};
 /// anything in `.git`, in Cargo's target directory or in a directory that already had a
 /// `CACHEDIR.TAG`. Nor does [`ToolOutput`], such as snapshots that were rewritten on request.
 pub fn tree<S: Suite>(suite: S) -> Guard<S> {
-    Guard { suite, places: &[Place::Tree], globs: Vec::new() }
+    Guard { suite, places: &PLACES[..1], globs: Vec::new() }
 }
 
 /// Gives a run an empty temp directory, and fails it if any entry is left, even an empty directory.
 ///
 /// The directory is in `TMPDIR`, `TMP` and `TEMP`, and is always removed.
 pub fn temp<S: Suite>(suite: S) -> Guard<S> {
-    Guard { suite, places: &[Place::Temp], globs: Vec::new() }
+    Guard { suite, places: &PLACES[1..2], globs: Vec::new() }
 }
 
 /// Fails a run that leaves a process alive 100 ms after the test binary ended, and kills it.
@@ -34,12 +35,12 @@ pub fn temp<S: Suite>(suite: S) -> Guard<S> {
 /// An allowed process is left running. A closure of your own must start its commands through
 /// [`Suite::run`] for them to be watched.
 pub fn processes<S: Suite>(suite: S) -> Guard<S> {
-    Guard { suite, places: &[Place::Process], globs: Vec::new() }
+    Guard { suite, places: &PLACES[2..], globs: Vec::new() }
 }
 
 /// [`tree`], [`temp`] and [`processes`] in one layer, with one report.
 pub fn all<S: Suite>(suite: S) -> Guard<S> {
-    Guard { suite, places: &[Place::Tree, Place::Temp, Place::Process], globs: Vec::new() }
+    Guard { suite, places: &PLACES, globs: Vec::new() }
 }
 
 /// A suite under guard. Running it prints any report to stderr, and turns a leaky pass into 1.
@@ -84,6 +85,10 @@ impl<S: Suite> Guard<S> {
     pub fn check(self, mut env: Env) -> Result<(Status, Report), Error> {
         let root = dunce::canonicalize(env.dir()?)?;
         let allowlist = self.allowlist(&root)?;
+        if env.outlives_run() {
+            let env = deferred::add(env, self.places, &self.globs);
+            return Ok((self.suite.run(env), Report::default()));
+        }
         if env.is_whole_binary() && delegate::pass_up(&env, &allowlist)? {
             return Ok((self.suite.run(env), Report::default()));
         }
@@ -124,6 +129,16 @@ impl<S: Suite> Guard<S> {
         }
         Ok(allowlist.limited_to(self.places))
     }
+}
+
+/// Runs one test of a nextest run inside the guards that lie in its `once` layers.
+pub(crate) fn apply_deferred(tests: Tests, env: Env) -> Status {
+    let (guards, env) = deferred::take(env);
+    let mut suite: Box<dyn FnOnce(Env) -> Status> = Box::new(|env| tests.run(env));
+    for (places, globs) in guards.into_iter().rev() {
+        suite = Box::new(move |env| Guard { suite, places, globs }.run(env));
+    }
+    suite(env)
 }
 
 impl<S: Suite> Suite for Guard<S> {

@@ -77,6 +77,7 @@
 
 mod allow;
 mod checks;
+mod deferred;
 mod delegate;
 mod encoding;
 mod error;
@@ -112,3 +113,5 @@ macro_rules! main {
         $crate::testmain::main!(|suite| $crate::all(suite) $($(.allow($glob))*)?);
     };
 }
+
+testmain::before_main!(testmain::once::for_each_test(guard::apply_deferred));

@@ -81,19 +81,14 @@ encode_fields!(Attempt { test, started, ended, passed });
 
 impl Test {
     pub(crate) fn current(env: &Env) -> Option<Self> {
-        let run_id = env.get("NEXTEST_RUN_ID").filter(|_| env.is_whole_binary())?;
-        let args = libtest::Args::current().ok()?;
-        let name = args.exact_test()?;
-        // A binary that a test starts inherits nextest's variables.
-        if env.get("NEXTEST_TEST_NAME").is_some_and(|expected| expected != name) {
-            return None;
-        }
+        let args = libtest::Args::current().ok().filter(|_| env.is_whole_binary())?;
+        let (run_id, name) = (args.nextest_run()?, args.exact_test()?);
         let binary =
             env.get("NEXTEST_BINARY_ID").or_else(|| Some(std::env::current_exe().ok()?.into()))?;
         let attempt = env.get("NEXTEST_ATTEMPT");
         Some(Self {
             name: format!("{} {name}", binary.display()),
-            run_id: run_id.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), ""),
+            run_id,
             nextest_pid: process::test_runner_pid(),
             may_be_retried: attempt.is_none() || attempt != env.get("NEXTEST_TOTAL_ATTEMPTS"),
         })
