@@ -7,6 +7,11 @@
 /// test that clears the environment should pass this on.
 pub const MARKER: &str = "TIDYTEST_SANDBOX";
 
+/// The variable that names the ones which point into the home, with `=` between them.
+pub(crate) const POINTED: &str = "TIDYTEST_POINTED";
+/// The directory for sockets. A real one lies outside the home, so it stays when a test moves its home.
+pub(crate) const RUNTIME_DIR: &str = ".local/run";
+
 /// Each variable with its directory inside the home.
 pub(crate) const DIRS: [(&str, &str); 14] = [
     ("HOME", ""),
@@ -16,14 +21,14 @@ pub(crate) const DIRS: [(&str, &str); 14] = [
     ("XDG_DATA_HOME", ".local/share"),
     ("XDG_STATE_HOME", ".local/state"),
     ("XDG_BIN_HOME", ".local/bin"),
-    ("XDG_RUNTIME_DIR", ".local/run"),
+    ("XDG_RUNTIME_DIR", RUNTIME_DIR),
     ("XDG_CONFIG_DIRS", ".local/xdg"),
     ("APPDATA", if cfg!(windows) { "AppData/Roaming" } else { ".config" }),
     ("LOCALAPPDATA", if cfg!(windows) { "AppData/Local" } else { ".local/share" }),
     // Unset, these would lead to the sockets of the user's own sessions.
-    ("TMUX_TMPDIR", ".local/run"),
-    ("SCREENDIR", ".local/run"),
-    ("ZELLIJ_SOCKET_DIR", ".local/run"),
+    ("TMUX_TMPDIR", RUNTIME_DIR),
+    ("SCREENDIR", RUNTIME_DIR),
+    ("ZELLIJ_SOCKET_DIR", RUNTIME_DIR),
 ];
 
 /// The variables that keep their real values. They default to directories in the home, and `cargo`
@@ -32,7 +37,7 @@ pub(crate) const PINNED: [(&str, &str); 2] = [("CARGO_HOME", ".cargo"), ("RUSTUP
 
 /// A trailing `*` matches any ending.
 pub(crate) const CLEARED: &[&str] = &[
-    // Coding agents: their settings, sessions and paid keys.
+    // Coding agents: their settings and sessions.
     "CLAUDE_CONFIG_DIR",
     "CLAUDE_CODE_*",
     "CODEX_HOME",
@@ -45,9 +50,6 @@ pub(crate) const CLEARED: &[&str] = &[
     "OPENCODE_*",
     "QWEN_HOME",
     "GROK_HOME",
-    "ANTHROPIC_API_KEY",
-    "OPENAI_API_KEY",
-    "GEMINI_API_KEY",
     // A git hook exports these, and they outrank the current directory: `git rev-parse --local-env-vars`.
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_COMMON_DIR",
@@ -81,7 +83,6 @@ pub(crate) const CLEARED: &[&str] = &[
     "GH_CONFIG_DIR",
     "AWS_CONFIG_FILE",
     "AWS_SHARED_CREDENTIALS_FILE",
-    "GOOGLE_APPLICATION_CREDENTIALS",
     "CLOUDSDK_CONFIG",
     // On Windows these two make a home together, which git and Python fall back to.
     "HOMEDRIVE",

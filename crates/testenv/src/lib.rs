@@ -44,29 +44,67 @@
 //!
 //! - [`isolate`] is the [`testmain`] layer, to nest with others.
 //! - A [`Sandbox`] isolates one `Command`.
-//! - [`with_home`] gives one test a home, while its neighbours keep theirs.
+//! - [`#[testenv::test]`](macro@test) gives one test a home, while its neighbours keep theirs.
 
 #![forbid(unsafe_code)]
 
+mod attribute;
 mod builder;
+mod credentials;
 mod defaults;
 mod error;
 mod git;
 mod origin;
+mod own_home;
 mod paths;
 mod relaunch;
 mod rules;
 mod sandbox;
 mod stubs;
 mod sys;
-mod with_home;
 
 pub use builder::{Builder, isolate};
 pub use defaults::MARKER;
 pub use error::Error;
+pub use own_home::{set_home, with_home};
 pub use sandbox::Sandbox;
+/// Runs one test in a process and a home of its own. Write it in place of `#[test]`.
+///
+/// ```test_harness
+/// #[testenv::test]
+/// fn saves_its_settings() -> std::io::Result<()> {
+///     std::fs::write(std::env::home_dir().unwrap().join(".myapprc"), "safe to write")
+/// }
+///
+/// #[testenv::test]
+/// #[tokio::test]
+/// async fn starts_with_none() {
+///     assert!(!std::env::home_dir().unwrap().join(".myapprc").exists());
+/// }
+/// ```
+///
+/// - Put it above the test's other attributes. It takes `should_panic`, `ignore`, `#[tokio::test]`,
+///   `#[rstest]` and `#[test_case]`. Each case gets its own home, with its fixtures made inside,
+///   so an rstest fixture with `#[once]` is made for each case. Below `#[test]` or `#[test_case]` it
+///   would add the test a second time.
+/// - The test runs once. Its output and its failures show as usual. It fails if its process ends early.
+///   If a signal ends it, its home stays in the temp directory until the next run.
+/// - The home has the [default settings](Builder). In a binary with [`main!`], or under `cargo tidytest`,
+///   it has that run's settings, but not its fixtures.
+/// - Inside, [`set_home`] and [`with_home`] move the home.
+/// - A process that runs only this test, as under nextest or with `--exact`, starts no second one.
+///   Nor does one under a debugger, where a neighbour that runs meanwhile sees the test's home.
+///
+pub use testenv_macros::test;
 pub use testmain;
-pub use with_home::with_home;
+
+/// What the attribute expands to.
+#[doc(hidden)]
+pub mod __macro_support {
+    pub use testenv_macros::isolated;
+
+    pub use crate::attribute::run;
+}
 
 /// Runs this binary's tests in a home of their own. It takes an optional [`Builder`].
 #[macro_export]
@@ -84,4 +122,5 @@ macro_rules! main {
 testmain::before_main!(if !cfg!(miri) {
     stubs::refuse_if_stub();
     relaunch::refuse_if_unsafe();
+    testmain::once::for_each_test(credentials::print_deferred_note);
 });

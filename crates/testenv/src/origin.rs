@@ -46,6 +46,19 @@ impl Origin {
         })
     }
 
+    /// The home of this process, if that is a sandbox's or a test's inside one.
+    pub(crate) fn current_home() -> Option<PathBuf> {
+        let (origin, home) =
+            (Self::of_sandbox(&Env::new())?, PathBuf::from(std::env::var_os(sys::HOME)?));
+        (home == origin.home || home.parent().is_some_and(testmain::scratch::is_scratch))
+            .then_some(home)
+    }
+
+    /// The home that this process's sandbox hides.
+    pub(crate) fn real_home() -> Option<PathBuf> {
+        Self::of_sandbox(&Env::new())?.real_home
+    }
+
     pub(crate) fn record(&self, for_this_binary: bool) -> io::Result<()> {
         let executable = if for_this_binary { own_id()? } else { String::new() };
         let real_home = self.real_home.as_deref().unwrap_or(Path::new(""));

@@ -1,10 +1,11 @@
 //! What a sandbox does to the environment, and the check that it leads into the home.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use testmain::Env;
 
+use crate::credentials::is_credential;
 use crate::error::Error;
 use crate::paths::{dir_in, resolve};
 use crate::{defaults, stubs};
@@ -37,15 +38,17 @@ impl Default for Rules {
 }
 
 impl Rules {
-    /// Unsets the cleared variables.
+    /// Unsets the cleared variables. One that a layer has set is a mock, and stays.
     pub(crate) fn clear(&self, env: Env) -> Env {
-        let cleared: Vec<_> =
-            env.vars().map(|(name, _)| name).filter(|name| self.clears(name)).collect();
+        let is_cleared = |name: &OsString| self.clears(name) && !env.was_set_by_layer(name);
+        let cleared: Vec<_> = env.vars().map(|(name, _)| name).filter(is_cleared).collect();
         cleared.into_iter().fold(env, Env::remove)
     }
 
     /// Points the variables at their directories in `home`.
     pub(crate) fn point(&self, env: Env, home: &Path) -> Env {
+        let names: Vec<_> = self.dirs.iter().map(|(variable, _)| variable.as_str()).collect();
+        let env = env.set(defaults::POINTED, names.join("="));
         self.dirs.iter().fold(env, |env, (variable, dir)| env.set(variable, dir_in(home, dir)))
     }
 
@@ -108,7 +111,7 @@ impl Rules {
     fn clears(&self, variable: &OsStr) -> bool {
         let mut cleared =
             defaults::CLEARED.iter().copied().chain(self.cleared.iter().map(String::as_str));
-        cleared.any(|pattern| matches(pattern, variable))
+        (is_credential(variable) || cleared.any(|pattern| matches(pattern, variable)))
             && !self.kept.iter().any(|kept| matches(kept, variable))
     }
 }

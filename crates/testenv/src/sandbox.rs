@@ -1,3 +1,4 @@
+use std::ffi::OsStr;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::process::Command;
@@ -6,6 +7,7 @@ use std::sync::Arc;
 use testmain::Env;
 use testmain::scratch::Scratch;
 
+use crate::credentials::is_credential;
 use crate::defaults::MARKER;
 use crate::error::Error;
 use crate::origin::Origin;
@@ -33,6 +35,7 @@ pub struct Sandbox {
     home: PathBuf,
     env: Env,
     scratch: Arc<Scratch>,
+    credentials: Vec<String>,
 }
 
 impl Sandbox {
@@ -54,6 +57,11 @@ impl Sandbox {
     /// Makes `command` run in this home.
     pub fn apply<'c>(&self, command: &'c mut Command) -> &'c mut Command {
         self.env.apply(command)
+    }
+
+    /// The names of the credentials that were set and that [`env`](Self::env) clears, sorted.
+    pub fn cleared_credentials(&self) -> &[String] {
+        &self.credentials
     }
 
     /// Removes the home, and returns the error that dropping it would only print.
@@ -90,12 +98,20 @@ impl Sandbox {
             fill(&home).map_err(Error::Fixtures)?;
         }
         let env = redirect(rules, &origin, env)?;
+        let is_cleared = |(name, value): &(&OsStr, Option<&OsStr>)| {
+            value.is_none()
+                && is_credential(name)
+                && std::env::var_os(name).is_some_and(|old| !old.is_empty())
+        };
+        let mut credentials: Vec<_> =
+            env.changes().filter(is_cleared).map(|(name, _)| name.display().to_string()).collect();
+        credentials.sort();
         if is_as_made {
             rules.check_new(&env, &home)?
         } else {
             rules.check(&env, &home)?
         };
-        Ok(Self { env, home, scratch })
+        Ok(Self { env, home, scratch, credentials })
     }
 }
 

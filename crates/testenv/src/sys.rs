@@ -8,6 +8,16 @@ pub(crate) use unix::*;
 #[cfg(windows)]
 pub(crate) use windows::*;
 
+/// The program that this process runs. On Linux it can be started even after a new build has replaced it.
+pub(crate) fn this_program() -> io::Result<std::path::PathBuf> {
+    let program = std::env::current_exe()?;
+    Ok(if cfg!(target_os = "linux") && !program.exists() {
+        "/proc/self/exe".into()
+    } else {
+        program
+    })
+}
+
 #[cfg(unix)]
 mod unix {
     use std::io::Write;
@@ -33,10 +43,6 @@ mod unix {
 
     pub(crate) fn belongs_to_another_user(path: &Path) -> bool {
         path.metadata().is_ok_and(|metadata| metadata.uid() != rustix::process::geteuid().as_raw())
-    }
-
-    pub(crate) fn link_to_dir(target: &Path, link: &Path) -> io::Result<()> {
-        fs_err::os::unix::fs::symlink(target, link)
     }
 
     /// Writes a program that prints the refusal for its own name, and fails.
@@ -69,11 +75,6 @@ mod windows {
 
     pub(crate) fn belongs_to_another_user(_path: &Path) -> bool {
         false
-    }
-
-    /// Windows allows it only in developer mode.
-    pub(crate) fn link_to_dir(target: &Path, link: &Path) -> io::Result<()> {
-        fs_err::os::windows::fs::symlink_dir(target, link)
     }
 
     /// Copies this binary, since `Command` finds only an `.exe`. It knows its role by its directory.

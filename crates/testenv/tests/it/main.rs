@@ -1,8 +1,8 @@
 //! `testenv::main!` in a real test binary.
 
 mod isolation;
+mod own_home;
 mod safety;
-mod with_home;
 
 testenv::main!(
     testenv::Builder::new()

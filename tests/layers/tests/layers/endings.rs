@@ -157,7 +157,9 @@ fn a_long_temp_directory_does_not_break_a_socket() {
 fn a_breakpoint_in_a_test_hits() {
     #[inline(never)]
     fn stop_here() {
-        eprintln!("home is {}", env::var("HOME").unwrap());
+        let server = std::net::TcpStream::connect(env::var("SERVER").unwrap()).unwrap();
+        eprintln!("{} in {}", std::io::read_to_string(server).unwrap(), env::var("HOME").unwrap());
+        fs::write("stray", "").unwrap();
     }
     let Some(twin) = twin(stop_here) else { return };
     let own = env::current_exe().unwrap();
@@ -173,8 +175,11 @@ fn a_breakpoint_in_a_test_hits() {
         "--args",
         own.to_str().unwrap(),
     ];
-    let ran = twin.command_for("gdb".as_ref(), &args).env("LAYERS", ALL).run_to_end();
-    ran.exits(0).prints("hit Breakpoint 1").says("checks after the tests are off").says("/tidy-");
+    let mut gdb = twin.command_for("gdb".as_ref(), &args);
+    let ran = gdb.env("LAYERS", format!("{ALL} server")).run_to_end();
+    let ran = ran.exits(0).prints("hit Breakpoint 1").says("hello in").says("/tidy-");
+    ran.says("added  stray").prints("exited with code 01");
+    assert_eq!(names(twin.temp()), [""; 0]);
 }
 
 #[test]

@@ -21,6 +21,11 @@ fn nest<'a>(layers: &'a [&str], suite: Box<dyn FnOnce(Env) -> Status + 'a>, env:
         "processes" => treeguard::processes(inner).run(env),
         "isolate" => testenv::isolate(inner).run(env),
         "fixture" => fixture(inner).run(env),
+        "server" => server(inner).run(env),
+        "writer" => {
+            fs::write(env::home_dir().unwrap().join("by-layer"), "").unwrap();
+            inner(env)
+        }
         other => panic!("no layer is called {other}"),
     }
 }
@@ -32,6 +37,16 @@ fn fixture(suite: impl Suite) -> impl Suite {
         let runtime = tokio::runtime::Runtime::new().unwrap();
         runtime.block_on(async { tokio::spawn(async { eprintln!("torn down") }).await }).unwrap();
         status
+    }
+}
+
+/// Answers one client from a thread of its own.
+fn server(suite: impl Suite) -> impl Suite {
+    move |env: Env| {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let env = env.set("SERVER", listener.local_addr().unwrap().to_string());
+        std::thread::spawn(move || std::io::Write::write_all(&mut listener.accept()?.0, b"hello"));
+        suite.run(env)
     }
 }
 
@@ -49,6 +64,39 @@ fn a_layer_wraps_only_the_tests_that_the_filter_picks() {
         .exits(0)
         .says("set up\ntest at here\ntorn down\n")
         .prints("running 1 test\n");
+}
+
+#[test]
+fn no_layer_runs_when_no_test_is_selected() {
+    let project = tidytest_tests::Project::empty();
+    for args in
+        ["no_such_test", "--exact no_layer", "no_layer --skip selected", "no_layer --ignored"]
+    {
+        let mut command = project.enter(Command::new(env::current_exe().unwrap()));
+        command.args(args.split(' ')).env("LAYERS", "fixture");
+        command.run_to_end().exits(0).prints("running 0 tests").omits("set up");
+    }
+}
+
+#[test]
+fn a_layer_inside_isolate_has_the_runs_home() {
+    let Some(twin) = twin(|| assert!(env::home_dir().unwrap().join("by-layer").exists())) else {
+        return;
+    };
+    for layers in ["isolate writer", "isolate writer isolate writer"] {
+        under(&twin, layers).run_to_end().exits(0);
+    }
+    assert_eq!(names(twin.home()), [""; 0]);
+    // Outside it, a layer has the real one.
+    under(&twin, "writer isolate").run_to_end().exits(101);
+}
+
+#[test]
+fn a_failed_run_names_the_credentials_that_it_lacked() {
+    let Some(twin) = twin(|| drop(env::var("GITHUB_TOKEN").unwrap())) else { return };
+    let mut command = under(&twin, "isolate");
+    command.envs([("GITHUB_TOKEN", "decoy"), ("AWS_REGION", "decoy")]);
+    command.run_to_end().exits(101).says("GITHUB_TOKEN").omits("decoy").omits("AWS_REGION");
 }
 
 #[test]
