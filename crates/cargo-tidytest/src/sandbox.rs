@@ -19,6 +19,7 @@ use crate::runner::{CargoSetup, RunConfig, TestRun};
 pub(crate) struct Sandbox {
     scratch: Arc<Scratch>,
     checks: Checks,
+    credentials: Vec<String>,
 }
 
 impl Sandbox {
@@ -62,7 +63,16 @@ impl Sandbox {
         checks.add(temp);
         let before = SnapshotOptions::new().complete().without_waiting().take(home)?;
         checks.add(TreeCheck::from(before).reporting_as(Place::Home, home));
-        Ok((Self { scratch, checks }, config))
+        Ok((Self { scratch, checks, credentials: sandbox.cleared_credentials().to_vec() }, config))
+    }
+
+    /// The credentials that the tests did not get. One that Cargo's `[env]` sets is the project's own.
+    pub(crate) fn cleared_credentials(&self, config: &RunConfig) -> Vec<String> {
+        self.credentials
+            .iter()
+            .filter(|name| !config.cargo.env.contains_key(*name))
+            .cloned()
+            .collect()
     }
 
     /// What differs in the tree, the temp directory and the home.

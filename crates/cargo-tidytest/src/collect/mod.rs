@@ -51,10 +51,12 @@ pub(crate) fn run(project: &Project, request: Request) -> Result<Run> {
     {
         bail!("the tests could not be built or started; cargo gives the cause above");
     }
+    let teardowns = config.teardowns().wait()?;
     let trace = tracer.as_mut().map(Tracer::finish).transpose();
     if let Ok(Some(trace)) = &trace {
         tests.add_endings(trace, &config)?;
     }
+    let failed_teardowns = tests.add_teardowns(teardowns);
     sandbox.keep_if_needed(request.keeps_temp, &config, &tests.launches)?;
     let trace = trace.map_err(|error| {
         anyhow!(
@@ -67,6 +69,8 @@ pub(crate) fn run(project: &Project, request: Request) -> Result<Run> {
     let mut run = Run::new(project.tree.root.to_path_buf(), config.areas.clone());
     (run.status, run.was_interrupted) = (tests.status, interrupted().is_some());
     (run.has_tracer, run.trace) = (trace.is_some(), trace.unwrap_or_default());
+    run.failed_teardowns = failed_teardowns;
+    run.cleared_credentials = sandbox.cleared_credentials(&config);
     run.ipc_dir = config.ipc_dir.to_path_buf();
     (run.id, run.gaps) = (config.id, compared.warnings);
     run.gaps.extend(

@@ -41,6 +41,10 @@ pub(crate) struct Run {
     pub(crate) tests: HashMap<Option<String>, TestResults>,
     /// The binary and the name of each test that nextest ran without our runner.
     pub(crate) unguarded: Vec<(String, String)>,
+    /// The message of each `once` layer whose teardown failed after nextest had exited.
+    pub(crate) failed_teardowns: Vec<String>,
+    /// The names of the credentials that were set, and that the tests did not get.
+    pub(crate) cleared_credentials: Vec<String>,
     /// Where a check could not look, and what `--undo` will not be able to do.
     pub(crate) gaps: Vec<String>,
     /// The words of the workspace's sources, if a baseline is to be written.
@@ -123,6 +127,8 @@ impl Run {
             trace: Trace::default(),
             origins: Vec::new(),
             side_channels: Vec::new(),
+            failed_teardowns: Vec::new(),
+            cleared_credentials: Vec::new(),
             tests: HashMap::new(),
             unguarded: Vec::new(),
             gaps: Vec::new(),

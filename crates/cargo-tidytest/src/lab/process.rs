@@ -84,7 +84,7 @@ pub(super) fn run(
     let (killed_at, env) = (Arc::new(OnceLock::new()), TempCheck::enter(&tools_temp, Env::new()));
     let mut env = env.while_running(enforce(setup.deadline, killed_at.clone()));
     ProcessCheck::start(&mut env, |_| false);
-    let tests = runner::run_cargo(command, &config, &env);
+    let tests = runner::run_cargo(command, &config, &config.awaiting_teardowns(env));
 
     let trace = tracer.as_mut().map(Tracer::finish).transpose();
     // The sandbox would keep a file that is older than itself, but a traced test can only have moved it from the copy.

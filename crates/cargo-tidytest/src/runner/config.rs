@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use testmain::Env;
+use testmain::once::Teardowns;
 use testmain::scratch::SharedDir;
 use tidytest_trace::{Address, Schedule};
 use treeguard::{Allowlist, Delegation};
@@ -132,14 +133,27 @@ impl RunConfig {
     }
 
     /// Whether a process with this command line may outlive `launch`. None outlives an experiment.
+    /// The keeper of a binary's `once` layers stays until nextest has exited.
     pub(super) fn process_rule(&self, launch: u64) -> Result<impl Fn(&str) -> bool + use<>> {
         let (allowlist, delegation) = (self.allowlist()?, self.delegation(launch));
         let is_experiment = self.confinement.is_some();
         Ok(move |command: &str| {
             let is_allowed_inside =
                 || delegation.allowlist().is_ok_and(|own| own.allows_process(command));
-            !is_experiment && (allowlist.allows_process(command) || is_allowed_inside())
+            testmain::once::is_keeper(command)
+                || !is_experiment && (allowlist.allows_process(command) || is_allowed_inside())
         })
+    }
+
+    /// The teardowns of the `once` layers under nextest.
+    pub(crate) fn teardowns(&self) -> Teardowns {
+        Teardowns::new(self.ipc())
+    }
+
+    /// Makes a command that runs with `env` wait for those, before its leftovers are killed.
+    pub(crate) fn awaiting_teardowns(&self, env: Env) -> Env {
+        let teardowns = self.teardowns();
+        env.after_exit(move |_| drop(teardowns.wait()))
     }
 
     /// The directory that holds the run's other directories.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use testmain::once::{Teardown, is_keeper};
 use testmain::{Env, Status};
 use tidytest_trace::Trace;
 
@@ -38,6 +39,27 @@ impl TestRun {
             }
         }
         Ok(())
+    }
+
+    /// Adds what the `once` layers left to the launches that started them, and gives their failures.
+    pub(crate) fn add_teardowns(&mut self, teardowns: Vec<Teardown>) -> Vec<String> {
+        let mut failures = Vec::new();
+        for Teardown { keeper, failure, leftovers, .. } in teardowns {
+            let started_it =
+                |launch: &LaunchRecord| launch.survivors.iter().any(|one| one.1 == keeper);
+            let index = self.launches.iter().position(started_it).unwrap_or(0);
+            if let Some(launch) = self.launches.get_mut(index) {
+                launch.killed.extend(leftovers.into_iter().map(|one| (one.command, one.pid)));
+            }
+            failures.extend(failure);
+        }
+        for launch in &mut self.launches {
+            launch.survivors.retain(|(command, _)| !is_keeper(command));
+        }
+        if !failures.is_empty() {
+            self.status = self.status.and_fail();
+        }
+        failures
     }
 }
 

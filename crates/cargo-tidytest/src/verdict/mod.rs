@@ -87,8 +87,11 @@ pub(crate) fn decide<'r>(run: &'r Run, searched: &'r Searched, rules: Rules<'_>)
     let mut notes = notes::on_changes(run, &changes, rules.names_tests);
     notes.extend(notes::on_tracing(run));
     notes.extend(notes::on_unused_rules(run, rules.allowlist, rules.passing_globs, allowed));
+    notes.extend(notes::on_credentials(run));
     notes.extend(review.notes);
-    let errors = [notes::errors(run, rules.levels), searched.errors.clone()].concat();
+    let errors =
+        [run.failed_teardowns.clone(), notes::errors(run, rules.levels), searched.errors.clone()]
+            .concat();
     Verdict { run, searched, changes, warnings, notes, errors, blessed: review.blessed }
 }
 

@@ -15,6 +15,14 @@ use crate::paths::Area;
 const MOST_NAMES: usize = 5;
 const MOST_UNGUARDED: usize = 10;
 
+/// A test may have failed for want of a credential.
+pub(super) fn on_credentials(run: &Run) -> Option<String> {
+    let names = run.cleared_credentials.join(", ");
+    (!run.status.passed() && !run.was_interrupted && !names.is_empty()).then(|| {
+        format!("these credentials were kept from the tests: {names}; if a test needs one, add it to `keep-env`")
+    })
+}
+
 pub(super) fn on_changes(
     run: &Run,
     changes: &[(&Observed, Disposition)],
