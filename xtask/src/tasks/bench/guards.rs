@@ -13,6 +13,7 @@ const FILES_PER_FOLDER: usize = 20;
 
 pub(super) fn run(large: bool) -> Result<()> {
     macros()?;
+    attribute()?;
     clean_suite()?;
     big_tree(100_000)?;
     if large {
@@ -34,9 +35,9 @@ fn macros() -> Result<()> {
     };
     let [guarded, macros, plain] =
         race(500, [binary("guarded")?, binary("macros")?, binary("plain")?])?;
-    Row { work: "an empty test binary under all guards", peer: "unguarded", target: Some(3.0) }
+    Row { work: "an empty test binary under all guards", peer: "unguarded", target: Some(2.8) }
         .seconds([guarded, plain]);
-    Row { work: "the same under two macros", peer: "unguarded", target: Some(3.0) }
+    Row { work: "the same under two macros", peer: "unguarded", target: Some(2.8) }
         .seconds([macros, plain]);
 
     let commands = [
@@ -53,6 +54,41 @@ fn macros() -> Result<()> {
         target: Some(1.35),
     }
     .seconds([traced, plain]);
+    Ok(())
+}
+
+/// What one test adds, on one thread. The floor only starts the binary again.
+fn attribute() -> Result<()> {
+    const TESTS: u32 = 200;
+    let project = Project::new("attribute", &["testenv"])?;
+    let manifest = fs_err::read_to_string(project.dir.join("Cargo.toml"))?;
+    project.write("Cargo.toml", manifest + "rusty-fork = '0.3'\nsealed_test = '1'\n")?;
+    let start = "std::process::Command::new(std::env::current_exe().unwrap()).args([\"--exact\", \"none\"]).output().unwrap();";
+    let side = |name: &str, header: &str, test: &str| {
+        let tests = numbered(TESTS, |n| test.replace("NAME", &format!("t{n}")));
+        project.write(&format!("tests/{name}.rs"), format!("{header}{tests}"))?;
+        let binary = built(project.cargo(&format!("test --quiet --no-run --test {name}")))?;
+        anyhow::Ok(Side::passing([project.command(binary, ["--test-threads=1"])]))
+    };
+    let [ours, forked, sealed, floor, plain] = race(
+        5,
+        [
+            side("ours", "", "#[testenv::test] fn NAME() {}")?,
+            side("forked", "", "rusty_fork::rusty_fork_test! { #[test] fn NAME() {} }")?,
+            side("sealed", "use sealed_test::prelude::*;", "#[sealed_test] fn NAME() {}")?,
+            side("floor", "", &format!("#[test] fn NAME() {{ {start} }}"))?,
+            side("plain", "", "#[test] fn NAME() {}")?,
+        ],
+    )?;
+    let added = |time: f64| (time - plain) / f64::from(TESTS);
+    for (peer, time, target) in [
+        ("`rusty-fork`", forked, Some(0.5)),
+        ("`sealed_test`", sealed, Some(0.5)),
+        ("only starting the binary again", floor, None),
+    ] {
+        Row { work: "what `#[testenv::test]` adds to a test", peer, target }
+            .seconds([added(ours), added(time)]);
+    }
     Ok(())
 }
 
