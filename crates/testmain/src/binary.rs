@@ -62,14 +62,29 @@ impl Binary {
         if !self.args.is_filtered() || self.args.nextest_run().is_some() {
             return false;
         }
+        let has = |option: &str| self.args.options().iter().any(|own| own == option);
+        match self.count_selected(has("--ignored")) {
+            Some(0) => true,
+            None => false,
+            all => {
+                !has("--ignored") && !has("--include-ignored") && self.count_selected(true) == all
+            }
+        }
+    }
+
+    /// How many tests the filters choose, among all or among the ignored ones.
+    fn count_selected(&self, only_ignored: bool) -> Option<usize> {
         let mut list = Command::new(&self.executable);
-        list.args(["--list", "--format=terse"]).stdin(Stdio::null());
-        list.args(self.args.options().iter().find(|option| *option == "--ignored"));
-        list.output().is_ok_and(|listed| {
-            let text = String::from_utf8_lossy(&listed.stdout);
-            let mut tests = text.lines().filter_map(|line| line.rsplit_once(": "));
-            listed.status.success() && !tests.any(|(name, _)| self.args.selects(name))
-        })
+        list.args(["--list", "--format=terse"]).args(only_ignored.then_some("--ignored"));
+        let listed =
+            list.stdin(Stdio::null()).output().ok().filter(|listed| listed.status.success())?;
+        let text = String::from_utf8_lossy(&listed.stdout);
+        Some(
+            text.lines()
+                .filter_map(|line| line.rsplit_once(": "))
+                .filter(|(name, _)| self.args.selects(name))
+                .count(),
+        )
     }
 }
 

@@ -18,7 +18,8 @@ const LOG: &str = "log";
 const READY: &str = "ready";
 /// The exit code for each test, once the layers have ended.
 const ENDED: &str = "ended";
-const FAILED_TEST: &str = "failed";
+/// The start of a file's name for each test that has started and has not passed.
+const NOT_PASSED: &str = "not-passed-";
 const POLL: Duration = Duration::from_millis(2);
 
 pub(super) struct Fixture {
@@ -75,13 +76,29 @@ impl Fixture {
         }
     }
 
-    pub(super) fn note_failed_test(&self) -> io::Result<()> {
-        self.dir.write(FAILED_TEST, b"")
+    /// Runs one test, which counts as failed unless it comes to a pass.
+    pub(super) fn count_test(&self, test: impl FnOnce() -> Status) -> io::Result<Status> {
+        let mark = self.dir.path().join(format!("{NOT_PASSED}{}", std::process::id()));
+        fs_err::write(&mark, "")?;
+        let status = test();
+        if status.passed() {
+            // The directory is gone if the run has ended meanwhile.
+            let _ = std::fs::remove_file(mark);
+        }
+        Ok(status)
     }
 
     /// The status of all the tests so far.
     pub(super) fn status_of_tests(&self) -> Status {
-        if self.dir.path().join(FAILED_TEST).exists() {
+        let mut names = self
+            .dir
+            .path()
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.file_name());
+        if names.any(|name| name.to_string_lossy().starts_with(NOT_PASSED)) {
             Status::Exited(101)
         } else {
             Status::PASSED

@@ -39,14 +39,10 @@ pub(crate) fn around(binary: &Binary, layers: Vec<Layers>, tests: Tests) -> Test
     Tests::new(move |env| {
         let run_test = || {
             let fixture = Fixture::find_or_start(&binary, &run, keeper::start)?;
-            let status = match fixture.wait_for_set_up(env)? {
-                Ok(env) => tests.run(env),
-                Err(status) => return Ok(status),
-            };
-            if !status.passed() {
-                fixture.note_failed_test()?;
+            match fixture.wait_for_set_up(env)? {
+                Ok(env) => fixture.count_test(|| tests.run(env)),
+                Err(status) => Ok(status),
             }
-            std::io::Result::Ok(status)
         };
         run_test().unwrap_or_else(Status::not_run)
     })

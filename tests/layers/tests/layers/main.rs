@@ -69,12 +69,16 @@ fn a_layer_wraps_only_the_tests_that_the_filter_picks() {
 #[test]
 fn no_layer_runs_when_no_test_is_selected() {
     let project = tidytest_tests::Project::empty();
-    for args in
-        ["no_such_test", "--exact no_layer", "no_layer --skip selected", "no_layer --ignored"]
-    {
+    for args in [
+        "no_such_test",
+        "--exact no_layer",
+        "no_layer --skip selected",
+        "no_layer --ignored",
+        "under_strace",
+    ] {
         let mut command = project.enter(Command::new(env::current_exe().unwrap()));
         command.args(args.split(' ')).env("LAYERS", "fixture");
-        command.run_to_end().exits(0).prints("running 0 tests").omits("set up");
+        command.run_to_end().exits(0).prints("0 passed").omits("set up");
     }
 }
 
