@@ -35,6 +35,8 @@ pub fn isolate(suite: impl Suite) -> impl Suite {
 /// word is a secret. Words end at `_`, and case does not matter. So `AWS_SECRET_ACCESS_KEY` is cleared, and
 /// `AWS_REGION` and `POSTGRES_PASSWORD` are not. [`keep`](Self::keep) brings one back. After a failed run,
 /// a note names the ones that were set. A variable that one of your layers sets is never cleared.
+/// One from Cargo's `[env]` is, unless it is kept. Under `cargo tidytest` the command clears first, so
+/// name the variable in its `keep-env` too.
 ///
 /// | words | |
 /// | --- | --- |

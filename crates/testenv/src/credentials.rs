@@ -47,7 +47,8 @@ pub(crate) fn note(names: &[String]) -> String {
     let Some(first) = names.first() else { return String::new() };
     format!(
         "note: testenv kept these credentials from the tests: {}\n\
-         help: if a test needs one, write `testenv::main!(testenv::Builder::new().keep({first:?}))`\n",
+         help: if a test needs one, give `testenv::Builder::new().keep({first:?})` to `testenv::main!`, \
+         or use its `isolate` in place of `testenv::isolate`\n",
         names.join(", ")
     )
 }

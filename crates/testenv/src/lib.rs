@@ -89,6 +89,7 @@ pub use sandbox::Sandbox;
 ///   would add the test a second time.
 /// - The test runs once. Its output and its failures show as usual. It fails if its process ends early.
 ///   If a signal ends it, its home stays in the temp directory until the next run.
+/// - It shares no static with its neighbours, so a `Mutex` does not make such tests take turns. Lock a file.
 /// - The home has the [default settings](Builder). In a binary with [`main!`], or under `cargo tidytest`,
 ///   it has that run's settings, but not its fixtures.
 /// - Inside, [`set_home`] and [`with_home`] move the home.

@@ -26,7 +26,8 @@ thread_local! {
 /// Moves the home of a [`#[testenv::test]`](macro@crate::test) to `dir`, for the rest of that test.
 ///
 /// `HOME` and the other variables that testenv points into the home then point into `dir`. It is created
-/// if need be, and is left in place. The directories for sockets stay, and git keeps its identity.
+/// if need be, and is left in place. It gets no `.config` or other standard directory. The directories for
+/// sockets stay, and git keeps its identity. All the test's threads have the one home.
 ///
 /// It changes the variables of the process. So call it while no other thread is in C code that reads
 /// them, as a look-up of a host's name does.

@@ -40,7 +40,10 @@ impl Default for Rules {
 impl Rules {
     /// Unsets the cleared variables. One that a layer has set is a mock, and stays.
     pub(crate) fn clear(&self, env: Env) -> Env {
-        let is_cleared = |name: &OsString| self.clears(name) && !env.was_set_by_layer(name);
+        // A credential that a sandbox further out has let through was kept or set on purpose.
+        let is_nested = env.is_whole_binary() && env.get(defaults::MARKER).is_some();
+        let is_cleared =
+            |name: &OsString| self.clears(name, !is_nested) && !env.was_set_by_layer(name);
         let cleared: Vec<_> = env.vars().map(|(name, _)| name).filter(is_cleared).collect();
         cleared.into_iter().fold(env, Env::remove)
     }
@@ -108,10 +111,11 @@ impl Rules {
         self.resolvers.is_empty() && variables.all(|name| a.get(name) == b.get(name))
     }
 
-    fn clears(&self, variable: &OsStr) -> bool {
+    fn clears(&self, variable: &OsStr, with_credentials: bool) -> bool {
         let mut cleared =
             defaults::CLEARED.iter().copied().chain(self.cleared.iter().map(String::as_str));
-        (is_credential(variable) || cleared.any(|pattern| matches(pattern, variable)))
+        (with_credentials && is_credential(variable)
+            || cleared.any(|pattern| matches(pattern, variable)))
             && !self.kept.iter().any(|kept| matches(kept, variable))
     }
 }
