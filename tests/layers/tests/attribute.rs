@@ -109,7 +109,6 @@ fn end() -> ExitCode {
         "swallowed" => drop(helper_loc::run(|t| t.error("swallowed"))),
         "real" => testenv::set_home(env::var_os("REAL").unwrap()),
         "credential" => assert!(env::var_os("GH_TOKEN").is_some()),
-        #[expect(clippy::zombie_processes, reason = "it must outlive the test")]
         "daemon" => {
             drop(Command::new("sh").args(["-c", "while echo; do sleep 0.1; done"]).spawn().unwrap())
         }

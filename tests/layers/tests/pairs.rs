@@ -89,7 +89,6 @@ fn check() {
     assert!(!is_planted("helper"));
 }
 
-#[expect(clippy::zombie_processes, reason = "the guard must find it")]
 fn innermost() -> anyhow::Result<()> {
     match env::var("PLANT").unwrap_or_default().as_str() {
         "tree" => fs::write("stray", "")?,

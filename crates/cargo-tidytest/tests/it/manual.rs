@@ -6,7 +6,7 @@ use std::process::Command;
 use tidytest_tests::{Project, Run, workspace};
 
 /// The commands that need a clone of this repository. Each has the CI script that runs it, and its line there.
-const IN_CI: [(&str, &str, &str); 4] = [
+const IN_CI: [(&str, &str, &str); 5] = [
     ("cargo xtask demo", "run", "step cargo xtask demo"),
     ("cargo test --workspace", "run", "exec -- cargo test --workspace"),
     (
@@ -15,6 +15,7 @@ const IN_CI: [(&str, &str, &str); 4] = [
         r#"--git "$url" cargo-tidytest"#,
     ),
     ("cargo add --dev --git <this repository> treeguard", "packages", "works_alone treeguard"),
+    ("cargo doc --open -p treeguard", "packages", "cargo doc --quiet -p treeguard"),
 ];
 
 /// A command's example project and exit status. Commands in a row with one project share a copy of it.

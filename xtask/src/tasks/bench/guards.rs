@@ -66,7 +66,7 @@ fn attribute() -> Result<()> {
     let start = "std::process::Command::new(std::env::current_exe().unwrap()).args([\"--exact\", \"none\"]).output().unwrap();";
     let side = |name: &str, header: &str, test: &str| {
         let tests = numbered(TESTS, |n| test.replace("NAME", &format!("t{n}")));
-        project.write(&format!("tests/{name}.rs"), format!("{header}{tests}"))?;
+        project.write(&format!("tests/{name}.rs"), format!("mod tests {{ {header}{tests} }}"))?;
         let binary = built(project.cargo(&format!("test --quiet --no-run --test {name}")))?;
         anyhow::Ok(Side::passing([project.command(binary, ["--test-threads=1"])]))
     };
@@ -74,7 +74,11 @@ fn attribute() -> Result<()> {
         5,
         [
             side("ours", "", "#[testenv::test] fn NAME() {}")?,
-            side("forked", "", "rusty_fork::rusty_fork_test! { #[test] fn NAME() {} }")?,
+            side(
+                "forked",
+                "use rusty_fork::rusty_fork_test;",
+                "rusty_fork_test! { #[test] fn NAME() {} }",
+            )?,
             side("sealed", "use sealed_test::prelude::*;", "#[sealed_test] fn NAME() {}")?,
             side("floor", "", &format!("#[test] fn NAME() {{ {start} }}"))?,
             side("plain", "", "#[test] fn NAME() {}")?,
