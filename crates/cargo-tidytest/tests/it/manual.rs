@@ -15,7 +15,11 @@ const IN_CI: [(&str, &str, &str); 5] = [
         r#"--git "$url" cargo-tidytest"#,
     ),
     ("cargo add --dev --git <this repository> treeguard", "packages", "works_alone treeguard"),
-    ("cargo doc --open -p treeguard", "packages", "cargo doc --quiet -p treeguard"),
+    (
+        "cargo doc --open -p treeguard --lib --examples",
+        "packages",
+        "cargo doc --quiet -p treeguard",
+    ),
 ];
 
 /// A command's example project and exit status. Commands in a row with one project share a copy of it.
