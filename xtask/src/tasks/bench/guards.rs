@@ -68,7 +68,10 @@ fn attribute() -> Result<()> {
         let tests = numbered(TESTS, |n| test.replace("NAME", &format!("t{n}")));
         project.write(&format!("tests/{name}.rs"), format!("mod tests {{ {header}{tests} }}"))?;
         let binary = built(project.cargo(&format!("test --quiet --no-run --test {name}")))?;
-        anyhow::Ok(Side::passing([project.command(binary, ["--test-threads=1"])]))
+        let mut command = project.command(binary, ["--test-threads=1"]);
+        // sealed_test reads it.
+        command.env("CARGO_MANIFEST_DIR", &project.dir);
+        anyhow::Ok(Side::passing([command]))
     };
     let [ours, forked, sealed, floor, plain] = race(
         5,
