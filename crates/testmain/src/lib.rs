@@ -59,7 +59,8 @@
 //! - Under `cargo test`, under a debugger and on Windows it is an ordinary layer.
 //! - It lies outside the other uses of `main!`. To keep it out of your home too, write
 //!   `once = |suite| testenv::isolate(with_database(suite))`. All the tests then share that home.
-//! - A failed set-up fails each test with its output, and is not tried again.
+//! - A failed set-up fails each test with its output, and is not tried again. So does one that
+//!   never runs the suite.
 //! - It tears down when nextest has exited, even if that was killed, and has two minutes for it. So a
 //!   failed teardown cannot change nextest's status. On Linux it is printed to nextest's stderr, and
 //!   `cargo tidytest nextest run` waits for it and fails.

@@ -11,6 +11,8 @@ fn log(word: &str) { write!(fs::File::options().create(true).append(true).open("
 testmain::main!(once = |suite| move |env: Env| {
     log("up");
     assert!(!fault("set-up"), "no database");
+    if fault("skip") { exit(0) }
+    unsafe { env::set_var("BY_DOTENV", "1") };
     let (server, data) = (TcpListener::bind("127.0.0.1:0").unwrap(), env::temp_dir().join("data"));
     fs::write(&data, "").unwrap();
     let mut daemon = Command::new("sleep").arg("60").spawn().unwrap();
@@ -21,7 +23,7 @@ testmain::main!(once = |suite| move |env: Env| {
     assert!(!fault("teardown"), "no clean stop");
     status
 });
-fn connect() { TcpStream::connect(env::var("SERVER").unwrap()).unwrap(); }
+fn connect() { env::var("BY_DOTENV").unwrap(); TcpStream::connect(env::var("SERVER").unwrap()).unwrap(); }
 #[test] fn a() { connect() }
 #[test] fn b() { connect(); assert!(!fault("test")) }
 #[test] fn c() { connect(); if fault("kill") { Command::new("kill").args(["-9", &testmain::process::test_runner_pid().to_string()]).status().unwrap(); } }
@@ -42,6 +44,7 @@ fn it_sets_up_once_and_tears_down_however_the_run_ends() {
         ("", Some(0), "3 passed", "up down "),
         ("test", Some(100), "2 passed", "up down-red "),
         ("set-up", Some(100), "3 failed", "up "),
+        ("skip", Some(100), "3 failed", "up "),
         ("teardown", Some(0), "no clean stop", "up down "),
         ("kill", None, "", "up down"),
     ] {

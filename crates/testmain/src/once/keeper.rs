@@ -3,6 +3,8 @@
 //! The keeper watches, and its child runs the layers. So a layer that aborts or hangs is still
 //! reported, and a daemon that a layer starts stays the keeper's descendant.
 
+use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
 use std::process::{Command, Stdio};
@@ -67,10 +69,11 @@ fn command(binary: &Binary, role: &str, fixture: &Fixture) -> Command {
 
 /// Runs the layers around the whole run. A status that only repeats the tests' own is a pass.
 fn run_layers(fixture: Fixture, layers: &[Layers]) -> Status {
-    let given = Arc::new(OnceLock::new());
+    let (given, before) = (Arc::new(OnceLock::new()), HashMap::from_iter(std::env::vars_os()));
     let tests = Tests::new({
         let given = given.clone();
         move |env| {
+            let env = with_own_changes(env, &before);
             if let Err(error) = env.run_pre_spawn_checks().and_then(|()| fixture.publish(&env)) {
                 return Status::not_run(error);
             }
@@ -83,6 +86,14 @@ fn run_layers(fixture: Fixture, layers: &[Layers]) -> Status {
         let status = tests.inside(layers.to_vec()).run(env);
         if given.get() == Some(&status) { Status::PASSED } else { status }
     })
+}
+
+/// Adds what the layers changed in this process itself, as `dotenv` does. A child would inherit that.
+fn with_own_changes(env: Env, before: &HashMap<OsString, OsString>) -> Env {
+    let now: HashMap<_, _> = env.vars().collect();
+    let env = before.keys().filter(|name| !now.contains_key(*name)).fold(env, Env::remove);
+    let changed = now.iter().filter(|(name, value)| before.get(*name) != Some(value));
+    changed.fold(env, |env, (name, value)| env.set(name, value))
 }
 
 fn keep(binary: &Binary, fixture: Fixture) -> io::Result<()> {
@@ -106,7 +117,8 @@ fn keep(binary: &Binary, fixture: Fixture) -> io::Result<()> {
         try_run(command(binary, RUN_LAYERS, &fixture), &env).unwrap_or_else(Status::not_run);
 
     fixture.end(match status {
-        Status::Exited(code @ 0..) if !fixture.was_set_up() => code,
+        // A test that never ran has not passed.
+        Status::Exited(code @ 1..) if !fixture.was_set_up() => code,
         _ => 2,
     })?;
     wait_for_end(fixture.nextest);
