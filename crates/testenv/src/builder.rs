@@ -44,7 +44,7 @@ pub fn isolate(suite: impl Suite) -> impl Suite {
 /// | clouds | `ALIBABA`, `ARM`, `AWS`, `AZURE`, `CF`, `CLOUDFLARE`, `CLOUDSDK`, `DIGITALOCEAN`, `FLY`, `GCLOUD`, `GCP`, `GOOGLE`, `HCLOUD`, `HEROKU`, `LINODE`, `NETLIFY`, `PULUMI`, `TF`, `VAULT`, `VERCEL` |
 /// | registries | `CARGO`, `CRATES`, `DOCKER`, `DOCKERHUB`, `GEM`, `GHCR`, `HF`, `HOMEBREW`, `HUGGING`, `HUGGINGFACE`, `MATURIN`, `NODE`, `NPM`, `NUGET`, `POETRY`, `PYPI`, `QUAY`, `RUBYGEMS`, `TWINE`, `UV`, `YARN` |
 /// | paid models | `ANTHROPIC`, `GEMINI`, `OPENAI` |
-/// | secrets | `ACCESSTOKEN`, `APIKEY`, `AUTH`, `AUTHTOKEN`, `CREDENTIALS`, `JWT`, `KEY`, `PASS`, `PASSWORD`, `PAT`, `SECRET`, `TOKEN` |
+/// | secrets | `ACCESSTOKEN`, `APIKEY`, `AUTH`, `AUTHTOKEN`, `CREDENTIALS`, `JWT`, `KEY`, `OAUTH`, `PASS`, `PASSWORD`, `PAT`, `SECRET`, `TOKEN` |
 ///
 /// The home starts with a `.gitconfig` that gives git an identity and your `safe.directory` list.
 /// Before any test runs, each directory and each stub must resolve inside the home, or the run

@@ -27,7 +27,7 @@ const SERVICES: &[&str] = &[
 ];
 #[rustfmt::skip]
 const SECRETS: &[&str] = &[
-    "ACCESSTOKEN", "APIKEY", "AUTH", "AUTHTOKEN", "CREDENTIALS", "JWT", "KEY", "PASS", "PASSWORD", "PAT", "SECRET", "TOKEN",
+    "ACCESSTOKEN", "APIKEY", "AUTH", "AUTHTOKEN", "CREDENTIALS", "JWT", "KEY", "OAUTH", "PASS", "PASSWORD", "PAT", "SECRET", "TOKEN",
 ];
 /// Cargo makes these from the names of a package's programs and features, which may have any word.
 const CARGOS_OWN: [&str; 3] = ["CARGO_BIN_", "CARGO_FEATURE_", "CARGO_CFG_"];

@@ -11,7 +11,7 @@ use testmain::{Entered, Env};
 use crate::defaults::{DIRS, POINTED, RUNTIME_DIR};
 use crate::error::Error;
 use crate::origin::Origin;
-use crate::paths::dir_in;
+use crate::paths::{dir_in, resolve};
 use crate::rules::Rules;
 use crate::sandbox::Sandbox;
 use crate::{credentials, git, sys};
@@ -174,11 +174,8 @@ impl Pointers {
     /// Points them into `home`. It makes that, and the directories that only the user's settings name.
     fn lead_to(&self, home: &Path, mut env: Env) -> Result<Env, Error> {
         let home = std::path::absolute(home)?;
-        let real = Origin::real_home();
-        if real.is_some_and(|real| {
-            dunce::canonicalize(real)
-                .is_ok_and(|real| dunce::canonicalize(&home).is_ok_and(|home| home == real))
-        }) {
+        let real = Origin::real_home().and_then(|real| dunce::canonicalize(real).ok());
+        if real.is_some_and(|real| resolve(&home, &real) == real) {
             return Err(Error::RealHome { variable: sys::HOME.to_owned(), path: home });
         }
         let make = |dir: &Path| {

@@ -18,6 +18,12 @@ pub(crate) fn this_program() -> io::Result<std::path::PathBuf> {
     })
 }
 
+/// Has Linux kill this process when the thread that started it ends.
+pub(crate) fn die_with_parent() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL));
+}
+
 #[cfg(unix)]
 mod unix {
     use std::io::Write;

@@ -107,7 +107,11 @@ fn end() -> ExitCode {
         "exit" => std::process::exit(0),
         "abort" => std::process::abort(),
         "swallowed" => drop(helper_loc::run(|t| t.error("swallowed"))),
-        "real" => testenv::set_home(env::var_os("REAL").unwrap()),
+        "real" => testenv::set_home(PathBuf::from(env::var_os("REAL").unwrap()).join("new/..")),
+        "hang" => {
+            fs::write(env::var_os("READY").unwrap(), std::process::id().to_string()).unwrap();
+            std::thread::sleep(std::time::Duration::from_secs(120));
+        }
         "credential" => assert!(env::var_os("GH_TOKEN").is_some()),
         "daemon" => {
             drop(Command::new("sh").args(["-c", "while echo; do sleep 0.1; done"]).spawn().unwrap())
@@ -180,6 +184,22 @@ fn an_early_exit_fails_in_a_process_that_has_no_parent() {
     let mut command = project.enter(Command::new(env::current_exe().unwrap()));
     command.args(["--exact", "subject_returns"]).env("ENDING", "exit");
     command.run_to_end().exits(101).says("ended before the test did");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_killed_binary_takes_its_tests_with_it() {
+    use tidytest_tests::signals::is_running;
+
+    let project = Project::empty();
+    let (mut command, ready) =
+        (project.enter(Command::new(env::current_exe().unwrap())), project.outside("ready"));
+    command.arg("subject_returns").env("ENDING", "hang").env("READY", &ready);
+    let mut binary = command.stdout(std::process::Stdio::null()).spawn().unwrap();
+    let test = || fs::read_to_string(&ready).ok()?.parse().ok();
+    tidytest_tests::wait_until(|| test().is_some());
+    binary.kill().and_then(|()| binary.wait()).unwrap();
+    tidytest_tests::wait_until(|| !is_running(test().unwrap()));
 }
 
 #[test]

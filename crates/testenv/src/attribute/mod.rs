@@ -38,6 +38,7 @@ pub fn run<R: Termination>(module: &str, function: &str, body: fn() -> R) -> Exi
     let is_alone = libtest::Args::current().is_ok_and(|args| args.exact_test() == Some(&test));
     let outcome = match Channel::to_parent().filter(|_| is_alone) {
         Some(channel) => {
+            crate::sys::die_with_parent();
             channel.start();
             channel.finish(ending(in_own_home(&test, body)))
         }
