@@ -94,7 +94,8 @@ pub use sandbox::Sandbox;
 ///   it has that run's settings, but not its fixtures.
 /// - Inside, [`set_home`] and [`with_home`] move the home.
 /// - A process that runs only this test, as under nextest or with `--exact`, starts no second one.
-///   Nor does one under a debugger, where a neighbour that runs meanwhile sees the test's home.
+///   Nor does one under a debugger, where its neighbours may see its home and its variables. Pass
+///   `--test-threads=1` there.
 ///
 pub use testenv_macros::test;
 pub use testmain;

@@ -135,8 +135,16 @@ impl Drop for OwnHome {
         *current() = None;
         IS_TESTS_THREAD.set(false);
         // A thread that the test left running must not find the real home.
-        if !testmain::process::is_under_debugger() {
+        let is_under_debugger = testmain::process::is_under_debugger();
+        if self.sandbox.is_some() || !is_under_debugger {
             std::mem::forget(self.entered.take());
+        }
+        // There other tests follow in this process, and they need a home that exists.
+        if is_under_debugger && let Some(sandbox) = self.sandbox.take() {
+            testmain::process::at_exit(move |code| {
+                drop(sandbox);
+                code
+            });
         }
     }
 }

@@ -187,6 +187,26 @@ fn an_early_exit_fails_in_a_process_that_has_no_parent() {
 }
 
 #[test]
+#[ignore = "needs gdb"]
+fn under_a_debugger_a_breakpoint_hits_and_each_test_has_its_home() {
+    let project = Project::empty();
+    let mut gdb = project.enter(Command::new("gdb"));
+    gdb.args([
+        "-batch",
+        "-ex",
+        "tbreak attribute::claim",
+        "-ex",
+        "run",
+        "-ex",
+        "continue",
+        "--args",
+    ]);
+    gdb.arg(env::current_exe().unwrap()).args(["shapes::", "--test-threads=1"]);
+    gdb.run_to_end().prints("Temporary breakpoint 1,").prints("12 passed");
+    assert_eq!([names(project.temp()), names(project.home())], [[""; 0]; 2]);
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn a_killed_binary_takes_its_tests_with_it() {
     use tidytest_tests::signals::is_running;

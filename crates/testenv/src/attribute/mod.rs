@@ -11,8 +11,10 @@
 mod parent;
 mod protocol;
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::path::PathBuf;
 use std::process::{ExitCode, Termination};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -77,11 +79,27 @@ fn in_own_home(test: &str, body: impl FnOnce() -> ExitCode) -> Outcome {
         _ => OwnHome::enter(Channel::hide(Env::new()).set(TEST, id)),
     };
     let home = home.map_err(|error| error.to_string())?;
+    let before = process::is_under_debugger()
+        .then(|| (std::env::vars_os().collect(), std::env::current_dir()));
     let result = catch_unwind(AssertUnwindSafe(body));
+    if let Some((variables, Ok(dir))) = before {
+        go_back(variables, dir);
+    }
     if !matches!(result, Ok(code) if code == ExitCode::SUCCESS) {
         eprint!("{}", home.note_on_credentials());
     }
     Ok(result)
+}
+
+/// Undoes what a test did to the process, for the tests that follow it there.
+fn go_back(variables: Vec<(OsString, OsString)>, dir: PathBuf) {
+    let is_new = |name: &OsString| variables.iter().all(|(old, _)| old != name);
+    let env =
+        std::env::vars_os().map(|(name, _)| name).filter(is_new).fold(Env::new(), Env::remove);
+    let env = variables.iter().fold(env, |env, (name, value)| env.set(name, value));
+    // The test may have removed the directory that it is in, so `enter` could not note that one.
+    let _ = std::env::set_current_dir(dir);
+    std::mem::forget(env.enter());
 }
 
 /// Runs `test`, and fails the process if it exits meanwhile. No parent is there to notice that.
