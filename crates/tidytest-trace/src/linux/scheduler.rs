@@ -243,7 +243,7 @@ impl<'s> Scheduler<'s> {
         if self.running.is_some() || !self.unstarted.is_empty() {
             return;
         }
-        // One that a lock has just let in must changed its next pause first.
+        // One that a lock has just let in must reach its next pause first.
         let mut sleepers = self.asleep.iter().take(WATCHED_SLEEPERS);
         if let Some(woken) = sleepers.position(|&index| self.sleep(index) == Sleep::Awake) {
             self.running = self.asleep.remove(woken).map(|index| (index, Instant::now()));
