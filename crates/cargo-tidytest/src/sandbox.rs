@@ -61,9 +61,14 @@ impl Sandbox {
         };
         let mut checks = Checks::new();
         checks.add(temp);
-        let before = SnapshotOptions::new().complete().without_waiting().take(home)?;
-        checks.add(TreeCheck::from(before).reporting_as(Place::Home, home));
         Ok((Self { scratch, checks, credentials: sandbox.cleared_credentials().to_vec() }, config))
+    }
+
+    /// Notes what the home holds, so that [`compare`](Self::compare) covers it. An experiment needs none of that.
+    pub(crate) fn watch_home(&mut self, config: &RunConfig) -> Result<()> {
+        let before = SnapshotOptions::new().complete().without_waiting().take(&*config.home)?;
+        self.checks.add(TreeCheck::from(before).reporting_as(Place::Home, &config.home));
+        Ok(())
     }
 
     /// The credentials that the tests did not get. One that Cargo's `[env]` sets is the project's own.

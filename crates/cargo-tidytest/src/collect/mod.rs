@@ -37,6 +37,7 @@ pub(crate) struct Request {
 pub(crate) fn run(project: &Project, request: Request) -> Result<Run> {
     let strays = Strays::load(&project.state_dir());
     let (mut sandbox, mut config) = Sandbox::new(project)?;
+    sandbox.watch_home(&config)?;
     config.lists_tests = request.has_baseline || request.is_searched;
     config.keeps_invocations = request.is_searched;
     config.has_one_thread = request.has_one_thread;
