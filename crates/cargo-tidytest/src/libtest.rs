@@ -75,6 +75,12 @@ pub(crate) fn read(output: &str, printer: Printer) -> Transcript {
     all
 }
 
+/// Whether `name` is a doctest's, such as `src/lib.rs - f (line 3)`. rustdoc's compiler has a named
+/// thread too, which the tracer lists among the tests.
+pub(crate) fn is_doctest(name: &str) -> bool {
+    name.contains(" - ")
+}
+
 /// The tests in the output of `--list`.
 pub(crate) fn listed_tests(output: &str) -> impl Iterator<Item = &str> {
     output

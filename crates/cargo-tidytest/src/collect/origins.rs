@@ -79,14 +79,13 @@ pub(super) fn add(
 
 fn add_tests(run: &mut Run, harness_ids: Vec<Option<String>>, binaries: &Binaries) {
     for (harness, binary) in run.trace.harnesses.iter().zip(harness_ids) {
-        // rustdoc's compiler runs on a thread that is named as a test's would be.
         let is_rustdoc = binary
             .as_ref()
             .and_then(|id| binaries.with_id(id))
             .is_some_and(|binary| binary.test_kind() == TestKind::Doctest);
         let results = run.tests.entry(binary).or_default();
         results.started.extend(
-            harness.tests.iter().filter(|name| !is_rustdoc || name.contains(" - ")).cloned(),
+            harness.tests.iter().filter(|name| !is_rustdoc || libtest::is_doctest(name)).cloned(),
         );
         results.times.extend(harness.times.clone());
         results.has_own_harness |= !harness.is_libtest;

@@ -226,8 +226,7 @@ impl Experiment<'_> {
                 .iter()
                 .flat_map(|harness| &harness.tests)
                 .map(String::as_str)
-                // rustdoc's compiler has a named thread too.
-                .filter(|name| self.binary.harness != Harness::Rustdoc || name.contains(" - "))
+                .filter(|name| self.binary.harness != Harness::Rustdoc || libtest::is_doctest(name))
                 .collect();
         }
         ending
