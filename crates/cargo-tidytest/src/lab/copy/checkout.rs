@@ -4,7 +4,6 @@
 //! most a link, which holds no data and which the tracer lets no test write through. What lies above
 //! the workspace gets its link only once a test or a build has looked for it.
 
-use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -313,27 +312,24 @@ impl<'p> Checkout<'p> {
         let read = |dir: &Path| {
             std::fs::read_to_string(dir.join("Cargo.toml")).ok()?.parse::<toml::Table>().ok()
         };
+        let packages = |dir: &Path, table: &toml::Table| -> Vec<_> {
+            manifest::paths(table).iter().map(|path| resolved(&dir.join(path))).collect()
+        };
         let mut changed = Vec::new();
         for dir in self.workspace.members.iter().chain([&self.workspace.root]) {
-            let (mut table, outside) = (read(dir)?, RefCell::new(Vec::new()));
-            manifest::move_paths(&mut table, &|path| {
-                let real = resolved(&dir.join(path));
-                if self.holds(&real) {
-                    return path.to_owned();
+            let mut table = read(dir)?;
+            let mut outside = packages(dir, &table);
+            outside.retain(|other| !self.holds(other));
+            for other in &outside {
+                if packages(other, &read(other)?).iter().any(|next| self.holds(next)) {
+                    return None;
                 }
-                outside.borrow_mut().push(real.clone());
-                real
-            });
-            let leads_back = Cell::new(false);
-            for other in outside.borrow().iter() {
-                manifest::move_paths(&mut read(other)?, &|path| {
-                    leads_back.set(leads_back.get() || self.holds(&resolved(&other.join(path))));
-                    path.to_owned()
-                });
             }
-            if leads_back.get() {
-                return None;
-            } else if !outside.borrow().is_empty() {
+            if !outside.is_empty() {
+                manifest::move_paths(&mut table, &|path| {
+                    let real = resolved(&dir.join(path));
+                    if self.holds(&real) { path.to_owned() } else { real }
+                });
                 changed.push((dir.join("Cargo.toml"), table.to_string()));
             }
         }

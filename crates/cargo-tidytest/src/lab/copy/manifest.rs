@@ -1,5 +1,6 @@
 //! Rewrites a manifest for the copy, in which each member has a directory tree of its own.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
@@ -21,6 +22,16 @@ pub(super) fn move_paths(manifest: &mut Table, moved: &impl Fn(&Path) -> PathBuf
             _ => {}
         }
     }
+}
+
+/// The paths to packages that `manifest` names, as it spells them.
+pub(super) fn paths(manifest: &Table) -> Vec<PathBuf> {
+    let found = RefCell::new(Vec::new());
+    move_paths(&mut manifest.clone(), &|path| {
+        found.borrow_mut().push(path.to_owned());
+        path.to_owned()
+    });
+    found.into_inner()
 }
 
 /// Drops the targets for which `is_missing(kind, name)` holds, as `cargo package` does.
