@@ -8,6 +8,7 @@ use treeguard::text::listed;
 
 use super::plan::Plan;
 use crate::evidence::{Origin, TestKind};
+use crate::libtest;
 
 /// How many tests, and how many turns, the log has for one scenario.
 const MOST_LOGGED: usize = 12;
@@ -99,7 +100,7 @@ impl TestId {
 
     /// The origin that names it, and has no line.
     pub(crate) fn origin(&self) -> Origin {
-        let is_doctest = self.name.as_ref().is_some_and(|name| name.contains(" - "));
+        let is_doctest = self.name.as_deref().is_some_and(libtest::is_doctest);
         Origin {
             binary: Some(self.binary.to_string()),
             test: self.name.as_deref().map(str::to_owned),
@@ -130,6 +131,18 @@ impl Scenario {
         let mut tests = Vec::from_iter(tests);
         tests.sort();
         Self { tests, conditions }
+    }
+
+    /// The fewest scenarios that run `tests`: one for the named tests of each binary, and one for a whole binary.
+    pub(crate) fn covering<'t>(
+        tests: impl IntoIterator<Item = &'t TestId>,
+        conditions: &[Condition],
+    ) -> Vec<Self> {
+        let mut tests = Vec::from_iter(tests.into_iter().cloned());
+        tests.sort();
+        let same =
+            tests.chunk_by(|a, b| a.binary == b.binary && a.name.is_some() == b.name.is_some());
+        same.map(|some| Self { tests: some.to_vec(), conditions: conditions.to_vec() }).collect()
     }
 
     /// The scenario for `plan`, whose numbers are indexes into the sorted tests `all`.

@@ -11,7 +11,6 @@
 //! Bisection may be misled by a test that fails by chance. So a cause counts only if it then fails
 //! several times in a row, and its control passes each time. Only one experiment runs at a time here.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -96,23 +95,9 @@ pub(crate) fn sharing<'t>(
     cause: &Cause,
     others: impl IntoIterator<Item = &'t TestId>,
 ) -> Result<Vec<TestId>> {
-    let mut by_binary = BTreeMap::<_, Vec<_>>::new();
-    for test in others {
-        by_binary.entry((&test.binary, test.name.is_some())).or_default().push(test.clone());
-    }
     let mut confirmed = Vec::new();
-    let conditions = cause.scenario.suspects();
-    for mut tests in by_binary.into_values() {
-        // A test that needs only a part of the cause has a cause of its own.
-        for lifted in conditions.iter().filter(|_| conditions.len() > 1) {
-            let mut fewer = Scenario::new(tests.clone(), cause.scenario.conditions.clone());
-            fewer.conditions.retain(|condition| condition != lifted);
-            let outcome = lab.run(&fewer, Purpose::Check)?;
-            tests.retain(|test| outcome.result(test) == TestResult::Passed);
-            if tests.is_empty() {
-                break;
-            }
-        }
+    for all in Scenario::covering(others, &cause.scenario.conditions) {
+        let tests = needing_each_condition(lab, all)?;
         if tests.is_empty() {
             continue;
         }
@@ -122,6 +107,22 @@ pub(crate) fn sharing<'t>(
         confirmed.extend(repeated.into_iter().flat_map(|(victims, _)| victims));
     }
     Ok(confirmed)
+}
+
+/// The tests of `scenario` that pass when any one of its conditions is lifted. A test that needs only
+/// a part of them has a cause of its own. For a lone condition, the control will tell.
+fn needing_each_condition(lab: &impl Experiments, mut scenario: Scenario) -> Result<Vec<TestId>> {
+    let suspects = scenario.suspects();
+    for lifted in &suspects {
+        if suspects.len() == 1 || scenario.tests.is_empty() {
+            break;
+        }
+        let mut fewer = scenario.clone();
+        fewer.conditions.retain(|condition| condition != lifted);
+        let outcome = lab.run(&fewer, Purpose::Check)?;
+        scenario.tests.retain(|test| outcome.result(test) == TestResult::Passed);
+    }
+    Ok(scenario.tests)
 }
 
 struct Narrower<'n, Lab> {
