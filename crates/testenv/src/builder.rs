@@ -179,10 +179,7 @@ fn run_inside(suite: impl Suite, outer: &Env, env: Env) -> Status {
         return suite.run(env);
     }
     let own = env.changes().filter(|(name, value)| outer.get(name).as_deref() != *value);
-    let own = own.fold(Env::new(), |own, (name, value)| match value {
-        Some(value) => own.set(name, value),
-        None => own.remove(name),
-    });
+    let own = own.fold(Env::new(), |own, (name, value)| own.change(name, value));
     match own.enter() {
         Ok(_entered) => suite.run(env),
         Err(error) => Status::not_run(error),

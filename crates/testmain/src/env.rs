@@ -57,13 +57,24 @@ impl Env {
     /// Sets a variable.
     #[must_use]
     pub fn set(self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
-        self.change(name.as_ref(), Some(value.as_ref().to_owned()))
+        self.change(name, Some(value))
     }
 
     /// Unsets a variable.
     #[must_use]
     pub fn remove(self, name: impl AsRef<OsStr>) -> Self {
-        self.change(name.as_ref(), None)
+        self.change(name, None::<&OsStr>)
+    }
+
+    /// Sets a variable, or with `None` unsets it, as in the pairs of [`changes`](Self::changes).
+    #[must_use]
+    pub fn change(mut self, name: impl AsRef<OsStr>, value: Option<impl AsRef<OsStr>>) -> Self {
+        let (name, value) = (name.as_ref(), value.map(|value| value.as_ref().to_owned()));
+        match self.position(name) {
+            Some(index) => self.changes[index].1 = value,
+            None => self.changes.push((name.to_owned(), value)),
+        }
+        self
     }
 
     /// Sets the directory to run in.
@@ -229,14 +240,6 @@ impl Env {
     fn change_this_process(&self) -> io::Result<()> {
         self.changes().for_each(|(name, value)| sys::set_variable(name, value));
         self.dir.as_ref().map_or(Ok(()), std::env::set_current_dir)
-    }
-
-    fn change(mut self, name: &OsStr, value: Option<OsString>) -> Self {
-        match self.position(name) {
-            Some(index) => self.changes[index].1 = value,
-            None => self.changes.push((name.to_owned(), value)),
-        }
-        self
     }
 
     fn position(&self, name: &OsStr) -> Option<usize> {

@@ -197,10 +197,7 @@ impl RunConfig {
 impl CargoSetup {
     /// This process's environment without our runner, so that a nested cargo does not start it again.
     pub(super) fn env_without_us(&self) -> Env {
-        self.replaced.iter().fold(Env::new(), |env, (name, value)| match value {
-            Some(value) => env.set(name, value),
-            None => env.remove(name),
-        })
+        self.replaced.iter().fold(Env::new(), |env, (name, value)| env.change(name, value.as_ref()))
     }
 }
 

@@ -239,10 +239,10 @@ impl Launch<'_> {
             if let Some(mask) = confinement.umask {
                 sys::set_umask(mask);
             }
-            env = confinement.variables.iter().fold(env, |env, (name, value)| match value {
-                Some(value) => env.set(name, value),
-                None => env.remove(name),
-            });
+            env = confinement
+                .variables
+                .iter()
+                .fold(env, |env, (name, value)| env.change(name, value.as_ref()));
         }
         Ok(TempCheck::enter(temp, env))
     }
