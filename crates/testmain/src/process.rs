@@ -36,6 +36,11 @@ impl<'c> Descendants<'c> {
         Ok(without(alive, &self.released))
     }
 
+    /// [Waits](Self::wait), and [lists](Self::list) those that are still alive, as [`end_leftovers`] needs.
+    pub fn alive_after(&mut self, limit: Duration) -> io::Result<Vec<Process>> {
+        if self.wait(limit)? { Ok(Vec::new()) } else { self.list() }
+    }
+
     /// Lets `process` stay, and hides it from the hooks of the layers further out.
     pub fn release(&mut self, process: &Process) {
         self.released.push(process.pid);

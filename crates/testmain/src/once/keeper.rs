@@ -106,8 +106,7 @@ fn keep(binary: &Binary, fixture: Fixture) -> io::Result<()> {
     if listener.is_some() {
         let leftovers = leftovers.clone();
         env = env.after_exit(move |descendants| {
-            let alive =
-                |limit| if descendants.wait(limit)? { Ok(Vec::new()) } else { descendants.list() };
+            let alive = |limit| descendants.alive_after(limit);
             *leftovers.lock().unwrap() =
                 end_leftovers(GRACE, alive, |_| false).unwrap_or_default().killed;
         });

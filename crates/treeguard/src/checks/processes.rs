@@ -75,8 +75,7 @@ impl Outcome {
         descendants: &mut Descendants<'_>,
         is_allowed: &dyn Fn(&str) -> bool,
     ) -> io::Result<()> {
-        let alive_after =
-            |limit| if descendants.wait(limit)? { Ok(Vec::new()) } else { descendants.list() };
+        let alive_after = |limit| descendants.alive_after(limit);
         let grace = ProcessCheck::grace(interrupted().is_some());
         let Leftovers { killed, allowed } = end_leftovers(grace, alive_after, is_allowed)?;
         allowed.iter().for_each(|process| descendants.release(process));
