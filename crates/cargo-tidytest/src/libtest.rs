@@ -81,13 +81,6 @@ pub(crate) fn is_doctest(name: &str) -> bool {
     name.contains(" - ")
 }
 
-/// The tests in the output of `--list`.
-pub(crate) fn listed_tests(output: &str) -> impl Iterator<Item = &str> {
-    output
-        .lines()
-        .filter_map(|line| line.strip_suffix(": test").or(line.strip_suffix(": benchmark")))
-}
-
 /// The count in `running 3 tests`.
 fn announcement(line: &str) -> Option<usize> {
     let (count, word) = line.strip_prefix("running ")?.split_once(' ')?;

@@ -62,12 +62,12 @@ impl Binary {
         if !self.args.is_filtered() || self.args.nextest_run().is_some() {
             return false;
         }
-        let has = |option: &str| self.args.options().iter().any(|own| own == option);
-        match self.count_selected(has("--ignored")) {
+        match self.count_selected(self.args.has_any(&["--ignored"])) {
             Some(0) => true,
             None => false,
             all => {
-                !has("--ignored") && !has("--include-ignored") && self.count_selected(true) == all
+                !self.args.has_any(&["--ignored", "--include-ignored"])
+                    && self.count_selected(true) == all
             }
         }
     }
@@ -79,12 +79,7 @@ impl Binary {
         let listed =
             list.stdin(Stdio::null()).output().ok().filter(|listed| listed.status.success())?;
         let text = String::from_utf8_lossy(&listed.stdout);
-        Some(
-            text.lines()
-                .filter_map(|line| line.rsplit_once(": "))
-                .filter(|(name, _)| self.args.selects(name))
-                .count(),
-        )
+        Some(libtest::listed_tests(&text).filter(|name| self.args.selects(name)).count())
     }
 }
 

@@ -1,4 +1,4 @@
-//! The command line of libtest, Rust's own test harness.
+//! The command line of libtest, Rust's own test harness, and its list of tests.
 
 use std::ffi::OsStr;
 use std::io;
@@ -57,14 +57,14 @@ impl Args {
 
     /// Whether the binary only lists its tests or prints its help.
     pub fn runs_no_test(&self) -> bool {
-        self.options.iter().any(|option| matches!(option.as_str(), "--list" | "--help" | "-h"))
+        self.has_any(&["--list", "--help", "-h"])
     }
 
     /// Whether some tests may be left out, by their name, `--ignored` or `--bench`.
     pub fn is_filtered(&self) -> bool {
         !self.filters.is_empty()
             || !self.skips.is_empty()
-            || self.options.iter().any(|option| matches!(option.as_str(), "--ignored" | "--bench"))
+            || self.has_any(&["--ignored", "--bench"])
     }
 
     /// The one test that is chosen by its exact name, as nextest does.
@@ -96,8 +96,20 @@ impl Args {
         &self.options
     }
 
+    /// Whether one of `options` is among those.
+    pub fn has_any(&self, options: &[&str]) -> bool {
+        self.options.iter().any(|own| options.contains(&own.as_str()))
+    }
+
     /// The names, or parts of names, that choose tests.
     pub fn filters(&self) -> &[String] {
         &self.filters
     }
+}
+
+/// The tests in the output of `--list`.
+pub fn listed_tests(output: &str) -> impl Iterator<Item = &str> {
+    output
+        .lines()
+        .filter_map(|line| line.strip_suffix(": test").or(line.strip_suffix(": benchmark")))
 }

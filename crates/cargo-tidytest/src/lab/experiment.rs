@@ -189,7 +189,7 @@ impl Experiment<'_> {
         // A list ends with the counts of tests and benchmarks, which a binary that exits early never prints.
         let is_whole =
             ended.status.passed() && ended.stdout.lines().any(|line| line.contains(" benchmark"));
-        let tests = libtest::listed_tests(&ended.stdout)
+        let tests = testmain::libtest::listed_tests(&ended.stdout)
             .map(|name| (Some(name.to_owned()), TestResult::NotRun));
         tests
             .chain([(None, if is_whole { TestResult::Passed } else { TestResult::Aborted })])

@@ -71,6 +71,6 @@ fn pass_on(reader: PipeReader, channel: &Channel) -> Option<Ending> {
 
 fn is_captured() -> bool {
     let args = libtest::Args::current().unwrap_or_default();
-    !args.options().iter().any(|option| ["--nocapture", "--no-capture"].contains(&&**option))
+    !args.has_any(&["--nocapture", "--no-capture"])
         && std::env::var_os("RUST_TEST_NOCAPTURE").is_none_or(|value| value == "0")
 }

@@ -340,7 +340,7 @@ fn list(lab: &Lab<'_>, binary: &Binary, ran: usize) -> Result<Vec<TestId>> {
     };
     let mut tests = named(Purpose::List)?;
     let args = lab.cargo().args.harness_args();
-    if tests.len() != ran && !args.options().iter().any(|option| option.ends_with("-ignored")) {
+    if tests.len() != ran && !args.has_any(&["--ignored", "--include-ignored"]) {
         tests = &tests - &named(Purpose::ListIgnored)?;
     }
     Ok(tests.into_iter().collect())
