@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use testmain::scratch::Scratch;
 use testmain::{Entered, Env};
@@ -18,6 +18,10 @@ use crate::{credentials, git, sys};
 
 /// What follows the home, while a test has one of its own.
 static CURRENT: Mutex<Option<Pointers>> = Mutex::new(None);
+
+/// Whether other tests follow in this process. It is read once, since each test asks several times.
+pub(crate) static IS_UNDER_DEBUGGER: LazyLock<bool> =
+    LazyLock::new(testmain::process::is_under_debugger);
 
 thread_local! {
     static IS_TESTS_THREAD: Cell<bool> = const { Cell::new(false) };
@@ -135,12 +139,11 @@ impl Drop for OwnHome {
         *current() = None;
         IS_TESTS_THREAD.set(false);
         // A thread that the test left running must not find the real home.
-        let is_under_debugger = testmain::process::is_under_debugger();
-        if self.sandbox.is_some() || !is_under_debugger {
+        if self.sandbox.is_some() || !*IS_UNDER_DEBUGGER {
             std::mem::forget(self.entered.take());
         }
         // There other tests follow in this process, and they need a home that exists.
-        if is_under_debugger && let Some(sandbox) = self.sandbox.take() {
+        if *IS_UNDER_DEBUGGER && let Some(sandbox) = self.sandbox.take() {
             testmain::process::at_exit(move |code| {
                 drop(sandbox);
                 code

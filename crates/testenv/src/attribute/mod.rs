@@ -22,7 +22,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use testmain::{Env, libtest, process};
 
 use self::protocol::{Channel, Ending};
-use crate::own_home::OwnHome;
+use crate::own_home::{IS_UNDER_DEBUGGER, OwnHome};
 
 /// Holds the test whose home this is. A test that starts itself again stays in that home.
 const TEST: &str = "TIDYTEST_TEST";
@@ -44,9 +44,7 @@ pub fn run<R: Termination>(module: &str, function: &str, body: fn() -> R) -> Exi
             channel.start();
             channel.finish(ending(in_own_home(&test, body)))
         }
-        None if is_alone || process::is_under_debugger() => {
-            failing_on_exit(|| in_own_home(&test, body))
-        }
+        None if is_alone || *IS_UNDER_DEBUGGER => failing_on_exit(|| in_own_home(&test, body)),
         None => match parent::run(&test) {
             Ending::Passed => Ok(Ok(ExitCode::SUCCESS)),
             Ending::Failed => Ok(Ok(ExitCode::FAILURE)),
@@ -79,8 +77,8 @@ fn in_own_home(test: &str, body: impl FnOnce() -> ExitCode) -> Outcome {
         _ => OwnHome::enter(Channel::hide(Env::new()).set(TEST, id)),
     };
     let home = home.map_err(|error| error.to_string())?;
-    let before = process::is_under_debugger()
-        .then(|| (std::env::vars_os().collect(), std::env::current_dir()));
+    let before =
+        IS_UNDER_DEBUGGER.then(|| (std::env::vars_os().collect(), std::env::current_dir()));
     let result = catch_unwind(AssertUnwindSafe(body));
     if let Some((variables, Ok(dir))) = before {
         go_back(variables, dir);
