@@ -145,14 +145,19 @@ impl RunConfig {
         })
     }
 
-    /// The teardowns of the `once` layers under nextest.
-    pub(crate) fn teardowns(&self) -> Teardowns {
-        Teardowns::new(self.ipc())
+    /// Whether this is a run of `exec`, whose command may be a whole run of nextest.
+    pub(super) fn is_exec(&self) -> bool {
+        self.cargo.targets.is_empty()
+    }
+
+    /// The teardowns of the `once` layers, if nextest may run.
+    pub(crate) fn teardowns(&self) -> Option<Teardowns> {
+        (self.cargo.uses_nextest || self.is_exec()).then(|| Teardowns::new(self.ipc()))
     }
 
     /// Makes a command that runs with `env` wait for those, before its leftovers are killed.
     pub(crate) fn awaiting_teardowns(&self, env: Env) -> Env {
-        let teardowns = self.teardowns();
+        let Some(teardowns) = self.teardowns() else { return env };
         env.after_exit(move |_| drop(teardowns.wait()))
     }
 

@@ -115,7 +115,7 @@ impl Launch<'_> {
             LaunchRecord { untraced: self.reason_not_to_trace(), ..self.new_record()? };
         let mut env = self.env(record.id)?;
         let processes = ProcessCheck::start(&mut env, self.config.process_rule(record.id)?);
-        if self.is_exec() {
+        if self.config.is_exec() {
             env = self.config.awaiting_teardowns(env);
         }
 
@@ -195,15 +195,10 @@ impl Launch<'_> {
 
     fn env(&self, id: u64) -> Result<Env> {
         let mut env = self.sandboxed_env()?;
-        if self.config.cargo.uses_nextest || self.is_exec() {
-            env = self.config.teardowns().request(env);
+        if let Some(teardowns) = self.config.teardowns() {
+            env = teardowns.request(env);
         }
         Ok(self.config.delegation(id).request(env, &self.executable))
-    }
-
-    /// Whether it is the command of `exec`, which may be a whole run of nextest.
-    fn is_exec(&self) -> bool {
-        self.config.cargo.targets.is_empty()
     }
 
     fn sandboxed_env(&self) -> Result<Env> {
