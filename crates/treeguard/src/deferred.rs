@@ -6,7 +6,7 @@ use testmain::Env;
 use crate::finding::Place;
 
 /// Every guard watches some neighbours among these.
-pub(crate) static PLACES: [Place; 3] = [Place::Tree, Place::Temp, Place::Process];
+static PLACES: [Place; 3] = [Place::Tree, Place::Temp, Place::Process];
 
 /// Each guard, the outermost first: the index of its first place, their count, and its globs.
 const GUARDS: &str = "TIDYTEST_GUARDS";

@@ -7,7 +7,6 @@ use testmain::{Env, Status, Suite, Tests};
 
 use crate::allow::Allowlist;
 use crate::checks::{Checks, ProcessCheck, TempCheck, TreeCheck};
-use crate::deferred::PLACES;
 use crate::error::Error;
 use crate::finding::Place;
 use crate::report::Report;
@@ -20,14 +19,14 @@ use crate::{deferred, delegate, nextest};
 /// anything in `.git`, in Cargo's target directory or in a directory that already had a
 /// `CACHEDIR.TAG`. Nor does [`ToolOutput`], such as snapshots that were rewritten on request.
 pub fn tree<S: Suite>(suite: S) -> Guard<S> {
-    Guard { suite, places: &PLACES[..1], globs: Vec::new() }
+    Guard { suite, places: &[Place::Tree], globs: Vec::new() }
 }
 
 /// Gives a run an empty temp directory, and fails it if any entry is left, even an empty directory.
 ///
 /// The directory is in `TMPDIR`, `TMP` and `TEMP`, and is always removed.
 pub fn temp<S: Suite>(suite: S) -> Guard<S> {
-    Guard { suite, places: &PLACES[1..2], globs: Vec::new() }
+    Guard { suite, places: &[Place::Temp], globs: Vec::new() }
 }
 
 /// Fails a run that leaves a process alive 100 ms after the test binary ended, and kills it.
@@ -35,12 +34,12 @@ pub fn temp<S: Suite>(suite: S) -> Guard<S> {
 /// An allowed process is left running. A closure of your own must start its commands through
 /// [`Suite::run`] for them to be watched.
 pub fn processes<S: Suite>(suite: S) -> Guard<S> {
-    Guard { suite, places: &PLACES[2..], globs: Vec::new() }
+    Guard { suite, places: &[Place::Process], globs: Vec::new() }
 }
 
 /// [`tree`], [`temp`] and [`processes`] in one layer, with one report.
 pub fn all<S: Suite>(suite: S) -> Guard<S> {
-    Guard { suite, places: &PLACES, globs: Vec::new() }
+    Guard { suite, places: &[Place::Tree, Place::Temp, Place::Process], globs: Vec::new() }
 }
 
 /// A suite under guard. Running it prints any report to stderr, and turns a leaky pass into 1.
