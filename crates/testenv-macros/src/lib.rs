@@ -20,8 +20,7 @@ pub fn test(arguments: TokenStream, item: TokenStream) -> TokenStream {
     let Some(function) = Function::parse(item) else {
         return error(Span::call_site(), "`#[testenv::test]` belongs on a function");
     };
-    let is_made_a_test =
-        !function.is_plain || TEST_MAKERS.iter().any(|name| function.has_attribute(name));
+    let is_made_a_test = !function.is_plain || function.has_test_maker();
     function.with_second_step(if is_made_a_test { "" } else { "#[::core::prelude::v1::test]" })
 }
 
@@ -33,7 +32,7 @@ pub fn isolated(_: TokenStream, item: TokenStream) -> TokenStream {
     };
     let name = function.item[function.name].clone();
     // `#[test_case]` shuffles the attributes that it copies.
-    if TEST_MAKERS.iter().any(|name| function.has_attribute(name)) {
+    if function.has_test_maker() {
         return function.with_second_step("");
     } else if !function.is_plain {
         let message = "a test that is async or has parameters needs an attribute that runs it, \
@@ -93,6 +92,10 @@ impl Function {
         let is_plain =
             has_no_parameter && !item[..name].iter().any(|token| is_word(token, "async"));
         Some(Self { attributes, item, name, is_plain })
+    }
+
+    fn has_test_maker(&self) -> bool {
+        TEST_MAKERS.iter().any(|name| self.has_attribute(name))
     }
 
     /// Whether the path of one of its attributes ends in `name`.
