@@ -7,8 +7,8 @@ use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::env::Env;
+use crate::innermost::Tests;
 use crate::suite::Suite;
-use crate::tests::Tests;
 use crate::{libtest, sys};
 
 /// Holds `<levels>@<executable>`: how many of that executable's supervisors already run. A plain

@@ -5,10 +5,10 @@ use std::sync::{Mutex, mpsc};
 
 use crate::binary::Binary;
 use crate::env::Env;
+use crate::innermost::Tests;
 use crate::status::Status;
 use crate::suite::Suite;
 use crate::sys;
-use crate::tests::Tests;
 
 /// As much as a main thread has.
 const STACK_SIZE: usize = 8 << 20;

@@ -82,6 +82,7 @@
 mod binary;
 mod debugger;
 mod env;
+mod innermost;
 pub mod libtest;
 pub mod once;
 pub mod process;
@@ -90,14 +91,13 @@ mod status;
 mod suite;
 mod supervisor;
 mod sys;
-mod tests;
 
 pub use binary::is_supervised;
 pub use env::{Entered, Env};
+pub use innermost::Tests;
 pub use status::Status;
 pub use suite::{Suite, try_run};
 pub use supervisor::run;
-pub use tests::Tests;
 
 /// What the macros expand to.
 #[doc(hidden)]

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::binary::Binary;
 use crate::env::Env;
+use crate::innermost::{Layers, Tests, run_whole};
 use crate::status::Status;
 use crate::suite::Suite;
-use crate::tests::{Layers, Tests, run_whole};
 use crate::{debugger, once, sys};
 
 /// The uses of `main!` that no supervisor has taken yet.

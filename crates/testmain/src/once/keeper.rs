@@ -15,11 +15,11 @@ use super::fixture::Fixture;
 use super::teardowns::{Teardown, Teardowns};
 use crate::binary::Binary;
 use crate::env::Env;
+use crate::innermost::{Layers, Tests, run_whole};
 use crate::process::{Descendants, end_leftovers};
 use crate::status::Status;
 use crate::suite::{Suite, try_run};
 use crate::sys;
-use crate::tests::{Layers, Tests, run_whole};
 
 /// It is followed by a role, the fixture's name and nextest's process id.
 const FLAG: &str = "--testmain-once";

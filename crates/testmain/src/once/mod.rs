@@ -16,9 +16,9 @@ pub use self::keeper::is_keeper;
 pub use self::teardowns::{Teardown, Teardowns};
 use crate::binary::Binary;
 use crate::env::Env;
+use crate::innermost::{Layers, Tests};
 use crate::status::Status;
 use crate::suite::Suite;
-use crate::tests::{Layers, Tests};
 
 static FOR_EACH_TEST: Mutex<Vec<Layers>> = Mutex::new(Vec::new());
 
