@@ -167,15 +167,17 @@ fn a_test_that_skips_itself_without_its_server_is_not_counted_as_tried() {
 }
 
 #[test]
-fn a_port_at_another_address_is_not_the_runs_own() {
-    let (address, requests) = counter();
-    let own = address.replace("127.0.0.1", "127.0.0.2");
-    let project = project(&format!(
-        "{RACE}\nproxy: let _own = std::net::TcpListener::bind({own:?}).unwrap(); \
-         std::net::TcpStream::connect({own:?}).unwrap(); std::net::TcpStream::connect({address:?}).unwrap()"
-    ));
-    races(&project, "").exits(1).says(&format!("may not reach the server at {address}"));
-    assert_eq!(requests.load(SeqCst), 1);
+fn a_port_at_another_address_or_of_another_protocol_is_not_the_runs_own() {
+    for (socket, host) in [("TcpListener", "127.0.0.2"), ("UdpSocket", "127.0.0.1")] {
+        let (address, requests) = counter();
+        let own = address.replace("127.0.0.1", host);
+        let project = project(&format!(
+            "{RACE}\nproxy: let _own = std::net::{socket}::bind({own:?}).unwrap(); \
+             std::net::TcpStream::connect({address:?}).unwrap()"
+        ));
+        races(&project, "").exits(1).says(&format!("may not reach the server at {address}"));
+        assert_eq!(requests.load(SeqCst), 1, "{socket}");
+    }
 }
 
 #[test]

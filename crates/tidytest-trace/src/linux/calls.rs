@@ -105,18 +105,29 @@ pub(super) enum SocketCall {
         socket: i32,
         address: AddressArg,
     },
-    Connect(AddressArg),
-    SendTo(AddressArg),
+    /// `connect` or `sendto`.
+    Reach {
+        socket: i32,
+        address: AddressArg,
+    },
     /// `sendmsg` or `sendmmsg`, with the address of its first header and the number of headers.
-    SendMessages(u64, u32),
+    SendMessages {
+        socket: i32,
+        headers: u64,
+        count: u32,
+    },
     /// `setsockopt` to join a multicast group, with its option and the address of its value.
     Join {
+        socket: i32,
         option: i32,
         value: u64,
     },
     /// `getsockname`, with the address of its buffer. It is how a test learns a port that the
     /// kernel chose.
-    OwnAddress(u64),
+    OwnAddress {
+        socket: i32,
+        buffer: u64,
+    },
 }
 
 /// A call's number, when it stops, and how its arguments read.
@@ -175,13 +186,13 @@ const CALLS: &[Entry] = {
         (libc::SYS_fcntl, &[Equals(1, libc::F_OFD_SETLKW)], lock_range),
         (libc::SYS_write, &[Equals(0, 1), Equals(2, failures::HEADING.len() as i32)], |a| Heading(a[1])),
         (libc::SYS_bind, &[], |a| Socket(Bind { socket: a[0] as i32, address: AddressArg(a[1], a[2]) })),
-        (libc::SYS_connect, &[], |a| Socket(Connect(AddressArg(a[1], a[2])))),
-        (libc::SYS_sendto, &[AnyBit(5, -1)], |a| Socket(SendTo(AddressArg(a[4], a[5])))),
-        (libc::SYS_sendmsg, &[], |a| Socket(SendMessages(a[1], 1))),
-        (libc::SYS_sendmmsg, &[], |a| Socket(SendMessages(a[1], a[2] as u32))),
+        (libc::SYS_connect, &[], |a| Socket(Reach { socket: a[0] as i32, address: AddressArg(a[1], a[2]) })),
+        (libc::SYS_sendto, &[AnyBit(5, -1)], |a| Socket(Reach { socket: a[0] as i32, address: AddressArg(a[4], a[5]) })),
+        (libc::SYS_sendmsg, &[], |a| Socket(SendMessages { socket: a[0] as i32, headers: a[1], count: 1 })),
+        (libc::SYS_sendmmsg, &[], |a| Socket(SendMessages { socket: a[0] as i32, headers: a[1], count: a[2] as u32 })),
         (libc::SYS_setsockopt, &[Equals(1, libc::IPPROTO_IP), Equals(2, libc::IP_ADD_MEMBERSHIP)], join),
         (libc::SYS_setsockopt, &[Equals(1, libc::IPPROTO_IPV6), Equals(2, libc::IPV6_ADD_MEMBERSHIP)], join),
-        (libc::SYS_getsockname, &[], |a| Socket(OwnAddress(a[1]))),
+        (libc::SYS_getsockname, &[], |a| Socket(OwnAddress { socket: a[0] as i32, buffer: a[1] })),
         (libc::SYS_ptrace, &[], |a| Ptrace { trace_me: a[0] == libc::PTRACE_TRACEME as u64 }),
         // A sanitizer's leak check starts such a process, to trace the threads of its own.
         (libc::SYS_clone, &[AnyBit(0, libc::CLONE_UNTRACED)], |_| Denied("ptrace")),
@@ -264,7 +275,7 @@ impl Call {
     /// Whether it can change a file or reach a server.
     pub(super) fn may_change(self) -> bool {
         match self {
-            Self::File(FileCall::LookUp(_)) | Self::Socket(SocketCall::OwnAddress(_)) => false,
+            Self::File(FileCall::LookUp(_)) | Self::Socket(SocketCall::OwnAddress { .. }) => false,
             Self::File(_) | Self::Socket(_) | Self::Unseen(_) | Self::Mount => true,
             _ => false,
         }
@@ -275,7 +286,7 @@ impl Call {
         match self {
             Self::ChangeDir(_) => Some(Pause::ChangeDir),
             Self::File(FileCall::Open { .. }) => Some(Pause::Open),
-            Self::File(FileCall::LookUp(_)) | Self::Socket(SocketCall::OwnAddress(_)) => None,
+            Self::File(FileCall::LookUp(_)) | Self::Socket(SocketCall::OwnAddress { .. }) => None,
             Self::File(_) | Self::Socket(_) => Some(Pause::Call),
             _ => None,
         }
@@ -317,7 +328,11 @@ fn lock_range(args: [u64; 6]) -> Call {
 }
 
 fn join(args: [u64; 6]) -> Call {
-    Call::Socket(SocketCall::Join { option: args[2] as i32, value: args[3] })
+    Call::Socket(SocketCall::Join {
+        socket: args[0] as i32,
+        option: args[2] as i32,
+        value: args[3],
+    })
 }
 
 fn set(path: PathArg) -> Call {

@@ -53,8 +53,8 @@ pub(super) struct Log {
     pub(super) listed: BTreeMap<OsString, bool>,
     /// The sockets that traced processes have bound, with no host.
     pub(super) own_sockets: HashSet<Address>,
-    /// The same with their hosts. Another server may have the same port at another address.
-    pub(super) own_addresses: HashSet<Address>,
+    /// The same with their protocols and hosts. Another server may have the same port under another of either.
+    pub(super) own_addresses: HashSet<(String, Address)>,
     /// The ports that tests asked for by number, and those that the kernel chose.
     pub(super) fixed_ports: HashSet<u16>,
     pub(super) chosen_ports: HashSet<u16>,

@@ -138,9 +138,9 @@ pub(super) fn socket_protocol(tid: Tid, descriptor: i32) -> String {
         .to_owned()
 }
 
-/// Whether a process that holds a socket bound to `address` has `variable`, given as `NAME=value`.
+/// Whether the processes that answer at `address` have `variable`, given as `NAME=value`.
 pub fn is_served_by(address: &Address, variable: &OsStr) -> bool {
-    listeners(address).any(|pid| words(pid, "environ").iter().any(|own| own == variable))
+    is_held_by(address, |pid| words(pid, "environ").iter().any(|own| own == variable))
 }
 
 pub(super) fn is_bound(address: &Address) -> bool {
@@ -162,50 +162,42 @@ pub(super) fn answering(address: &Address) -> impl Iterator<Item = Address> {
     others.into_iter().chain([address.clone()])
 }
 
-/// The inodes of the sockets that answer at `address`.
-fn bound_sockets(address: &Address) -> Vec<u64> {
-    match address {
-        Address::Ip(_) => {
-            let answers = |own: &SocketAddr| {
-                let own = Address::Ip((own.ip().to_canonical(), own.port()).into());
-                answering(address).any(|other| other == own)
-            };
-            let tcp = [net::tcp(), net::tcp6()]
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|socket| (socket.local_address, socket.inode));
-            let udp = [net::udp(), net::udp6()]
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|socket| (socket.local_address, socket.inode));
-            tcp.chain(udp)
-                .filter(|(own, inode)| *inode != 0 && answers(own))
-                .map(|(_, inode)| inode)
-                .collect()
-        }
-        unix => {
-            let name = Some(PathBuf::from(unix.to_string()));
-            net::unix()
-                .into_iter()
-                .flatten()
-                .filter(|socket| socket.path == name)
-                .map(|socket| socket.inode)
-                .collect()
-        }
+/// The inodes of the sockets that answer at `address`, in one list for each protocol that has any.
+fn bound_sockets(address: &Address) -> Vec<Vec<u64>> {
+    let answers = |own: SocketAddr| {
+        let own = Address::Ip((own.ip().to_canonical(), own.port()).into());
+        answering(address).any(|other| other == own)
+    };
+    let mut lists: Vec<Vec<u64>> = Vec::new();
+    if let Address::Ip(_) = address {
+        let tcp = [net::tcp(), net::tcp6()].into_iter().flatten().flatten();
+        let tcp =
+            tcp.filter(|one| one.state == net::TcpState::Listen && answers(one.local_address));
+        lists.push(tcp.map(|one| one.inode).collect());
+        let udp = [net::udp(), net::udp6()].into_iter().flatten().flatten();
+        lists.push(udp.filter(|one| answers(one.local_address)).map(|one| one.inode).collect());
+    } else {
+        let (name, all) =
+            (Some(PathBuf::from(address.to_string())), net::unix().into_iter().flatten());
+        lists.push(all.filter(|one| one.path == name).map(|one| one.inode).collect());
     }
+    lists.retain(|inodes| !inodes.is_empty());
+    lists
 }
 
-/// The processes that now hold a socket bound to `address`, as far as this user may see them.
-pub(super) fn listeners(address: &Address) -> impl Iterator<Item = Tid> {
-    let sockets = bound_sockets(address);
-    let processes = (!sockets.is_empty()).then(procfs::process::all_processes);
-    let pids =
-        processes.into_iter().flatten().flatten().flatten().map(|process| Tid(process.pid as u32));
-    pids.filter(move |&pid| {
-        descriptors(pid).any(
-            |(_, target)| matches!(target, FDTarget::Socket(inode) if sockets.contains(&inode)),
-        )
-    })
+/// Whether something answers at `address`, and under each protocol that is a process for which `is_own` holds.
+pub(super) fn is_held_by(address: &Address, is_own: impl Fn(Tid) -> bool) -> bool {
+    let mut unheld = bound_sockets(address);
+    if unheld.is_empty() {
+        return false;
+    }
+    let processes = procfs::process::all_processes().into_iter().flatten().flatten();
+    for pid in processes.map(|process| Tid(process.pid as u32)).filter(|&pid| is_own(pid)) {
+        for (_, target) in descriptors(pid) {
+            if let FDTarget::Socket(inode) = target {
+                unheld.retain(|inodes| !inodes.contains(&inode));
+            }
+        }
+    }
+    unheld.is_empty()
 }

@@ -33,7 +33,10 @@ pub(super) enum PendingSocket {
     },
     /// It reaches for sockets on this machine that no traced process is known to have opened.
     Reach(Vec<Address>),
-    OwnAddress(u64),
+    OwnAddress {
+        socket: i32,
+        buffer: u64,
+    },
 }
 
 /// Judges a call at its entry. `who` unwinds the stack, so it is called only if need be.
@@ -43,16 +46,23 @@ pub(super) fn decide(
     call: SocketCall,
     who: impl FnOnce() -> Who,
 ) -> Result<Decision<PendingSocket>, Unresolved> {
-    let addresses = match call {
-        SocketCall::OwnAddress(buffer) => {
-            return Ok(Decision::AwaitResult(PendingSocket::OwnAddress(buffer)));
+    let (socket, addresses) = match call {
+        SocketCall::OwnAddress { socket, buffer } => {
+            return Ok(Decision::AwaitResult(PendingSocket::OwnAddress { socket, buffer }));
         }
         SocketCall::Bind { socket, address } => return bind(shared, view, socket, address, who),
-        SocketCall::Connect(address) | SocketCall::SendTo(address) => {
-            vec![read_address(view, address, true)?]
+        SocketCall::Reach { socket, address } => (socket, vec![read_address(view, address, true)?]),
+        SocketCall::SendMessages { socket, headers, count } => {
+            (socket, message_addresses(view, headers, count)?)
         }
-        SocketCall::SendMessages(headers, count) => message_addresses(view, headers, count)?,
-        SocketCall::Join { option, value } => group(view, option, value)?.into_iter().collect(),
+        SocketCall::Join { socket, option, value } => {
+            (socket, Vec::from_iter(group(view, option, value)?))
+        }
+    };
+    let is_own = |address: &Address| {
+        let protocol = proc::socket_protocol(view.tid, socket);
+        proc::answering(address)
+            .any(|own| shared.log().own_addresses.contains(&(protocol.clone(), own)))
     };
     let (mut remote, mut foreign) = (Vec::new(), Vec::new());
     for address in addresses {
@@ -60,16 +70,14 @@ pub(super) fn decide(
             Address::Ip(address) if is_network(address) => remote.push(address),
             Address::Path(path)
                 if SYSTEM_SOCKETS.iter().any(|known| Path::new(&path).starts_with(known)) => {}
-            local
-                if proc::answering(&local).any(|own| shared.log().own_addresses.contains(&own)) => {
-            }
+            local if is_own(&local) => {}
             local => foreign.push(local),
         }
     }
     let is_refused = |address: &&Address| {
         !shared.policy.network.allows_local(address)
             && may_answer(address)
-            && !proc::listeners(address).any(|pid| shared.log().processes.contains_key(&pid))
+            && !proc::is_held_by(address, |pid| shared.log().processes.contains_key(&pid))
     };
     if let Some(server) = foreign.iter().find(is_refused) {
         log::debug!("refused a connection to {server}");
@@ -196,11 +204,12 @@ impl PendingSocket {
                 shared.distrust_private_dir();
                 shared.log().trace.foreign_sockets.extend(addresses);
             }
-            (Self::OwnAddress(buffer), None) => {
+            (Self::OwnAddress { socket, buffer }, None) => {
                 let arg = AddressArg(buffer, size_of::<libc::sockaddr_in6>() as u64);
                 if let Ok(own @ Address::Ip(address)) = read_address(view, arg, false) {
+                    let protocol = proc::socket_protocol(view.tid, socket);
                     let log = &mut *shared.log();
-                    record_own(log, own);
+                    record_own(log, protocol, own);
                     if !log.fixed_ports.contains(&address.port()) {
                         log.chosen_ports.insert(address.port());
                     }
@@ -211,14 +220,14 @@ impl PendingSocket {
     }
 }
 
-fn record_own(log: &mut Log, address: Address) {
+fn record_own(log: &mut Log, protocol: String, address: Address) {
     log.own_sockets.insert(port_only(&address));
-    log.own_addresses.insert(address);
+    log.own_addresses.insert((protocol, address));
 }
 
 fn record_binding(log: &mut Log, binding: Binding, site: Site, effect: Effect) {
     if effect == Effect::Done {
-        record_own(log, binding.address.clone());
+        record_own(log, binding.protocol.clone(), binding.address.clone());
     }
     if let Address::Ip(address) = binding.address {
         // Two tests that each ask for a free port, and then bind it, may get the same.
