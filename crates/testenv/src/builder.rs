@@ -38,13 +38,16 @@ pub fn isolate(suite: impl Suite) -> impl Suite {
 /// One from Cargo's `[env]` is, unless it is kept. Under `cargo tidytest` the command clears first, so
 /// name the variable in its `keep-env` too.
 ///
+/// The `INPUT_` that GitHub puts before an action's inputs is not counted as a word. GitLab's
+/// `CI_REPOSITORY_URL` is a credential too, since it holds the job's token.
+///
 /// | words | |
 /// | --- | --- |
 /// | forges | `ACTIONS`, `BITBUCKET`, `BUILDKITE`, `CI`, `CIRCLE`, `CODEBERG`, `CODECOV`, `COVERALLS`, `FORGEJO`, `GH`, `GITEA`, `GITHUB`, `GITLAB`, `GL`, `GLAB`, `SYSTEM` |
 /// | clouds | `ALIBABA`, `ARM`, `AWS`, `AZURE`, `CF`, `CLOUDFLARE`, `CLOUDSDK`, `DIGITALOCEAN`, `FLY`, `GCLOUD`, `GCP`, `GOOGLE`, `HCLOUD`, `HEROKU`, `LINODE`, `NETLIFY`, `PULUMI`, `TF`, `VAULT`, `VERCEL` |
 /// | registries | `CARGO`, `CRATES`, `DOCKER`, `DOCKERHUB`, `GEM`, `GHCR`, `HF`, `HOMEBREW`, `HUGGING`, `HUGGINGFACE`, `MATURIN`, `NODE`, `NPM`, `NUGET`, `POETRY`, `PYPI`, `QUAY`, `RUBYGEMS`, `TWINE`, `UV`, `YARN` |
 /// | paid models | `ANTHROPIC`, `GEMINI`, `OPENAI` |
-/// | secrets | `ACCESSTOKEN`, `APIKEY`, `AUTH`, `AUTHTOKEN`, `CREDENTIALS`, `JWT`, `KEY`, `OAUTH`, `PASS`, `PASSWORD`, `PAT`, `SECRET`, `TOKEN` |
+/// | secrets | `ACCESSTOKEN`, `APIKEY`, `AUTH`, `AUTHTOKEN`, `CONNECTION`, `CREDENTIALS`, `JWT`, `KEY`, `OAUTH`, `PASS`, `PASSWORD`, `PAT`, `SECRET`, `TOKEN` |
 ///
 /// The home starts with a `.gitconfig` that gives git an identity and your `safe.directory` list.
 /// Before any test runs, each directory and each stub must resolve inside the home, or the run

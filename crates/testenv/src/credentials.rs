@@ -27,14 +27,22 @@ const SERVICES: &[&str] = &[
 ];
 #[rustfmt::skip]
 const SECRETS: &[&str] = &[
-    "ACCESSTOKEN", "APIKEY", "AUTH", "AUTHTOKEN", "CREDENTIALS", "JWT", "KEY", "OAUTH", "PASS", "PASSWORD", "PAT", "SECRET", "TOKEN",
+    "ACCESSTOKEN", "APIKEY", "AUTH", "AUTHTOKEN", "CONNECTION", "CREDENTIALS", "JWT", "KEY", "OAUTH", "PASS", "PASSWORD", "PAT", "SECRET", "TOKEN",
 ];
+/// GitLab puts the job's token in this address.
+const WITH_TOKEN: &str = "CI_REPOSITORY_URL";
 /// Cargo makes these from the names of a package's programs and features, which may have any word.
 const CARGOS_OWN: [&str; 3] = ["CARGO_BIN_", "CARGO_FEATURE_", "CARGO_CFG_"];
 
 pub(crate) fn is_credential(variable: &OsStr) -> bool {
     let name = variable.to_str().unwrap_or_default();
-    let Some((first, rest)) = name.split_once('_') else { return false };
+    if name == WITH_TOKEN {
+        return true;
+    }
+    // A GitHub action gets each of its inputs under this prefix.
+    let Some((first, rest)) = name.trim_start_matches("INPUT_").split_once('_') else {
+        return false;
+    };
     let is_among =
         |list: &[&str], word: &str| list.iter().any(|known| known.eq_ignore_ascii_case(word));
     rest.split('_').any(|word| is_among(SECRETS, word))
@@ -76,7 +84,8 @@ mod tests {
     fn a_credential_has_a_service_and_a_secret_in_its_name() {
         let cleared = "GITHUB_TOKEN GH_ENTERPRISE_TOKEN CI_JOB_TOKEN SYSTEM_ACCESSTOKEN AWS_ACCESS_KEY_ID \
             AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN AZURE_CLIENT_SECRET GOOGLE_APPLICATION_CREDENTIALS \
-            CARGO_REGISTRY_TOKEN CARGO_REGISTRIES_WORK_TOKEN npm_config__authToken TWINE_PASSWORD OPENAI_API_KEY";
+            CARGO_REGISTRY_TOKEN CARGO_REGISTRIES_WORK_TOKEN npm_config__authToken TWINE_PASSWORD OPENAI_API_KEY \
+            CI_REPOSITORY_URL AZURE_STORAGE_CONNECTION_STRING INPUT_GITHUB_TOKEN";
         let kept = "GITHUB_PATH GITHUB_SHA AWS_REGION CI TOKEN POSTGRES_PASSWORD JWT_SECRET CARGO_HOME \
             CARGO_REGISTRY_CREDENTIAL_PROVIDER CARGO_BIN_EXE_key CARGO_BIN_EXE_make_token GHOST_TOKEN";
         for (names, expected) in [(cleared, true), (kept, false)] {
