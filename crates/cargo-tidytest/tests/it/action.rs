@@ -62,6 +62,52 @@ fn the_cache_key_changes_with_the_image_the_libc_and_the_source() {
     }
 }
 
+/// A job that has a copy of the action's source in the directory `place`.
+fn job_with_source(place: &str) -> Project {
+    let files = ["Cargo.toml", "Cargo.lock", "crates/a b's.rs"];
+    files.iter().fold(Project::empty(), |job, name| job.file(&format!("{place}/{name}"), name))
+}
+
+/// Runs the step `cache-key` on the source in `place`, with only `programs` on PATH.
+fn cache_key(job: &Project, place: &str, programs: &str) -> String {
+    let link = r#"ln -s "$(command -v $name)" bin/"#;
+    job.shell(&format!("rm -rf bin output; mkdir bin; for name in {programs}; do {link}; done"));
+    let mut step = step(job, "cache-key");
+    step.env("GITHUB_ACTION_PATH", job.dir().join(place)).env("PATH", job.dir().join("bin"));
+    step.run_to_end().exits(0);
+    job.read("output")
+}
+
+#[test]
+fn the_cache_key_is_the_same_without_git_and_wherever_the_action_is_vendored() {
+    let slim = "bash find sort xargs sha256sum";
+    let with_git = format!("{slim} git");
+    let expected = cache_key(&job_with_source("."), ".", &with_git);
+    let hash = expected.trim_end().rsplit('-').next().unwrap();
+    assert!(hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()), "{expected}");
+    for (place, set_up, programs) in [
+        (".", "true", slim),
+        ("vendor/tidy test", "git init -q", &with_git),
+        (".github/actions/tidytest", "git init -q", slim),
+    ] {
+        let job = job_with_source(place);
+        job.shell(set_up);
+        assert_eq!(cache_key(&job, place, programs), expected, "{place} with {programs}");
+        job.shell(&format!("cd '{place}/crates' && mv a* renamed.rs"));
+        assert_ne!(cache_key(&job, place, programs), expected, "{place} with {programs}");
+    }
+}
+
+#[test]
+#[ignore = "needs shasum, which comes with Perl"]
+fn the_cache_key_is_made_with_shasum_where_sha256sum_is_missing() {
+    let programs = "bash find sort xargs shasum";
+    let job = job_with_source(".");
+    let first = cache_key(&job, ".", programs);
+    assert_eq!(cache_key(&job, ".", programs), first);
+    assert_ne!(cache_key(&job.file("Cargo.lock", "newer"), ".", programs), first);
+}
+
 #[test]
 fn the_tool_is_built_with_its_own_toolchain_and_none_of_the_jobs_flags() {
     let job = job(&[("bin/rustup", r#"echo "rustup $*"; env"#)]);
