@@ -104,6 +104,9 @@ impl<'i> Remarks<'i> {
                 (*observed, *busy) = (*observed || session.is_observed, *busy || !session.is_idle);
             }
         }
+        for context in unnamed_with_gaps(index) {
+            incomplete.entry(context).and_modify(|is| *is = true);
+        }
         let silent_sessions = |is_busy| {
             let wanted = sessions.iter().filter(|(_, flags)| **flags == (false, is_busy));
             wanted.map(|(&(label, context), _)| SessionSummary { label, context }).collect()
@@ -146,6 +149,28 @@ impl RunSummary<'_> {
     pub fn is_narrowed(&self) -> bool {
         !self.filter.is_empty() || !self.selection.is_empty()
     }
+}
+
+/// The contexts with no server's name in which a partial list has an entry that no whole list has.
+///
+/// Servers with no name share a context, so one server's whole list must not vouch for another's.
+fn unnamed_with_gaps(index: &CallIndex) -> Vec<Context<'_>> {
+    let entries = |is_incomplete| {
+        index.shards.iter().flat_map(move |shard| {
+            let sessions = shard.all(|part| &part.sessions);
+            sessions
+                .filter(move |one| one.server == Name::EMPTY && one.is_incomplete == is_incomplete)
+                .flat_map(|one| one.served.iter().map(|entry| (shard.runtime, one.setup, entry)))
+        })
+    };
+    let mut strays: HashSet<_> = entries(true).collect();
+    if !strays.is_empty() {
+        for entry in entries(false) {
+            strays.remove(&entry);
+        }
+    }
+    let context = |(runtime, setup, _)| cells::context(&index.names, (runtime, Name::EMPTY, setup));
+    strays.into_iter().map(context).collect()
 }
 
 fn runs<'i>(index: &'i CallIndex) -> Vec<RunSummary<'i>> {

@@ -1,8 +1,10 @@
+use std::sync::Arc;
+
 use e2ecalls::{ToolArguments, mask_uri};
-use rmcp::model::ErrorCode;
 use rmcp::{Peer, RoleClient, ServiceError};
 
-use crate::uri;
+use crate::pages::{read_all, read_optional};
+use crate::{schema, uri};
 
 /// What a server offers, from every page of its lists.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,6 +22,8 @@ pub struct Served {
     pub completions: Vec<String>,
     /// Its resources and templates, if it declares subscribing.
     pub subscribable: Vec<String>,
+    /// Whether a list had no end, as when its pages go round in a circle. The audit's gate then fails.
+    pub is_incomplete: bool,
     tool_arguments: Vec<ToolArguments>,
 }
 
@@ -29,29 +33,38 @@ impl Served {
         let has_resources = declared.resources.is_some();
         // All at once, since each answer costs a switch to the server and back.
         let (tools, prompts, resources, templates) = tokio::try_join!(
-            if_declared(declared.tools.is_some(), peer.list_all_tools()),
-            if_declared(declared.prompts.is_some(), peer.list_all_prompts()),
-            if_declared(has_resources, async { or_none(peer.list_all_resources().await) }),
-            if_declared(has_resources, async { or_none(peer.list_all_resource_templates().await) }),
+            read_all(declared.tools.is_some(), |params| async {
+                peer.list_tools(params).await.map(|page| (page.tools, page.next_cursor))
+            }),
+            read_all(declared.prompts.is_some(), |params| async {
+                peer.list_prompts(params).await.map(|page| (page.prompts, page.next_cursor))
+            }),
+            read_optional(has_resources, |params| async {
+                peer.list_resources(params).await.map(|page| (page.resources, page.next_cursor))
+            }),
+            read_optional(has_resources, |params| async {
+                let page = peer.list_resource_templates(params).await?;
+                Ok((page.resource_templates, page.next_cursor))
+            }),
         )?;
-        let mut served = Self::default();
-        for tool in tools {
-            let properties = tool.input_schema.get("properties").and_then(|all| all.as_object());
-            if let Some(properties) = properties.filter(|all| !all.is_empty()) {
-                let names = properties.keys().cloned().collect();
+        let ends = [tools.is_whole, prompts.is_whole, resources.is_whole, templates.is_whole];
+        let mut served = Self { is_incomplete: ends.contains(&false), ..Self::default() };
+        for tool in tools.entries {
+            let names = schema::argument_names(&Arc::unwrap_or_clone(tool.input_schema).into());
+            if !names.is_empty() {
                 served.tool_arguments.push(ToolArguments { tool: tool.name.to_string(), names });
             }
             served.tools.push(tool.name.into());
         }
-        for prompt in prompts {
+        for prompt in prompts.entries {
             let arguments = prompt.arguments.iter().flatten();
             served
                 .completions
                 .extend(arguments.map(|argument| format!("{} {}", prompt.name, argument.name)));
             served.prompts.push(prompt.name);
         }
-        served.resources = resources.into_iter().map(|resource| resource.uri).collect();
-        for template in templates.into_iter().map(|template| template.uri_template) {
+        served.resources = resources.entries.into_iter().map(|resource| resource.uri).collect();
+        for template in templates.entries.into_iter().map(|template| template.uri_template) {
             served
                 .completions
                 .extend(variables(&template).map(|variable| format!("{template} {variable}")));
@@ -103,26 +116,9 @@ impl Served {
             prompts: self.prompts.clone(),
             completions: self.completions.iter().map(completion).collect(),
             subscribable_kinds: self.subscribable.iter().map(name).collect(),
+            incomplete: self.is_incomplete,
             ..rest
         }
-    }
-}
-
-async fn if_declared<V>(
-    is_declared: bool,
-    list: impl Future<Output = Result<Vec<V>, ServiceError>>,
-) -> Result<Vec<V>, ServiceError> {
-    if is_declared { list.await } else { Ok(Vec::new()) }
-}
-
-/// Takes a list that the server does not have as empty. One capability covers resources and
-/// templates, and a server may have only one of the lists.
-fn or_none<V>(list: Result<Vec<V>, ServiceError>) -> Result<Vec<V>, ServiceError> {
-    match list {
-        Err(ServiceError::McpError(error)) if error.code == ErrorCode::METHOD_NOT_FOUND => {
-            Ok(Vec::new())
-        }
-        list => list,
     }
 }
 

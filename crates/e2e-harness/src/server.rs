@@ -228,8 +228,8 @@ impl Server {
     pub(crate) fn identify(&mut self, own_name: &str) {
         if self.line.server.is_empty() {
             self.line.server = match (&self.address, own_name) {
-                // Every server on rmcp that sets no name has this one.
-                (Address::Program(program), "rmcp") => {
+                // `serverInfo` is optional, and every server on rmcp that sets no name has this one.
+                (Address::Program(program), "" | "rmcp") => {
                     Path::new(program).file_stem().unwrap_or_default().display().to_string()
                 }
                 _ => own_name.to_owned(),
@@ -272,8 +272,8 @@ mod tests {
     }
 
     #[test]
-    fn a_server_with_rmcps_default_name_goes_by_its_program() {
-        for (own_name, expected) in [("rmcp", "notes"), ("own", "own")] {
+    fn a_server_with_no_name_of_its_own_goes_by_its_program() {
+        for (own_name, expected) in [("rmcp", "notes"), ("", "notes"), ("own", "own")] {
             let mut server = Server::stdio("bin/notes");
             server.identify(own_name);
             assert_eq!(server.line.server, expected);

@@ -112,7 +112,7 @@ payloads! {
     Session {
         /// The name by which calls refer to it.
         label: S,
-        /// The server's `serverInfo.name`. Sessions of different servers need different labels.
+        /// The server's `serverInfo.name`, if it gives one. Sessions of different servers need different labels.
         server: S = optional,
         /// How the server groups its tools, such as `dynamic`, `meta` or `individual`.
         surface: S,
@@ -150,7 +150,7 @@ payloads! {
     ToolArguments {
         /// The tool.
         tool: S,
-        /// The names of the properties in its input schema.
+        /// The names of the properties in its input schema, with those of its branches and references.
         names: Vec<S>,
     }
 

@@ -1,13 +1,15 @@
 // Wraps the official SDK's client, to note what it calls and what its server lists.
 
-const { Call, Connection, KEYS, LISTS } = require("./connection.cjs");
+const { Call, Connection, KEYS, LISTS, isCursor } = require("./connection.cjs");
 const { fenced } = require("./network.cjs");
 
 /** @typedef {import("./connection.cjs").Client} Client */
 /** @typedef {import("./connection.cjs").Params} Params */
 /** @typedef {import("./connection.cjs").Result} Result */
 /** @typedef {import("./recorder.cjs").Attempt} Attempt */
-/** @typedef {(message: { method?: string, error?: { code: unknown, message: string } }, ...rest: unknown[]) => unknown} Receiver */
+/** @typedef {(message: { method?: string, result?: Result, error?: { code: unknown, message: string } }, ...rest: unknown[]) => unknown} Receiver */
+/** @typedef {{ resourceSubscriptions?: string[] }} Filter */
+/** @typedef {(this: Client, filter?: Filter, ...rest: unknown[]) => Promise<{ honoredFilter?: Filter }>} Listen */
 /**
  * @typedef {object} Tests What the clients need to know of the tests.
  * @property {(call: InstanceType<typeof Call>) => void} onCall
@@ -19,6 +21,8 @@ const { fenced } = require("./network.cjs");
 const CALLS = new Set(["tools/call", "resources/read", "prompts/get", "completion/complete", "resources/subscribe"]);
 const METHOD_NOT_FOUND = -32601;
 const LISTING_MS = 5000;
+// A list that is longer than this is taken to have no end.
+const MOST_PAGES = 10_000;
 // A schema that takes anything, for either major version of the SDK. `listTools` would not do: it
 // makes the client check each later result against the tool's output schema.
 const ANY_RESULT = {
@@ -81,6 +85,7 @@ class Clients {
       if (known) known.closing = closing;
       return closing ?? finish();
     };
+    this.#wrapListen(prototype);
     const receivers = /** @type {Record<string, Receiver>} */ (/** @type {unknown} */ (prototype));
     for (const name of ["_onresponse", "_onnotification"].filter((one) => one in receivers)) {
       const receive = receivers[name];
@@ -88,10 +93,39 @@ class Clients {
       receivers[name] = function (message, ...rest) {
         const connection = open.get(this);
         if (message.error) connection?.errors.push(message.error);
+        if (connection && message.result?.nextCursor === null) connection.lastPage = message.result;
         if (connection && message.method?.endsWith("/list_changed")) connection.hasChanged = true;
         return receive.call(this, message, ...rest);
       };
     }
+  }
+
+  /**
+   * Notes `subscriptions/listen`, which does not pass through `request`, as one call for each URI.
+   * @param {Client & { listen?: Listen }} prototype Only the SDK's second major version has the method.
+   */
+  #wrapListen(prototype) {
+    const { listen } = prototype;
+    if (!listen) return;
+    const [use, tests] = [this.#use.bind(this), this.#tests];
+    prototype.listen = async function (filter, ...rest) {
+      const uris = filter?.resourceSubscriptions;
+      if (!Array.isArray(uris)) return listen.call(this, filter, ...rest);
+      const connection = use(this);
+      const calls = uris.map((uri) => new Call(connection, "subscriptions/listen", { uri }));
+      for (const call of calls) tests.onCall(call);
+      const answer = (/** @type {unknown[]} */ honoured) => {
+        for (const call of calls) call.outcome = honoured.includes(call.uri) ? "ok" : "protocol_error";
+      };
+      try {
+        const subscription = await listen.call(this, filter, ...rest);
+        answer(subscription.honoredFilter?.resourceSubscriptions ?? []);
+        return subscription;
+      } catch (error) {
+        if (connection.claimError(error)) answer([]);
+        throw error;
+      }
+    };
   }
 
   /**
@@ -137,13 +171,13 @@ class Clients {
       call?.answer(result);
       for (const key of KEYS.filter((one) => LISTS[one][0] === method)) {
         connection.learn(key, result);
-        if (!result.nextCursor) connection.complete.add(key);
+        connection.turnPage(key, params.cursor, result.nextCursor);
       }
       const final = method === "tasks/result" ? result : method === "tasks/get" && result.result;
       if (final) connection.tasks.get(params.taskId)?.answer(final);
       return result;
     } catch (error) {
-      if (!connection.claimError(error)) this.#silent.add(connection.name);
+      if (!connection.claimError(error)) this.#silent.add(connection.label);
       else if (call) call.outcome = "protocol_error";
       throw error;
     } finally {
@@ -161,18 +195,24 @@ class Clients {
     // A test may close a client to end a call, which must then not get its answer.
     if (!connection || keys.length === 0 || connection.inFlight > 0 || !client.transport) return undefined;
     // A server that left a request unanswered may not answer now, so it is asked only if it must be.
-    const isKnown = (/** @type {typeof connection} */ other) => other.name === connection.name && other.missingLists().length === 0;
-    if (this.#silent.has(connection.name) && [...this.#connections].some(isKnown)) return undefined;
+    const isKnown = (/** @type {typeof connection} */ other) => other.label === connection.label && other.missingLists().length === 0;
+    if (this.#silent.has(connection.label) && [...this.#connections].some(isKnown)) return undefined;
 
     /** @type {typeof keys} */
     const read = [];
+    const deadline = { hasPassed: false };
     // One at a time, so that an HTTP client needs no more connections than it has.
     const readEach = async () => {
-      for (const key of keys) await this.#readPages(client, connection, key).then(() => read.push(key), () => {});
+      for (const key of keys) {
+        if (await this.#readPages(client, connection, key, deadline).catch(() => false)) read.push(key);
+      }
     };
     const readAll = () =>
       new Promise((done) => {
-        const timer = setTimeout(() => done(this.#silent.add(connection.name)), LISTING_MS);
+        const timer = setTimeout(() => {
+          deadline.hasPassed = true;
+          done(this.#silent.add(connection.label));
+        }, LISTING_MS);
         void readEach().then(() => done(clearTimeout(timer)));
       });
     const host = Reflect.get(client.transport, "_url")?.hostname;
@@ -197,28 +237,42 @@ class Clients {
   }
 
   /**
+   * Asks for each page, and tells whether it reached the last one.
    * @param {Client} client
    * @param {InstanceType<typeof Connection>} connection
    * @param {import("./connection.cjs").List} key
+   * @param {{ hasPassed: boolean }} deadline Once it has, the test's mocks are gone, so nothing more is asked.
    */
-  async #readPages(client, connection, key) {
+  async #readPages(client, connection, key, deadline) {
     let prototype = Object.getPrototypeOf(client);
     while (!this.#requests.has(prototype)) prototype = Object.getPrototypeOf(prototype);
     const request = /** @type {Function} */ (this.#requests.get(prototype));
-    // A cursor that comes again would never end.
-    const cursors = new Set();
+    const [method, , nameKey] = LISTS[key];
+    /** @type {Set<string>} */
+    const seen = new Set();
+    /** @type {Params | undefined} */
+    let params;
     try {
-      for (let cursor; !cursors.has(cursor); ) {
-        cursors.add(cursor);
+      while (seen.size < MOST_PAGES && !deadline.hasPassed) {
+        connection.lastPage = undefined;
         /** @type {Result} */
-        const page = await request.call(client, { method: LISTS[key][0], params: cursor && { cursor } }, ANY_RESULT);
+        const page = await request.call(client, { method, params }, ANY_RESULT).catch((/** @type {unknown} */ error) => {
+          if (connection.lastPage?.[key]) return connection.lastPage;
+          throw error;
+        });
         connection.learn(key, page);
-        cursor = page.nextCursor || undefined;
+        if (!isCursor(page.nextCursor)) return true;
+        // A server that keeps the position itself may repeat a cursor, but never a whole page.
+        const content = JSON.stringify([page.nextCursor, page[key]?.map((entry) => entry[nameKey])]);
+        if (seen.has(content)) return false;
+        seen.add(content);
+        params = { cursor: page.nextCursor };
       }
+      return false;
     } catch (error) {
       // One capability covers resources and templates, and a server may have only one of the lists.
       const { code } = /** @type {{ code?: unknown }} */ (error ?? {});
-      if (!connection.claimError(error) || code !== METHOD_NOT_FOUND) throw error;
+      return connection.claimError(error) && code === METHOD_NOT_FOUND && !params;
     }
   }
 }

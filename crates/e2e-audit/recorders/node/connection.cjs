@@ -1,12 +1,13 @@
 // What one client has called and has learnt of its server, and the lines that say so.
 
+const { argumentNames } = require("./schema.cjs");
 const { maskUri } = require("./secrets.cjs");
 
 /** @typedef {import("@modelcontextprotocol/sdk/client/index.js").Client} Client */
 /** @typedef {keyof typeof LISTS} List */
-/** @typedef {{ name: string, uri: string, uriTemplate: string, arguments?: { name: string }[], inputSchema?: { properties?: object } }} Entry */
-/** @typedef {{ name?: string, uri?: string, arguments?: object, taskId?: string, ref?: { name?: string, uri?: string }, argument?: { name: string } }} Params */
-/** @typedef {{ isError?: boolean, resultType?: string, taskId?: string, task?: { taskId?: string }, result?: Result, nextCursor?: string } & { [key in List]?: Entry[] }} Result */
+/** @typedef {{ name: string, uri: string, uriTemplate: string, arguments?: { name: string }[], inputSchema?: unknown }} Entry */
+/** @typedef {{ name?: string, uri?: string, arguments?: object, taskId?: string, cursor?: string | null, ref?: { name?: string, uri?: string }, argument?: { name: string } }} Params */
+/** @typedef {{ isError?: boolean, resultType?: string, taskId?: string, task?: { taskId?: string }, result?: Result, nextCursor?: string | null } & { [key in List]?: Entry[] }} Result */
 
 const SETUP = { surface: "individual", mode: "default" };
 // Each list's key in a result, with its method, its capability and the key of an entry's name.
@@ -19,9 +20,15 @@ const LISTS = /** @type {const} */ ({
 const KEYS = /** @type {List[]} */ (Object.keys(LISTS));
 // A line holds at most 1 MiB, and the audit unites a session's lines.
 const ENTRIES_PER_LINE = 100;
+// The label of a server that gives no `serverInfo`.
+const UNNAMED = "(unnamed)";
+
+/** @param {string | null | undefined} cursor */
+const isCursor = (cursor) => cursor !== undefined && cursor !== null;
 
 /** What one client has learnt of its server. */
 class Connection {
+  /** Empty where the server gives none. */
   name = "";
   /** @type {ReturnType<Client["getServerCapabilities"]>} */
   capabilities;
@@ -29,12 +36,16 @@ class Connection {
   lists = { tools: new Map(), prompts: new Map(), resources: new Map(), resourceTemplates: new Map() };
   /** @type {Set<List>} The lists that were read to their ends. */
   complete = new Set();
+  /** @type {Set<string>} Each list and cursor that its first page has led to, through pages that were all noted. */
+  #cursors = new Set();
   /** Whether the server has said since then that a list changed. */
   hasChanged = false;
   /** @type {Map<string | undefined, Call>} The calls that wait for a task, by its id. */
   tasks = new Map();
   /** @type {{ code: unknown, message: string }[]} The errors that the server sent, until a request claims them. */
   errors = [];
+  /** @type {Result | undefined} The last result with a null `nextCursor`, which the SDK may refuse as invalid. */
+  lastPage;
   inFlight = 0;
   /** @type {import("./recorder.cjs").Attempt | undefined} The last test that used it, or none for a set-up. */
   user;
@@ -42,6 +53,11 @@ class Connection {
   fetch;
   /** @type {Promise<unknown> | undefined} */
   closing;
+
+  /** The name by which calls refer to the session. It is empty until the handshake is over. */
+  get label() {
+    return this.name || (this.capabilities ? UNNAMED : "");
+  }
 
   /** The lists that the server declares, and that are not known or have changed. */
   missingLists() {
@@ -54,9 +70,22 @@ class Connection {
    */
   learn(key, page) {
     for (const entry of page[key] ?? []) {
-      const names = entry.arguments?.map(({ name }) => name) ?? Object.keys(entry.inputSchema?.properties ?? {});
+      const names = entry.arguments?.map(({ name }) => name) ?? argumentNames(entry.inputSchema);
       this.lists[key].set(entry[LISTS[key][2]], names);
     }
+  }
+
+  /**
+   * Notes that the page at `cursor` was read. An empty cursor is a cursor like any other.
+   * @param {List} key
+   * @param {Params["cursor"]} cursor
+   * @param {Result["nextCursor"]} following
+   */
+  turnPage(key, cursor, following) {
+    // A test may ask for the last page alone, which says nothing of those before it.
+    if (isCursor(cursor) && !this.#cursors.has(`${key} ${cursor}`)) return;
+    if (isCursor(following)) this.#cursors.add(`${key} ${following}`);
+    else this.complete.add(key);
   }
 
   /**
@@ -103,8 +132,8 @@ class Connection {
       })),
     );
     const incomplete = this.missingLists().some((key) => !this.complete.has(key));
-    const session = { ...SETUP, label: this.name, server: this.name, idle: true, incomplete };
-    return this.name ? (parts.length > 0 ? parts : [{}]).map((part) => ({ ...session, ...part })) : [];
+    const session = { ...SETUP, label: this.label, server: this.name, idle: true, incomplete };
+    return this.label ? (parts.length > 0 ? parts : [{}]).map((part) => ({ ...session, ...part })) : [];
   }
 }
 
@@ -136,8 +165,8 @@ class Call {
   line() {
     const { connection, method, outcome, uri } = this;
     const subject = { [method === "tools/call" ? "tool" : "target"]: uri === undefined ? this.name : connection.uriName(uri) };
-    return { ...SETUP, session: connection.name, method, ...subject, arguments: this.arguments, outcome };
+    return { ...SETUP, session: connection.label, method, ...subject, arguments: this.arguments, outcome };
   }
 }
 
-module.exports = { Call, Connection, KEYS, LISTS };
+module.exports = { Call, Connection, KEYS, LISTS, isCursor };

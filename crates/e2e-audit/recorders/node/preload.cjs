@@ -10,5 +10,5 @@ if (/(^|[\\/])vitest(\.mjs)?$/.test(script)) {
 } else if (/(^|[\\/])jest(\.js)?$|[\\/]jest-worker[\\/]/.test(script)) {
   require("./jest.cjs");
 } else if (isMainThread && (process.env.NODE_TEST_CONTEXT || process.execArgv.includes("--test") || isTestFile)) {
-  require("./node-test.cjs");
+  require("./node-runner.cjs");
 }

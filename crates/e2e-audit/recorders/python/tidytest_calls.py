@@ -53,7 +53,7 @@ class Calls:
         self.isolation.ended = None
 
     def is_in_handshake(self) -> bool:
-        return any(one.unanswered and not one.name for one in tuple(self.used))
+        return any(one.unanswered and not one.label for one in tuple(self.used))
 
     def owner(self) -> Attempt:
         # A task of a test that timed out is still that test's. One of a passing test may serve later ones.
@@ -88,8 +88,8 @@ class Calls:
 
         missing = connection.missing()
         # A server that left a call unanswered may not answer now, so it is asked only if it must be.
-        alike = (other for other in self.connections if other.name == connection.name)
-        if not connection.name or not missing or (connection.unanswered and not all(map(Connection.missing, alike))):
+        alike = (other for other in self.connections if other.label == connection.label)
+        if not connection.label or not missing or (connection.unanswered and not all(map(Connection.missing, alike))):
             return
         known, connection.may_have_changed = set(connection.complete), False
         with self.isolation.as_at_last_call(), anyio.move_on_after(LISTING_SECONDS):
@@ -103,7 +103,7 @@ class Calls:
     def lines(self) -> Iterator[tuple[str, Fields]]:
         # Most connections of a suite have learnt the same.
         distinct = {
-            repr((one.name, one.capabilities, one.lists.values(), one.missing())): one for one in self.connections
+            repr((one.label, one.capabilities, one.lists.values(), one.missing())): one for one in self.connections
         }
         yield from (("session", line) for connection in distinct.values() for line in connection.lines())
         for owned in self.calls:

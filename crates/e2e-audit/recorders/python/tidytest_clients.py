@@ -6,7 +6,7 @@ import contextlib
 import functools
 import inspect
 import weakref
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from typing import Any, Protocol
 
 import pytest
@@ -17,6 +17,10 @@ Method = Callable[..., Awaitable[object]]
 
 CALLS = ("tools/call", "resources/read", "prompts/get", "completion/complete", "resources/subscribe")
 METHOD_NOT_FOUND = -32601
+# A list that is longer than this is taken to have no end.
+MOST_PAGES = 10_000
+# The SDK's function `listen`, and the names under which the clients may already have imported it.
+LISTENS = {"mcp.client.subscriptions": "listen", "mcp.client.client": "_listen", "fastmcp.client.client": "_sdk_listen"}
 # The SDK raises these itself, for a timeout, a lost connection or an HTTP error, as if the server had.
 OWN_CLASSES = ("RequestTimeoutError", "ConnectionClosedError", "SessionNotFoundError")
 OWN_ERRORS = (
@@ -52,6 +56,8 @@ class Clients:
         after_import("mcp.client.session", self.wrap_session)
         # FastMCP keeps a stdio session open after its client's block.
         after_import("fastmcp.client.client", lambda module: self.wrap(module.Client, "__aexit__", self.close))
+        for module, name in LISTENS.items():
+            after_import(module, functools.partial(self.wrap_listen, name))
 
     def wrap_session(self, module: Any) -> None:
         self.wrap(module.ClientSession, "send_request", self.send_request)
@@ -68,6 +74,37 @@ class Clients:
         # A suite may have put a mock in place of the SDK.
         if inspect.isclass(owner):
             self.patches.setattr(owner, name, wrapper)
+
+    def wrap_listen(self, name: str, module: object) -> None:
+        """Notes `subscriptions/listen`, which does not pass through `send_request`, as one call for each URI."""
+        original = getattr(module, name, None)
+        # A client that is imported later gets the wrapper from the SDK.
+        if not inspect.isfunction(original) or hasattr(original, "is_recorded"):
+            return
+
+        @contextlib.asynccontextmanager
+        async def listen(session: object, **named: Any) -> AsyncIterator[object]:
+            __tracebackhide__ = True
+            calls: list[Call] = []
+            with contextlib.suppress(Exception):
+                uris = named.get("resource_subscriptions")
+                # The SDK refuses a bare string.
+                for uri in uris if isinstance(uris, Collection) and not isinstance(uris, str) else ():
+                    calls.append(Call(self.connection(session), "subscriptions/listen", {"uri": str(uri)}))
+                    self.use(session, calls[-1])
+            async with contextlib.AsyncExitStack() as stack:
+                try:
+                    subscription = await stack.enter_async_context(original(session, **named))
+                except Exception as error:
+                    if is_answer(error):
+                        note_subscriptions(calls, [])
+                    raise
+                with contextlib.suppress(Exception):
+                    note_subscriptions(calls, subscription.honored.resource_subscriptions or [])
+                yield subscription
+
+        vars(listen)["is_recorded"] = True
+        self.patches.setattr(module, name, functools.wraps(original)(listen))
 
     def connection(self, session: object) -> Connection:
         connection = self.open.get(session) or self.open.setdefault(session, Connection())
@@ -96,7 +133,7 @@ class Clients:
             if is_answer(error):
                 connection.unanswered -= 1
                 if call:
-                    call.outcome = "protocol_error"
+                    call.outcome, connection.is_reached = "protocol_error", True
             raise
         finally:
             self.in_flight -= 1
@@ -118,10 +155,18 @@ class Clients:
 
 
 def introduce(connection: Connection, result: Json) -> None:
-    if info := result.get("serverInfo") or result.get("_meta", {}).get("io.modelcontextprotocol/serverInfo"):
-        connection.rename(info["name"])
+    info = result.get("serverInfo") or result.get("_meta", {}).get("io.modelcontextprotocol/serverInfo")
+    # The protocol makes it optional, and the SDK takes a malformed one as absent.
+    if isinstance(info, dict) and isinstance(name := info.get("name"), str):
+        connection.rename(name)
     # With a pinned protocol version, the SDK has only empty capabilities, which say nothing.
     connection.capabilities = result.get("capabilities") or connection.capabilities
+    connection.is_reached |= connection.capabilities is not None
+
+
+def note_subscriptions(calls: list[Call], honoured: list[str]) -> None:
+    for call in calls:
+        call.outcome, call.connection.is_reached = "ok" if call.uri in honoured else "protocol_error", True
 
 
 def note_result(connection: Connection, call: Call | None, message: Json, result: object) -> None:
@@ -129,6 +174,7 @@ def note_result(connection: Connection, call: Call | None, message: Json, result
     if call:
         answer = dump(result, exclude={"content", "contents", "structuredContent", "structured_content"})
         call.answer(answer)
+        connection.is_reached = True
         introduce(connection, {"_meta": answer.get("_meta", {})})
     elif method.startswith("tasks/"):
         final = dump(result) if method == "tasks/result" else dump(result)["result"]
@@ -138,26 +184,35 @@ def note_result(connection: Connection, call: Call | None, message: Json, result
     for listing in (one for one in LISTINGS if one.method == method):
         introduce(connection, {"_meta": field_of(result, "meta") or {}})
         connection.learn(listing, field_of(result, *listing.entries))
-        if not next_cursor(result):
-            connection.complete.add(listing)
+        connection.turn_page(listing, message.get("params", {}).get("cursor"), next_cursor(result))
+        connection.is_reached = True
+
+
+class EndlessListError(Exception):
+    """The server's pages go round in a circle, or never stop."""
 
 
 async def read_pages(session: object, listing: Listing) -> None:
-    """Asks for each page, which `send_request` then notes."""
+    """Asks for each page, which `send_request` then notes. Raises unless it reaches the last one."""
     from mcp import types
 
     read = getattr(session, listing.function)
     try:
-        page, seen = await read(), set()
-        # A cursor that comes again would never end.
-        while (cursor := next_cursor(page)) and cursor not in seen:
-            seen.add(cursor)
-            takes_params = "params" in inspect.signature(read).parameters
-            page = await (read(params=types.PaginatedRequestParams(cursor=cursor)) if takes_params else read(cursor))
+        page = await read()
     except Exception as error:
         # One capability covers resources and templates, and a server may have only one of the lists.
-        if getattr(getattr(error, "error", None), "code", None) != METHOD_NOT_FOUND:
-            raise
+        if getattr(getattr(error, "error", None), "code", None) == METHOD_NOT_FOUND:
+            return
+        raise
+    takes_params = "params" in inspect.signature(read).parameters
+    seen: set[tuple[str, ...]] = set()
+    while (cursor := next_cursor(page)) is not None:
+        # A server that keeps the position itself may repeat a cursor, but never a whole page.
+        content = (cursor, *(str(field_of(entry, *listing.name)) for entry in field_of(page, *listing.entries)))
+        if content in seen or len(seen) + 1 == MOST_PAGES:
+            raise EndlessListError
+        seen.add(content)
+        page = await (read(params=types.PaginatedRequestParams(cursor=cursor)) if takes_params else read(cursor))
 
 
 def next_cursor(page: object) -> str | None:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from tidytest_schema import argument_names
 from tidytest_secrets import mask_uri
 
 Fields = dict[str, object]
@@ -16,6 +17,8 @@ Json = dict[str, Any]
 SETUP = {"surface": "individual", "mode": "default"}
 # A line holds at most 1 MiB, and the audit unites a session's lines.
 ENTRIES_PER_LINE = 100
+# The label of a server that gives no `serverInfo`.
+UNNAMED = "(unnamed)"
 
 
 @dataclass(frozen=True)
@@ -52,18 +55,28 @@ def field_of(model: object, *spellings: str) -> Any:
 class Connection:
     """What one client session, or the tests of one server object, have learnt of the server."""
 
+    # Empty where the server gives none.
     name: str = ""
+    # Whether the server has answered a handshake, a call or a request for a list.
+    is_reached: bool = False
     # `None` where the server has not declared them.
     capabilities: Json | None = None
     # Each entry's name, with the names of its arguments.
     lists: dict[Listing, dict[str, list[str]]] = field(default_factory=lambda: {one: {} for one in LISTINGS})
     # The lists that were read to their ends.
     complete: set[Listing] = field(default_factory=set)
+    # Each list and cursor that its first page has led to, through pages that were all noted.
+    cursors: set[tuple[Listing, str]] = field(default_factory=set)
     # Whether a tool has answered that those lists lack, so that they may have changed.
     may_have_changed: bool = False
     # The calls that wait for a task, by its id.
     tasks: dict[str, Call] = field(default_factory=dict)
     unanswered: int = 0
+
+    @property
+    def label(self) -> str:
+        """The name by which calls refer to the session. It is empty until the server is reached."""
+        return self.name or (UNNAMED if self.is_reached else "")
 
     def rename(self, name: str) -> None:
         # FastMCP gives a server with no name a new random one each time.
@@ -71,9 +84,19 @@ class Connection:
 
     def learn(self, listing: Listing, entries: Iterable[object]) -> None:
         for entry in entries:
-            schema = field_of(entry, "input_schema", "inputSchema", "parameters") or {}
-            arguments = [one.name for one in field_of(entry, "arguments") or ()] or schema.get("properties", ())
-            self.lists[listing][str(field_of(entry, *listing.name))] = list(arguments)
+            schema = field_of(entry, "input_schema", "inputSchema", "parameters")
+            arguments = [one.name for one in field_of(entry, "arguments") or ()] or argument_names(schema)
+            self.lists[listing][str(field_of(entry, *listing.name))] = arguments
+
+    def turn_page(self, listing: Listing, cursor: str | None, following: str | None) -> None:
+        """Notes that the page at `cursor` was read. An empty cursor is a cursor like any other."""
+        # A test may ask for the last page alone, which says nothing of those before it.
+        if cursor is not None and (listing, cursor) not in self.cursors:
+            return
+        if following is None:
+            self.complete.add(listing)
+        else:
+            self.cursors.add((listing, following))
 
     def declared(self) -> list[Listing]:
         return [one for one in LISTINGS if self.capabilities is None or one.capability in self.capabilities]
@@ -108,14 +131,14 @@ class Connection:
         }
 
     def lines(self) -> Iterator[Fields]:
-        session: Fields = {**SETUP, "label": self.name, "server": self.name, "idle": True}
+        session: Fields = {**SETUP, "label": self.label, "server": self.name, "idle": True}
         session["incomplete"] = not self.complete.issuperset(self.declared())
         parts = [
             {key: entries[start : start + ENTRIES_PER_LINE]}
             for key, entries in self.served().items()
             for start in range(0, len(entries), ENTRIES_PER_LINE)
         ]
-        return ({**session, **part} for part in parts or [{}] if self.name)
+        return ({**session, **part} for part in parts or [{}] if self.label)
 
 
 class Call:
@@ -144,7 +167,7 @@ class Call:
         subject = self.name if self.uri is None else self.connection.uri_name(self.uri)
         return {
             **SETUP,
-            "session": self.connection.name,
+            "session": self.connection.label,
             "method": self.method,
             "tool" if self.method == "tools/call" else "target": subject,
             "arguments": self.arguments,

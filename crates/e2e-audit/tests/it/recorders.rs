@@ -320,3 +320,44 @@ fn a_narrowed_pytest_run_is_not_called_whole() {
         ran.stderr
     );
 }
+
+/// Checks the report of the suite `protocol` against that suite's two tables.
+#[track_caller]
+fn follows_the_protocol(report: &Value) {
+    let table = |text| serde_json::from_str::<Value>(text).unwrap();
+    let states = |server: &Value, kind: &str| -> Vec<_> {
+        let cells = report["cells"].as_array().unwrap().iter();
+        let wanted = cells.filter(|cell| cell["server"] == *server && cell["kind"] == kind);
+        wanted.map(|cell| json!([cell["name"], cell["state"]])).collect()
+    };
+    for row in table(include_str!("../suites/protocol/servers.json")).as_array().unwrap() {
+        let state = |tool| json!([tool, if tool == "a" { "asserted" } else { "untested" }]);
+        let expected: Vec<_> = row["tools"].as_array().unwrap().iter().map(state).collect();
+        assert_eq!(states(&row["name"], "tool"), expected, "{row}");
+        let partial = report["incomplete_lists"].as_array().unwrap();
+        let is_incomplete = partial.iter().any(|context| context["server"] == row["name"]);
+        assert_eq!(is_incomplete, row["is_incomplete"] == true, "{row}");
+    }
+    for (name, row) in table(include_str!("../suites/protocol/schemas.json")).as_object().unwrap() {
+        assert_eq!(tool(report, name)[2], row["arguments"], "{name}");
+    }
+    let subscriptions =
+        [["x://denied", "error-path"], ["x://ignored", "error-path"], ["x://open", "asserted"]];
+    assert_eq!(json!(states(&json!("schemas"), "subscription")), json!(subscriptions));
+}
+
+#[test]
+#[ignore = "needs MCP_2_VENV"]
+fn pytest_records_the_pages_schemas_and_subscriptions_of_the_newest_protocol() {
+    let pytest = installed("MCP_2_VENV").join("bin/pytest");
+    follows_the_protocol(&recorded(&suite("protocol"), &pytest, "-q", "1 failed, 11 passed"));
+}
+
+#[test]
+#[cfg(unix)]
+#[ignore = "needs NODE_24, NODE_MODULES and Python"]
+fn node_records_the_pages_schemas_and_subscriptions_of_the_newest_protocol() {
+    let dir = suite("protocol");
+    link_modules(&dir, "NODE_MODULES", &[]);
+    follows_the_protocol(&recorded(&dir, &installed("NODE_24"), "--test", "pass 10"));
+}

@@ -128,3 +128,13 @@ fn a_server_that_no_session_listed_whole_fails_the_gate() {
     assert!(dir.audit("report calls").stdout.starts_with("warning: No session could list"));
     dir.file("calls/calls-2.jsonl", server("one", "main")).says("check calls", 0, "ok");
 }
+
+#[test]
+fn the_whole_list_of_one_unnamed_server_does_not_vouch_for_anothers() {
+    let whole = session(json!({"tools": ["a", "b"]}));
+    for (partial, code, text) in [("a", 0, "ok"), ("other", 1, "no session could list")] {
+        let partial = session(json!({"tools": [partial], "incomplete": true}));
+        let dir = Dir::with(&[run(json!({})), whole.clone(), partial, call("a", json!({}))]);
+        dir.says("check calls", code, text);
+    }
+}

@@ -1,6 +1,7 @@
 //! e2e-harness against a server that misbehaves. Each test records a twin, and reads its shard.
 
 mod failures;
+mod lists;
 mod protocol;
 mod receiver;
 mod transports;

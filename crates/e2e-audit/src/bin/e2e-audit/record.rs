@@ -24,10 +24,11 @@ const FILES: &[(&str, &str)] = &[
     embed!("node/jest.cjs"),
     embed!("node/module-hooks.cjs"),
     embed!("node/network.cjs"),
+    embed!("node/node-runner.cjs"),
     embed!("node/node-test-hook.cjs"),
-    embed!("node/node-test.cjs"),
     embed!("node/preload.cjs"),
     embed!("node/recorder.cjs"),
+    embed!("node/schema.cjs"),
     embed!("node/sdk-source.cjs"),
     embed!("node/secrets.cjs"),
     embed!("node/shard.cjs"),
@@ -43,6 +44,7 @@ const FILES: &[(&str, &str)] = &[
     embed!("python/tidytest_isolation.py"),
     embed!("python/tidytest_narrowing.py"),
     embed!("python/tidytest_pytest.py"),
+    embed!("python/tidytest_schema.py"),
     embed!("python/tidytest_secrets.py"),
 ];
 

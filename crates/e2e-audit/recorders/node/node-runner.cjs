@@ -2,6 +2,8 @@
 //
 // Its hooks cannot run between a test's body and the suite's own `afterEach`. So this wraps two
 // methods of its class of tests, which it finds through the first test that is made.
+//
+// This file's name must not end in `-test`: with TMPDIR inside the project, `node --test` would run it.
 
 const { createHook } = require("node:async_hooks");
 const { readdirSync } = require("node:fs");
