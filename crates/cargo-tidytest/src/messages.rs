@@ -2,8 +2,10 @@
 
 use std::ffi::OsStr;
 use std::io::Write;
+use std::sync::LazyLock;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use testmain::Secrets;
 use treeguard::text::{labelled, printable};
 
 /// Follows cargo's `--color`, or its variable.
@@ -17,7 +19,15 @@ pub(crate) fn choose_colour(choice: Option<&OsStr>) {
 
 /// Writes `text` to stderr, without its colours where stderr takes none.
 pub(crate) fn print(text: &str) {
-    let _ = anstream::stderr().write_all(text.as_bytes());
+    let _ = anstream::stderr().write_all(masked(text).as_bytes());
+}
+
+/// `text` without the secrets of the user's environment, which a path or a test's last words may hold.
+///
+/// Command lines need more than this, and were masked when they were recorded.
+pub(crate) fn masked(text: &str) -> String {
+    static SECRETS: LazyLock<Secrets> = LazyLock::new(Secrets::of_environment);
+    SECRETS.mask(text)
 }
 
 /// Any further lines of `text`, such as a `help:`, are printed as they are.

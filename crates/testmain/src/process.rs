@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
+use crate::secrets::Secrets;
 use crate::sys;
 pub use crate::sys::Process;
 
@@ -71,19 +72,29 @@ pub struct Leftovers {
 ///
 /// `alive_after` waits up to the given time for them all to end, and lists the ones that are still
 /// alive. `is_allowed` picks, by command line, the processes that may stay with their descendants.
+/// The command lines in the result have their [`Secrets`] masked.
 pub fn end_leftovers(
     grace: Duration,
     mut alive_after: impl FnMut(Duration) -> io::Result<Vec<Process>>,
     is_allowed: impl Fn(&str) -> bool,
 ) -> io::Result<Leftovers> {
     let all = alive_after(grace)?;
-    let allowed: Vec<_> = all.iter().filter(|one| is_allowed(&one.command)).cloned().collect();
+    if all.is_empty() {
+        return Ok(Leftovers::default());
+    }
+    // A process's environment can be read only while it lives.
+    let mut secrets = Secrets::of_environment();
+    all.iter().for_each(|process| secrets.add_process(process.pid));
+    let mut allowed: Vec<_> = all.iter().filter(|one| is_allowed(&one.command)).cloned().collect();
     let allowed_pids: Vec<_> = allowed.iter().map(|process| process.pid).collect();
-    let killed = without(all, &allowed_pids);
+    let mut killed = without(all, &allowed_pids);
     let (started, mut alive) = (Instant::now(), killed.clone());
     while !alive.is_empty() && started.elapsed() < KILL_LIMIT {
         alive.iter().for_each(|process| sys::kill(process.pid));
         alive = without(alive_after(Duration::from_millis(10))?, &allowed_pids);
+    }
+    for process in killed.iter_mut().chain(&mut allowed) {
+        process.command = secrets.mask_command(&process.command);
     }
     Ok(Leftovers { killed, allowed })
 }

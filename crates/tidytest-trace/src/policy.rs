@@ -78,7 +78,7 @@ pub trait NetworkPolicy: Send + Sync + 'static {
     }
 }
 
-/// The rules for the processes that outlive a launch. `()` lets them all stay.
+/// The rules for the processes of a launch. `()` lets them all outlive it.
 pub trait ProcessPolicy: Send + Sync + 'static {
     /// Ends what a launch that was [entered](crate::enter) left running, and says what it did.
     ///
@@ -91,6 +91,11 @@ pub trait ProcessPolicy: Send + Sync + 'static {
         alive_after: &mut dyn FnMut(Duration) -> Vec<Process>,
     ) -> Leftovers {
         Leftovers { killed: Vec::new(), survivors: alive_after(Duration::ZERO) }
+    }
+
+    /// The text to record for the command `line` of the process `pid`, which has just started its program.
+    fn describe(&self, _pid: u32, line: String) -> String {
+        line
     }
 
     /// Called when the last process that outlived the run has ended.

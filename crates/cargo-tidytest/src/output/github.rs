@@ -9,6 +9,7 @@ use treeguard::text::{self, printable};
 
 use super::diagnostic::Diagnostic;
 use crate::evidence::Location;
+use crate::messages::masked;
 use crate::paths::resolved;
 use crate::verdict::{Severity, Verdict};
 
@@ -112,7 +113,7 @@ pub(super) fn append_summary(
 }
 
 fn data(text: &str) -> String {
-    defused(text).replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
+    defused(&masked(text)).replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
 }
 
 fn property(text: &str) -> String {
@@ -122,7 +123,7 @@ fn property(text: &str) -> String {
 /// Text that Markdown shows as it is. Inside `<code>`, GitHub also links no `@name` and no `#1`.
 fn cell(text: &str) -> String {
     let mut safe = "<code>".to_owned();
-    for c in printable(text).chars() {
+    for c in printable(&masked(text)).chars() {
         if "\\`*_[]<>&|~$!@#".contains(c) {
             let _ = write!(safe, "&#{};", u32::from(c));
         } else {

@@ -71,6 +71,6 @@ pub(crate) fn emit(verdict: &Verdict<'_>, options: &Options, project: &Project) 
 
 fn write_report(file: &Path, text: &str) -> Result<()> {
     fs_err::create_dir_all(file.with_file_name(""))
-        .and_then(|()| fs_err::write(file, text))
+        .and_then(|()| fs_err::write(file, messages::masked(text)))
         .context("cannot write the report")
 }

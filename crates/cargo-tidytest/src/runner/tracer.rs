@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use testmain::Status;
 use testmain::process::{self, end_leftovers};
+use testmain::{Secrets, Status};
 use tidytest_trace::{
     FilePolicy, Leftovers, NetworkPolicy, Observer, Policy, Process, ProcessPolicy, Tracer,
 };
@@ -25,6 +25,8 @@ pub(crate) const SUBCOMMAND: &str = "__tracer";
 
 struct Processes {
     config: Arc<RunConfig>,
+    /// Those of the user's environment, and of Cargo's `[env]`.
+    secrets: Secrets,
 }
 
 /// Starts the tracer for `config`, which has been saved.
@@ -54,12 +56,14 @@ fn policy(
     rules: impl FilePolicy + NetworkPolicy + Observer + Clone,
     config: Arc<RunConfig>,
 ) -> Policy {
+    let mut secrets = Secrets::of_environment();
+    secrets.add(config.cargo.env.iter().map(|(name, value)| (name.into(), value.clone())));
     Policy {
         files: Box::new(rules.clone()),
         network: Box::new(rules.clone()),
         observer: Box::new(rules),
         is_strict: config.confinement.is_some(),
-        processes: Box::new(Processes { config }),
+        processes: Box::new(Processes { config, secrets }),
     }
 }
 
@@ -87,6 +91,12 @@ impl ProcessPolicy for Processes {
         );
         let ended = ended.expect("the tracer's list cannot fail");
         Leftovers { killed: theirs(ended.killed), survivors: theirs(ended.allowed) }
+    }
+
+    fn describe(&self, pid: u32, line: String) -> String {
+        let mut secrets = self.secrets.clone();
+        secrets.add_process(pid);
+        secrets.mask_command(&line)
     }
 
     /// Removes the run's directories, which were kept while allowed processes lived.

@@ -191,7 +191,8 @@ impl Task {
         self.role = Role::Other;
         self.sites.clear();
         self.program.code = is_own_code.then(Rc::default);
-        self.program.command = (harness.is_none() && !is_own_code).then(|| command_line(self.tid));
+        self.program.command =
+            (harness.is_none() && !is_own_code).then(|| command_line(context.shared, self.tid));
         if harness.is_some() {
             if context.launch.test.is_none() {
                 self.role = Role::Scheduler;
@@ -347,8 +348,8 @@ impl Task {
     }
 }
 
-fn command_line(tid: Tid) -> Arc<str> {
-    let line = proc::argv(tid).join(" ");
+fn command_line(shared: &Shared, tid: Tid) -> Arc<str> {
+    let line = shared.policy.processes.describe(tid.0, proc::argv(tid).join(" "));
     match line.char_indices().nth(LONGEST_COMMAND) {
         Some((end, _)) => format!("{}...", &line[..end]).into(),
         None => line.into(),

@@ -1,0 +1,258 @@
+//! Takes secrets out of the text that a report shows.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+const MASK: &str = "***";
+/// The words that make a name a secret's. A name may also end in one of the first five, as `PGPASSWORD` does.
+#[rustfmt::skip]
+const WORDS: [&str; 18] = [
+    "token", "secret", "password", "passwd", "apikey", "auth", "authorization", "cookie", "credential", "credentials",
+    "dsn", "jwt", "key", "oauth", "pass", "passphrase", "pat", "webhook",
+];
+const ENDINGS: usize = 5;
+/// The words that may stand between `Authorization:` and its secret.
+const SCHEMES: [&str; 6] = ["basic", "bearer", "bot", "negotiate", "ntlm", "token"];
+/// A shorter value is a switch, such as `1` or `off`.
+const SHORTEST_VALUE: usize = 4;
+/// A shorter value may be an ordinary word, such as the `postgres` of a test database.
+const SHORTEST_UNIQUE_VALUE: usize = 12;
+
+/// The values of the variables that have a secret's name, such as `MYAPP_TOKEN` or `PGPASSWORD`.
+///
+/// ```
+/// let mut secrets = testmain::Secrets::default();
+/// secrets.add([("MYAPP_TOKEN".into(), "s3cr3t".into())]);
+/// assert_eq!(secrets.mask_command("login s3cr3t https://me:pw@host/"), "login *** https://***@host/");
+/// ```
+#[derive(Clone, Default)]
+pub struct Secrets {
+    /// The longest first, since one may hold another.
+    values: Vec<String>,
+}
+
+impl Secrets {
+    /// The secrets in this process's environment.
+    pub fn of_environment() -> Self {
+        let mut secrets = Self::default();
+        secrets.add(std::env::vars_os());
+        secrets
+    }
+
+    /// Adds the secrets among `variables`. A value that is the path of a file is no secret.
+    pub fn add(&mut self, variables: impl IntoIterator<Item = (OsString, OsString)>) {
+        for (name, value) in variables {
+            let is_path = || Path::new(&value).is_absolute() && Path::new(&value).exists();
+            if is_secret_name(&name.to_string_lossy()) && !is_path() {
+                self.values.push(value.to_string_lossy().trim().to_owned());
+            }
+        }
+        self.values.retain(|value| value.len() >= SHORTEST_VALUE && value.parse::<bool>().is_err());
+        self.values.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        self.values.dedup();
+    }
+
+    /// Adds the secrets in the environment of a running process. Only Linux tells those.
+    pub fn add_process(&mut self, pid: u32) {
+        let variables = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        let variables = String::from_utf8_lossy(&variables);
+        let pairs = variables.split('\0').filter_map(|variable| variable.split_once('='));
+        self.add(pairs.map(|(name, value)| (name.into(), value.into())));
+    }
+
+    /// Any `text`, without the values that are too long to be there by chance.
+    pub fn mask(&self, text: &str) -> String {
+        let unique = self.values.iter().filter(|value| value.len() >= SHORTEST_UNIQUE_VALUE);
+        unique.fold(text.to_owned(), |text, value| text.replace(value, MASK))
+    }
+
+    /// A command `line` without any of the values, and without what is a secret by its form: the user and
+    /// the query of a URI, and what follows `Authorization:`, `--password`, `api_key=` and the like.
+    pub fn mask_command(&self, line: &str) -> String {
+        let line = self.mask(line);
+        // The program stays, since it tells which process is meant.
+        let (program, arguments) = line.split_at(line.find(' ').unwrap_or(line.len()));
+        let mask = |text: String, value: &String| mask_word(&text, value);
+        program.to_owned()
+            + &mask_by_name(&mask_uris(&self.values.iter().fold(arguments.to_owned(), mask)))
+    }
+}
+
+/// It shows no value.
+impl std::fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Secrets").finish_non_exhaustive()
+    }
+}
+
+fn is_secret_name(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let is_secret = |word: &str| {
+        WORDS.contains(&word) || WORDS[..ENDINGS].iter().any(|end| word.ends_with(end))
+    };
+    name.split(['_', '-']).any(is_secret)
+        || name.ends_with("_pwd")
+        || name.ends_with("connection_string")
+}
+
+/// Masks `value` wherever it is no part of a longer word. One with a digit is masked there too, as in `-ps3cr3t`.
+fn mask_word(text: &str, value: &str) -> String {
+    let is_word = value.chars().all(char::is_alphabetic) || value.chars().all(char::is_numeric);
+    let (mut masked, mut done) = (String::new(), 0);
+    for (start, _) in text.match_indices(value) {
+        let end = start + value.len();
+        let is_inside = text[..start].ends_with(char::is_alphanumeric)
+            || text[end..].starts_with(char::is_alphanumeric);
+        if !(is_word && is_inside) {
+            masked.extend([&text[done..start], MASK]);
+            done = end;
+        }
+    }
+    masked + &text[done..]
+}
+
+fn ends_value(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '"' | '\'')
+}
+
+/// Masks the user and the query of each URI. A signed address keeps its secret in the query, under any name.
+fn mask_uris(text: &str) -> String {
+    let mut masked = String::new();
+    for word in text.split_inclusive(ends_value) {
+        let uri = word.trim_end_matches(ends_value);
+        let Some((scheme, rest)) = uri.split_once("://") else {
+            masked += word;
+            continue;
+        };
+        masked.extend([scheme, "://"]);
+        // A password may hold a `/` or a `?` that nobody escaped, so a user that has one ends at the last `@`.
+        let has_user =
+            |(user, _): &(&str, &str)| !user.split(':').next().unwrap_or(user).contains(['/', '?']);
+        let rest = match rest.rsplit_once('@').filter(has_user) {
+            Some((_, host)) => {
+                masked.extend([MASK, "@"]);
+                host
+            }
+            None => rest,
+        };
+        match rest.split_once('?') {
+            Some((path, _)) => masked.extend([path, "?", MASK]),
+            None => masked += rest,
+        }
+        masked += &word[uri.len()..];
+    }
+    masked
+}
+
+/// Masks each value that follows a secret's name.
+fn mask_by_name(mut text: &str) -> String {
+    let is_in_name = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
+    let mut masked = String::new();
+    while let Some(start) = text.find(is_in_name) {
+        let end =
+            text[start..].find(|c| !is_in_name(c)).map_or(text.len(), |length| start + length);
+        let (name, rest) = (&text[start..end], &text[end..]);
+        masked += &text[..end];
+        text = rest;
+        if let Some(value) = value_after(name, rest) {
+            let before = &rest[..rest.len() - value.len()];
+            // A quoted value may hold spaces.
+            let length = match before.chars().last() {
+                Some(quote @ ('"' | '\'')) => value.find(quote),
+                _ => value.find(ends_value),
+            };
+            masked.extend([before, MASK]);
+            text = &value[length.unwrap_or(value.len())..];
+        }
+    }
+    masked + text
+}
+
+/// The part of `rest` that starts with a secret, if `name` announces one there.
+fn value_after<'t>(name: &str, rest: &'t str) -> Option<&'t str> {
+    let value = if name.eq_ignore_ascii_case("bearer") {
+        rest.strip_prefix(' ')?
+    } else if matches!(name, "-u" | "--user" | "--proxy-user") {
+        // curl takes `user:password` there.
+        let value = rest.strip_prefix([' ', '='])?.trim_start_matches(['"', '\'']);
+        return Some(&value[value.split(ends_value).next()?.find(':')? + 1..]);
+    } else if !is_secret_name(name) || rest.starts_with("::") {
+        return None;
+    } else if let Some(value) = rest.trim_start_matches(['"', '\'']).strip_prefix(['=', ':']) {
+        let value = if rest.starts_with('=') { value } else { value.trim_start() };
+        match value.split_once(' ') {
+            Some((scheme, secret)) if SCHEMES.contains(&&*scheme.to_ascii_lowercase()) => secret,
+            _ => value,
+        }
+    } else if name.starts_with('-') && !rest.starts_with(" -") {
+        rest.strip_prefix(' ')?
+    } else {
+        return None;
+    };
+    let value = value.trim_start_matches(['"', '\'']);
+    if value.starts_with(|c| !ends_value(c)) { Some(value) } else { None }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn secrets() -> Secrets {
+        let mut secrets = Secrets::default();
+        let variables = [
+            ("MYAPP_TOKEN", "DECOYdecoyDECOY"),
+            ("PGPASSWORD", "postgres"),
+            ("db_pass", "hunter2"),
+            ("USE_AUTH", "true"),
+            ("MONKEY", "banana"),
+            ("PWD", "nowhere"),
+        ];
+        secrets.add(variables.map(|(name, value)| (name.into(), value.into())));
+        secrets.add([("SSH_AUTH_SOCK".into(), std::env::temp_dir().into())]);
+        secrets
+    }
+
+    #[test]
+    fn a_command_loses_its_secrets_and_nothing_else() {
+        for (line, expected) in [
+            ("tool xDECOYdecoyDECOYx", "tool x***x"),
+            ("postgres -U postgres postgresql", "postgres -U *** postgresql"),
+            ("mysql -phunter2", "mysql -p***"),
+            ("curl -H Authorization: Bearer abc -o f", "curl -H Authorization: Bearer *** -o f"),
+            ("sh -c curl -H 'authorization:abc' -o f", "sh -c curl -H 'authorization:***' -o f"),
+            (
+                "git -c http.extraheader=AUTHORIZATION: basic YQ== fetch",
+                "git -c http.extraheader=AUTHORIZATION: basic *** fetch",
+            ),
+            ("curl -H X-Api-Key: abc -u me:pw", "curl -H X-Api-Key: *** -u me:***"),
+            (
+                "tool --password abc --token=def --key -v",
+                "tool --password *** --token=*** --key -v",
+            ),
+            (r#"tool {"accessToken": "a b", "n": 1}"#, r#"tool {"accessToken": "***", "n": 1}"#),
+            ("env API_KEY=abc AUTH= tool", "env API_KEY=*** AUTH= tool"),
+            ("git clone https://x:a/b@host/r.git", "git clone https://***@host/r.git"),
+            ("git clone https://abc@host/r.git", "git clone https://***@host/r.git"),
+            ("curl 'https://host/a@b?sig=abc&x=1' -v", "curl 'https://host/a@b?***' -v"),
+        ] {
+            assert_eq!(secrets().mask_command(line), expected);
+        }
+        let temp = format!("ls {}", std::env::temp_dir().display());
+        for line in [
+            "app --exact auth::token::expires",
+            "python3 -u a.py true banana nowhere",
+            "é ü",
+            &temp,
+        ] {
+            assert_eq!(secrets().mask_command(line), line);
+        }
+    }
+
+    #[test]
+    fn other_text_loses_only_the_long_values() {
+        assert_eq!(
+            secrets().mask("postgres/DECOYdecoyDECOY.log token=1"),
+            "postgres/***.log token=1"
+        );
+    }
+}
