@@ -79,6 +79,17 @@ impl Origin {
         self.setup.as_deref().or_else(|| Some(self.stack.iter().find(|frame| frame.is_own)?.item()))
     }
 
+    /// The line that best shows the cause. That is the innermost one, unless it only starts a process: a
+    /// library often has one such line for every command, and then the test's own line says more.
+    pub(crate) fn telling_line(&self) -> Option<&Location> {
+        let starts_process = self.command.is_some()
+            || self.library_frames().any(|frame| frame.is_in("std::process"));
+        match &self.called_from {
+            Some(in_test) if starts_process => Some(in_test),
+            _ => self.location.as_ref(),
+        }
+    }
+
     /// The frames of other crates that lie between the call and the workspace's own code.
     pub(crate) fn library_frames(&self) -> impl Iterator<Item = &Frame> {
         self.stack.iter().map(Rc::as_ref).take_while(|frame| !frame.is_own)

@@ -57,7 +57,7 @@ impl PlaceReport {
             .iter()
             .flat_map(|cause| &cause.origins)
             .next()
-            .and_then(|origin| origin.location.as_ref());
+            .and_then(|origin| origin.telling_line());
         Self {
             place: findings[0].place,
             headline: Row::headline(&findings),
@@ -134,7 +134,7 @@ fn causes(same: &[&Diagnostic<'_>], findings: &[Finding], is_verbose: bool) -> V
 fn merged_by_line(causes: Vec<Cause>) -> Vec<Cause> {
     let (mut groups, mut positions) = (Vec::<Vec<Cause>>::new(), HashMap::new());
     for cause in causes {
-        let line = cause.origins.first().and_then(|origin| origin.location.clone());
+        let line = cause.origins.first().and_then(|origin| origin.telling_line().cloned());
         let position = *positions.entry((cause.verb.clone(), line)).or_insert(groups.len());
         groups.resize_with(groups.len().max(position + 1), Vec::new);
         groups[position].push(cause);

@@ -110,3 +110,36 @@ fn an_annotations_path_starts_at_the_repositorys_root() {
     let commands = annotations(&project, "rust");
     assert!(commands[0].starts_with("::error file=rust/src/lib.rs,line=1,"), "{commands:?}");
 }
+
+#[test]
+fn no_report_has_a_secret_from_a_command_line_or_a_path() {
+    let tests = r#"#[test] fn leaks() {
+        let token = env::var("MYAPP_TOKEN").unwrap();
+        let words = ["sh", &token, "DECOY2", "Authorization: Basic DECOY3", "https://a:DECOY4@host/"];
+        let variables = [("OWN_KEY", "DECOY2")];
+        let start = |script| Command::new("sh").envs(variables).args(["-c", script]).args(words).spawn().unwrap();
+        start(": >out; :").wait().unwrap();
+        start("sleep 600; :");
+        fs::write(format!("{token}.log"), "").unwrap();
+    }"#;
+    for (options, findings) in [("", 4), ("--no-trace", 4), ("--bless", 0)] {
+        let project = Project::new(&format!("{PRELUDE}{tests}"));
+        let mut command =
+            project.tidytest(&format!("--lib --verbose --report-junit ../junit {options}"));
+        command.env("MYAPP_TOKEN", "DECOY_of_the_user").env("GITHUB_ACTIONS", "true");
+        let ran = command.env("GITHUB_STEP_SUMMARY", project.outside("summary")).run_to_end();
+        ran.says("sh *** *** Authorization: Basic *** https://***@host/").omits("DECOY");
+        assert_eq!(project.findings().len(), findings, "{options}");
+        project.shell(
+            "! grep -s DECOY ../junit ../summary ../report.json tidytest-baseline.toml | grep .",
+        );
+    }
+}
+
+#[test]
+fn the_source_line_is_the_tests_own_where_a_library_starts_every_process() {
+    let source = r#"fn run(line: &str) { Command::new("sh").args(["-c", line]).status().unwrap(); }
+        #[test] fn leaks() { run("touch out") }"#;
+    let ran = Project::new(&format!("{PRELUDE}{source}")).tidytest("--lib").run_to_end().exits(1);
+    ran.says("at src/lib.rs:3, from src/lib.rs:4").says(r#"run("touch out")"#).omits("fn run");
+}
