@@ -71,10 +71,8 @@ fn dispatch() -> Result<Status> {
     args.next_if_eq("tidytest");
     let (options, mode) = cli::parse(args.collect())?;
     if options.undo {
-        let (state_dirs, roots) = project::state_dirs_and_roots(mode)?;
-        // A search of version 0.2.0 that was killed left a journal in `forced`, which is the later one.
-        let stores = state_dirs.into_iter().flat_map(|dir| [dir.join("forced"), dir]);
-        undo::main(&stores.collect::<Vec<_>>(), &roots, options.dry_run)
+        let (roots, targets) = project::roots_and_targets(mode)?;
+        undo::main(&roots, &targets, &options)
     } else {
         run::run(&options, mode)
     }

@@ -8,11 +8,10 @@ use anyhow::{Result, ensure};
 
 use crate::cargo::{self, Args, Cargo, Workspace};
 use crate::cli::Mode;
-use crate::paths::{Tree, cargo_home, resolved};
+use crate::paths::{Tree, cargo_home, current_dir, resolved};
 use crate::settings::Settings;
+use crate::state;
 
-/// The directory of this tool's own files, inside the target directory.
-const STATE_DIR: &str = "tidytest";
 /// The variables that name a directory which the tests are meant to write to.
 const OUTPUT_VARIABLES: [&str; 6] = [
     "CARGO_TARGET_DIR",
@@ -30,6 +29,8 @@ pub(crate) struct Project {
     /// The root of the workspace. Under `exec` that may lie above the tree.
     pub(crate) workspace: PathBuf,
     pub(crate) target_dir: PathBuf,
+    /// The store, which has the originals for `--undo`.
+    pub(crate) state_dir: PathBuf,
 }
 
 pub(crate) enum Driver {
@@ -49,7 +50,8 @@ impl Project {
                 let cargo = Cargo::new(harness, args)?;
                 let Workspace { root, members, members_with_settings, target_dir, .. } =
                     &cargo.workspace;
-                skip.extend(cargo.outputs());
+                let state_dir = state::dir(root, target_dir);
+                skip.extend(cargo.outputs().into_iter().chain([state_dir.clone()]));
                 Ok(Self {
                     settings: Settings::of(
                         [root].into_iter().chain(members_with_settings).cloned(),
@@ -57,28 +59,27 @@ impl Project {
                     tree: Tree::new(root, members, skip),
                     workspace: root.clone(),
                     target_dir: target_dir.clone(),
+                    state_dir,
                     driver: Driver::Cargo(Box::new(cargo)),
                 })
             }
             Mode::Exec(program, args) => {
-                let root = dunce::canonicalize(std::env::current_dir()?)?;
+                let root = resolved(&current_dir()?);
                 let (settings, workspace) = Settings::around(&root)?;
                 let target_dir = default_target_dir(workspace.unwrap_or(&root));
-                // A script may build before it tests. Elsewhere, `target` may be the user's own name.
+                let state_dir = state::dir(workspace.unwrap_or(&root), &target_dir);
                 let lock_file = workspace.unwrap_or(&root).join("Cargo.lock");
-                skip.extend([
-                    lock_file,
-                    if workspace.is_some() {
-                        target_dir.clone()
-                    } else {
-                        target_dir.join(STATE_DIR)
-                    },
-                ]);
+                skip.extend([lock_file, state_dir.clone()]);
+                // A script may build before it tests. Elsewhere, `target` may be the user's own name.
+                if workspace.is_some() {
+                    skip.push(target_dir.clone());
+                }
                 Ok(Self {
                     settings,
                     tree: Tree::new(&root, &[], skip),
                     workspace: workspace.unwrap_or(&root).to_owned(),
                     target_dir,
+                    state_dir,
                     driver: Driver::Command(program, args),
                 })
             }
@@ -97,16 +98,12 @@ impl Project {
             Driver::Command(..) => None,
         }
     }
-
-    pub(crate) fn state_dir(&self) -> PathBuf {
-        self.target_dir.join(STATE_DIR)
-    }
 }
 
-/// The directories in which earlier runs of this project may have kept their state, and its roots.
+/// The directories that may be this project's roots, and those that may be its target directory.
 ///
 /// A test may have broken or deleted the manifest, so none of this depends on reading it.
-pub(crate) fn state_dirs_and_roots(mode: Mode) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+pub(crate) fn roots_and_targets(mode: Mode) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
     let args = Args::parse(if let Mode::Cargo(_, args) = mode { args } else { Vec::new() });
     ensure!(
         !args.filters_tests() && args.target_selection().next().is_none(),
@@ -116,7 +113,7 @@ pub(crate) fn state_dirs_and_roots(mode: Mode) -> Result<(Vec<PathBuf>, Vec<Path
         .values("--manifest-path")
         .last()
         .map(|manifest| resolved(manifest.as_ref()).with_file_name(""));
-    let start = resolved(&manifest_dir.map_or_else(std::env::current_dir, Ok)?);
+    let start = resolved(&manifest_dir.map_or_else(current_dir, Ok)?);
     let (mut targets, mut roots) =
         (Vec::from_iter(cargo::configured_target_dir(&args)), Vec::new());
     match Workspace::find(&args) {
@@ -131,8 +128,8 @@ pub(crate) fn state_dirs_and_roots(mode: Mode) -> Result<(Vec<PathBuf>, Vec<Path
     roots.extend(Settings::around(&start).ok().and_then(|(_, root)| root).map(Path::to_owned));
     roots.push(start);
     targets.extend(roots.iter().map(|root| default_target_dir(root)));
-    let dirs: BTreeSet<_> = targets.iter().map(|target| resolved(target).join(STATE_DIR)).collect();
-    Ok((dirs.into_iter().collect(), roots))
+    let targets: BTreeSet<_> = targets.iter().map(|target| resolved(target)).collect();
+    Ok((roots, targets.into_iter().collect()))
 }
 
 /// `exec` does not ask cargo, which may not be there.

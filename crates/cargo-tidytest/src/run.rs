@@ -19,6 +19,7 @@ pub(crate) fn run(options: &Options, mode: Mode) -> Result<Status> {
     if let Some(token) = &options.replay {
         return search::replay(&project, token);
     }
+    undo::relocate(&project.target_dir, &project.workspace, &project.state_dir);
     let baseline =
         Baseline::load(&project.workspace)?.or_else(|| options.bless.then(Baseline::default));
     let request = Request {
@@ -94,7 +95,7 @@ fn close_journal(project: &Project, verdict: &Verdict<'_>) {
             _ => {}
         }
     }
-    if let Err(error) = undo::close_run(&project.workspace, &project.state_dir(), closing) {
+    if let Err(error) = undo::close_run(&project.workspace, &project.state_dir, closing) {
         messages::note(&format!("cannot update the undo journal: {error:#}"));
     }
 }

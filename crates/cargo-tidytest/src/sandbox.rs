@@ -34,14 +34,14 @@ impl Sandbox {
             temp: temp.dir(),
             home,
             runtime: env.get("XDG_RUNTIME_DIR").map(Into::into),
-            store: project.state_dir(),
+            store: project.state_dir.clone(),
         };
         let config = RunConfig {
             id: UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
             ipc_dir: scratch.subdir("ipc")?.into(),
             temp: temp.dir().into(),
             home: home.into(),
-            state_dir: project.state_dir().into(),
+            state_dir: (&project.state_dir).into(),
             workspace: (&project.workspace).into(),
             tree: project.tree.clone(),
             areas: Areas::new(&project.tree, project.target_temp_dirs(), dirs),

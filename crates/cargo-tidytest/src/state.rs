@@ -1,51 +1,81 @@
-//! The directory in which this tool remembers things between runs.
+//! The store: the directory in which this tool keeps originals, and remembers things between runs.
+//!
+//! It lies where no clean-up looks. `cargo clean` empties the target directory, and `git clean` the tree.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use testmain::scratch::SharedDir;
 
-use crate::paths::{CACHE_SIGNATURE, CACHE_TAG};
+use crate::paths::resolved;
+use crate::{git, sys};
 
-/// A file that says that the directory above was made only to hold this one.
-const MADE_PARENT: &str = "made-parent";
+/// The name of the store in a git directory or a target directory, and of the directory of the other stores.
+pub(crate) const NAME: &str = "tidytest";
 
-/// Opens the directory at `path`, and makes it if need be so that git and backups pass it over.
+/// The store for the workspace at `root`: in its git directory, or else among the user's state.
+///
+/// Only for a user who can write to neither is it in the `target_dir`.
+pub(crate) fn dir(root: &Path, target_dir: &Path) -> PathBuf {
+    let may_make =
+        |dir: &PathBuf| dir.ancestors().find(|dir| dir.exists()).is_some_and(sys::may_write);
+    let in_git = root.ancestors().find_map(git::own_dir).map(|dir| dir.join(NAME));
+    let in_state = || Some(user_dir()?.join(format!("{}-{}", path_id(root), directory_id(root))));
+    let found = in_git.filter(may_make).or_else(|| in_state().filter(may_make));
+    resolved(&found.unwrap_or_else(|| target_dir.join(NAME)))
+}
+
+/// The stores that may know of the workspace at `root`, outside its target directory.
+///
+/// There can be several, since a test or the user may have run `git init`, or moved the project.
+pub(crate) fn all(root: &Path) -> Vec<PathBuf> {
+    let mut stores: Vec<_> =
+        root.ancestors().filter_map(git::own_dir).map(|dir| dir.join(NAME)).collect();
+    let (path, directory) = (path_id(root), directory_id(root));
+    for entry in user_dir().and_then(|dir| dir.read_dir().ok()).into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        if name
+            .to_string_lossy()
+            .split_once('-')
+            .is_some_and(|ids| ids.0 == path || ids.1 == directory)
+        {
+            stores.push(entry.path());
+        }
+    }
+    stores.iter().map(|store| resolved(store)).collect()
+}
+
+/// Opens the store at `path`, and makes it if need be. Only its owner can enter it.
 pub(crate) fn create(path: &Path) -> io::Result<SharedDir> {
     if !path.is_dir() {
-        let new_parent = path.parent().filter(|target| !target.exists());
         fs_err::create_dir_all(path)?;
-        if new_parent.is_some() {
-            fs_err::write(path.join(MADE_PARENT), "")?;
-        }
-        // Cargo tags its target directory only if it makes that itself.
-        let new_target = new_parent.filter(|target| target.with_file_name("Cargo.toml").exists());
-        for dir in new_target.into_iter().chain([path]) {
-            fs_err::write(
-                dir.join(CACHE_TAG),
-                format!("{CACHE_SIGNATURE}\n# This directory holds the state of cargo tidytest.\n"),
-            )?;
-        }
-        fs_err::write(path.join(".gitignore"), "*\n")?;
+        sys::open_to_owner(path)?;
     }
     Ok(SharedDir::at(path))
 }
 
-/// Removes the directory at `path` and the one above it, as far as they hold only what [`create`] made.
-pub(crate) fn remove_if_unused(path: &Path) {
-    let has_only = |dir: &Path, names: &[&str]| {
-        dir.read_dir().is_ok_and(|entries| {
-            entries.flatten().all(|entry| names.iter().any(|name| entry.file_name() == *name))
-        })
+/// The directory with a store for each workspace that has no git directory.
+fn user_dir() -> Option<PathBuf> {
+    let named =
+        std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+    let in_home = || Some(std::env::home_dir().filter(|home| home.is_dir())?.join(".local/state"));
+    Some(named.or_else(in_home)?.join(NAME))
+}
+
+fn path_id(root: &Path) -> String {
+    id(root.as_os_str().as_encoded_bytes())
+}
+
+/// An id that a directory keeps when it is renamed. An inode alone would not do, since a new directory may reuse it.
+fn directory_id(root: &Path) -> String {
+    let identity = || {
+        let metadata = root.metadata().ok()?;
+        let born = metadata.created().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?;
+        Some(format!("{} {}", sys::inode_and_mode(&metadata).0, born.as_nanos()))
     };
-    let made_parent = path.join(MADE_PARENT).exists();
-    for (dir, names) in [(path, &[CACHE_TAG, ".gitignore", MADE_PARENT][..])]
-        .into_iter()
-        .chain(path.parent().filter(|_| made_parent).zip(Some(&[CACHE_TAG][..])))
-    {
-        if has_only(dir, names) {
-            names.iter().for_each(|name| drop(std::fs::remove_file(dir.join(name))));
-            let _ = std::fs::remove_dir(dir);
-        }
-    }
+    identity().map_or_else(|| path_id(root), |text| id(text.as_bytes()))
+}
+
+fn id(bytes: &[u8]) -> String {
+    format!("{:012x}", twox_hash::XxHash3_128::oneshot(bytes) >> 80)
 }

@@ -12,10 +12,15 @@ pub(crate) fn inode_and_mode(metadata: &Metadata) -> (u64, u32) {
     (metadata.ino(), metadata.mode() & 0o7777)
 }
 
-/// Whether a file has more than one hard link.
+/// How many hard links a file has.
 #[cfg(unix)]
+pub(crate) fn count_names(metadata: &Metadata) -> u64 {
+    std::os::unix::fs::MetadataExt::nlink(metadata)
+}
+
+/// Whether a file has more than one hard link.
 pub(crate) fn has_other_names(metadata: &Metadata) -> bool {
-    std::os::unix::fs::MetadataExt::nlink(metadata) > 1
+    count_names(metadata) > 1
 }
 
 #[cfg(unix)]
@@ -52,8 +57,8 @@ pub(crate) fn inode_and_mode(_metadata: &Metadata) -> (u64, u32) {
 }
 
 #[cfg(windows)]
-pub(crate) fn has_other_names(_metadata: &Metadata) -> bool {
-    false
+pub(crate) fn count_names(_metadata: &Metadata) -> u64 {
+    1
 }
 
 #[cfg(windows)]
@@ -107,4 +112,20 @@ pub(crate) fn processor_ticks(pid: u32) -> Option<u64> {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     let times = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(4);
     times.map(|ticks| ticks.parse::<u64>().ok()).sum()
+}
+
+/// Whether this user may make entries in `dir`.
+pub(crate) fn may_write(dir: &Path) -> bool {
+    #[cfg(unix)]
+    return rustix::fs::access(dir, rustix::fs::Access::WRITE_OK).is_ok();
+    #[cfg(not(unix))]
+    dir.is_dir()
+}
+
+/// How many more bytes this user may write on the disk of `dir`, where the system tells.
+pub(crate) fn free_space(_dir: &Path) -> Option<u64> {
+    #[cfg(unix)]
+    return rustix::fs::statvfs(_dir).ok().map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+    #[cfg(not(unix))]
+    None
 }

@@ -110,6 +110,9 @@ pub trait Observer: Send + Sync + 'static {
     /// the old name and the new. It is not called for a free or a private path.
     fn before_change(&self, _path: &Path) {}
 
+    /// Called after that, if the call may change the bytes of the file at `path`. It is called in any zone.
+    fn before_write(&self, _path: &Path) {}
+
     /// Called when the tests have finished with a `path` that they changed: no call on it is under
     /// way, and no traced process has it open to write. What changes it afterwards is someone else.
     fn after_change(&self, _path: &Path) {}
@@ -160,8 +163,6 @@ pub enum Zone {
     Protected,
     /// All changes are refused.
     ReadOnly,
-    /// Removing or renaming the path is refused. Other changes are not recorded.
-    Pinned,
 }
 
 /// What happens to a call that its [`Zone`] refuses.
@@ -171,8 +172,6 @@ pub enum Refusal {
     Record,
     /// It fails with `EACCES`, unrecorded.
     Silent,
-    /// A removal seems to work, and does nothing. Any other call fails as with `Silent`.
-    Pretend,
     /// It goes ahead, unrecorded.
     Waive,
 }

@@ -35,7 +35,7 @@ pub(crate) struct Request {
 }
 
 pub(crate) fn run(project: &Project, request: Request) -> Result<Run> {
-    let strays = Strays::load(&project.state_dir());
+    let strays = Strays::load(&project.state_dir);
     let (mut sandbox, mut config) = Sandbox::new(project)?;
     sandbox.watch_home(&config)?;
     config.lists_tests = request.has_baseline || request.is_searched;

@@ -8,6 +8,8 @@ mod zones;
 
 pub(crate) use areas::{Area, Areas, RunDirs};
 pub(crate) use remove::remove_all;
-pub(crate) use stored::{StoredPath, cargo_home, relative_to, resolved, time_of_writing};
+pub(crate) use stored::{
+    StoredPath, cargo_home, current_dir, relative_to, resolved, time_of_writing,
+};
 pub(crate) use tree::{Tree, VERSION_CONTROL};
-pub(crate) use zones::{CACHE_SIGNATURE, CACHE_TAG, Zones};
+pub(crate) use zones::{CACHE_TAG, Zones};

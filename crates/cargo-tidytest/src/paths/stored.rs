@@ -33,6 +33,11 @@ impl<P: AsRef<Path>> From<P> for StoredPath {
     }
 }
 
+/// The current directory, or an error that says what was asked for.
+pub(crate) fn current_dir() -> anyhow::Result<PathBuf> {
+    anyhow::Context::context(std::env::current_dir(), "cannot find the current directory")
+}
+
 /// The canonical form of a path whose end need not exist yet.
 pub(crate) fn resolved(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());

@@ -9,6 +9,7 @@ use treeguard::{Checks, Place, Snapshot, SnapshotOptions, TreeCheck};
 
 use super::stored::{StoredPath, resolved};
 use crate::encoding::{decode, encode};
+use crate::git;
 
 pub(crate) const VERSION_CONTROL: [&str; 3] = [".git", ".jj", ".hg"];
 /// The parts of a repository that only a commit, a `git config` or the like changes. The last three are
@@ -102,12 +103,12 @@ impl Tree {
 
 /// `.git`, `.jj` and `.hg` themselves and, for a linked work tree or a submodule, the directories that it leads to.
 fn repository_paths(work_tree: &Path) -> Vec<PathBuf> {
-    let follow = |base: &Path, file: &str, prefix: &str| {
-        let text = std::fs::read_to_string(base.join(file)).ok()?;
-        Some(resolved(&base.join(text.strip_prefix(prefix)?.trim())))
-    };
-    let own = follow(work_tree, ".git", "gitdir:");
-    let common = own.as_deref().and_then(|own| follow(own, "commondir", ""));
+    let own = git::own_dir(work_tree)
+        .filter(|_| work_tree.join(".git").is_file())
+        .map(|dir| resolved(&dir));
+    let common = own.as_deref().and_then(|own| {
+        Some(resolved(&own.join(std::fs::read_to_string(own.join("commondir")).ok()?.trim())))
+    });
     let present =
         VERSION_CONTROL.iter().map(|name| work_tree.join(name)).filter(|path| path.exists());
     present.map(|path| resolved(&path)).chain(own).chain(common).collect()

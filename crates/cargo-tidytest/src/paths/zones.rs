@@ -13,26 +13,19 @@ use super::areas::{Area, Areas, Class};
 
 /// The file that marks a directory as a cache, and the text that it must start with.
 pub(crate) const CACHE_TAG: &str = "CACHEDIR.TAG";
-pub(crate) const CACHE_SIGNATURE: &str = "Signature: 8a477f597d28d172789f06886806bc55";
+const CACHE_SIGNATURE: &str = "Signature: 8a477f597d28d172789f06886806bc55";
 
 pub(crate) struct Zones {
     areas: Areas,
     allowlist: Allowlist,
-    store: PathBuf,
     started: SystemTime,
     /// Whether each directory lies in a cache that was tagged before the run.
     caches: Mutex<HashMap<PathBuf, bool>>,
 }
 
 impl Zones {
-    pub(crate) fn new(areas: Areas, allowlist: Allowlist, store: &Path) -> Self {
-        Self {
-            areas,
-            allowlist,
-            store: store.to_owned(),
-            started: SystemTime::now(),
-            caches: Mutex::default(),
-        }
+    pub(crate) fn new(areas: Areas, allowlist: Allowlist) -> Self {
+        Self { areas, allowlist, started: SystemTime::now(), caches: Mutex::default() }
     }
 
     pub(crate) fn of(&self, path: &Path) -> Zone {
@@ -40,7 +33,6 @@ impl Zones {
         let is_allowed =
             || self.allowlist.allows(&Finding::new(Place::Outside, Change::Blocked, top, path));
         match area {
-            _ if self.holds_store(path) => Zone::Pinned,
             Area::Store => Zone::ReadOnly,
             Area::Free => Zone::Free,
             Area::Temp | Area::Home | Area::Runtime | Area::TargetTemp => Zone::Private,
@@ -52,10 +44,9 @@ impl Zones {
         }
     }
 
-    /// Whether `path` is the target directory, and the undo store is in it.
-    pub(crate) fn holds_store(&self, path: &Path) -> bool {
-        self.store.parent().is_some_and(|target| target.as_os_str() == path.as_os_str())
-            && self.store.exists()
+    /// Whether the user allows a change to `path`. `root` is the tree's.
+    pub(crate) fn is_allowed(&self, path: &Path, root: &Path) -> bool {
+        self.allowlist.allows(&self.areas.as_finding(path, root, Change::Modified))
     }
 
     /// Whether the directory is in a tagged cache. Only a tag below `top` counts: a project or a
@@ -104,7 +95,7 @@ mod tests {
             areas.into_iter().map(|(name, area)| (dir.path().join(name).into(), area)).collect();
         let mut allowlist = Allowlist::new();
         allowlist.add("outside:*.log", dir.path()).unwrap();
-        let zones = Zones::new(areas, allowlist, &dir.path().join("p/target/tidytest"));
+        let zones = Zones::new(areas, allowlist);
         for (path, zone) in [
             ("p/a", Zone::Watched),
             ("p/target/a", Zone::Free),

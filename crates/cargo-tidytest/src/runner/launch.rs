@@ -45,7 +45,7 @@ impl Launch<'_> {
             group: self.config.cargo.uses_nextest.then(|| {
                 std::env::var("NEXTEST_TEST_GROUP").unwrap_or_else(|_| "@global".to_owned())
             }),
-            dir: std::env::current_dir()?.into(),
+            dir: crate::paths::current_dir()?.into(),
             snapshot_variables: self.snapshot_variables(),
             executable: (&self.executable).into(),
             invocation: self.invocation(),

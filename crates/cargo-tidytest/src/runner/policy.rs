@@ -28,7 +28,7 @@ pub(super) struct RunPolicy {
 
 impl RunPolicy {
     pub(super) fn new(config: Arc<RunConfig>) -> Result<Self> {
-        let zones = Zones::new(config.areas.clone(), config.allowlist()?, &config.state_dir);
+        let zones = Zones::new(config.areas.clone(), config.allowlist()?);
         let recorder = Recorder::new(config.id, &config.workspace, &config.state_dir);
         let recorder = Arc::new(Mutex::new(recorder));
         std::thread::spawn({
@@ -53,8 +53,6 @@ impl FilePolicy for RunPolicy {
 
     fn on_refusal(&self, path: &Path, argv: &[String]) -> Refusal {
         match self.config.areas.of(path) {
-            // Emptying the target directory is a test's own affair, and must go on working.
-            area if area == Area::Store || self.zones.holds_store(path) => Refusal::Pretend,
             Area::Repository if git::only_reads(argv) => Refusal::Silent,
             // It fails if it cannot write, and it changes nothing that git shows.
             Area::Repository if git::only_refreshes(argv) => Refusal::Waive,
@@ -93,6 +91,13 @@ impl Observer for RunPolicy {
     fn before_change(&self, path: &Path) {
         if self.config.areas.of(path) != Area::ObjectStore {
             self.recorder.lock().unwrap().before_change(path);
+        }
+    }
+
+    fn before_write(&self, path: &Path) {
+        // Nobody wants a copy of a large log or database that the tests are meant to change.
+        if !self.zones.is_allowed(path, &self.config.tree.root) {
+            self.recorder.lock().unwrap().before_write(path);
         }
     }
 

@@ -5,8 +5,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::compaction::compact;
 use super::journal::Journal;
-use super::original::{Fingerprint, Original};
+use super::original::{Fingerprint, Original, discard};
 use super::record::{Event, Record, RunInfo};
 use super::revisions::{Revision, Revisions};
 
@@ -77,14 +78,20 @@ pub(crate) fn close_run(workspace: &Path, store: &Path, closing: Closing<'_>) ->
     }
     if !new.is_empty() {
         journal.append(&new)?;
-        needless.into_iter().for_each(|original| original.discard(store));
+        discard(store, needless.into_iter().flat_map(Original::files));
     }
-    let before = records.len();
+    if !is_alone {
+        return Ok(());
+    }
     records.extend(new);
-    let fewest = Revisions::of(records).to_records();
-    if is_alone && (fewest.len() < before || fewest.is_empty()) {
-        journal.replace(&fewest)
-    } else {
-        Ok(())
+    let before = Revisions::of(Revisions::of(records.clone()).to_records());
+    let mut after = before.clone();
+    compact(&mut after, store, workspace, run);
+    let fewest = after.to_records();
+    if fewest != records || fewest.is_empty() {
+        journal.replace(&fewest)?;
     }
+    let needed: HashSet<_> = after.files().collect();
+    discard(store, before.files().filter(|file| !needed.contains(file)));
+    Ok(())
 }

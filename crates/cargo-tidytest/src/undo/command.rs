@@ -1,65 +1,90 @@
-//! `cargo tidytest --undo`: undoes each run of the project, and says what it did.
+//! `cargo tidytest --undo`: undoes each run of the project.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
 use testmain::Status;
-use treeguard::text;
 
+use super::compaction::{IN_GIT, fetch_from_git};
 use super::journal::Journal;
+use super::original::{discard, have_same_bytes};
 use super::plan::{self, Item};
 use super::record::{Event, Record};
+use super::relocation::{old_stores, relocate};
+use super::report::{Report, shown};
 use super::restore::{Restoration, Undo};
-use super::revisions::{Revision, Revisions};
-use crate::messages;
+use super::revisions::Revisions;
+use crate::cli::Options;
+use crate::paths::remove_all;
+use crate::{messages, state};
 
 /// The directory in the store that has one for what each undo took away.
 const REPLACED: &str = "replaced";
 
-/// Undoes the runs of the workspaces at `roots` that are recorded in `stores`.
-pub(crate) fn main(stores: &[PathBuf], roots: &[PathBuf], dry_run: bool) -> Result<Status> {
-    let (mut is_whole, mut is_idle) = (true, true);
-    for store in stores.iter().filter(|store| Journal::exists(store)) {
-        let mut journal = Journal::take(store, || {
-            messages::note("waiting for another run of this project to end")
-        })?;
-        let revisions = Revisions::of(journal.read()?);
-        let items = plan::items(&revisions, store, roots);
-        let replaced = store
-            .join(REPLACED)
-            .join(UNIX_EPOCH.elapsed().unwrap_or_default().as_micros().to_string());
-        let undo = Undo {
-            journal: &mut journal,
-            revisions: &revisions,
-            store,
-            replaced: &replaced,
-            dry_run,
-            opened: Default::default(),
-        };
-        let outcomes = undo.run(&items)?;
-
-        report(&items, &outcomes, store, dry_run);
-        if replaced.exists() {
-            messages::note(&format!("what it took away is in {}", shown(&replaced)));
-        }
-        is_idle &= outcomes.iter().all(|outcome| *outcome == Restoration::Unchanged);
-        is_whole &= !outcomes.iter().any(|outcome| {
-            matches!(
-                outcome,
-                Restoration::Impossible(_) | Restoration::Failed(_) | Restoration::NotReached
-            )
-        });
-        if !dry_run {
-            conclude(journal, store, &items, &outcomes)?;
-        }
+/// Undoes the runs of the workspaces at `roots`, whose target directories are among `targets`.
+pub(crate) fn main(roots: &[PathBuf], targets: &[PathBuf], options: &Options) -> Result<Status> {
+    for (root, target) in
+        roots.iter().flat_map(|root| targets.iter().map(move |target| (root, target)))
+    {
+        relocate(target, root, &state::dir(root, target));
     }
-    if is_idle {
+    // The later runs are undone first.
+    let mut stores: Vec<_> = roots.iter().flat_map(|root| state::all(root)).collect();
+    stores.extend(targets.iter().flat_map(|target| old_stores(target).into_iter().rev()));
+    let (mut seen, mut outcomes) = (HashSet::new(), Vec::new());
+    for store in stores.iter().filter(|store| seen.insert(*store) && Journal::exists(store)) {
+        outcomes.extend(undo_store(store, roots, options)?);
+    }
+    if outcomes.iter().all(|outcome| *outcome == Restoration::Unchanged) {
         messages::note(
             "there is nothing to undo; only traced runs are recorded, since an untraced one cannot tell the tests' files from yours",
         );
     }
-    Ok(if is_whole { Status::PASSED } else { Status::FAILED })
+    let has_failed = |outcome: &Restoration| {
+        matches!(
+            outcome,
+            Restoration::Impossible(_) | Restoration::Failed { .. } | Restoration::NotReached
+        )
+    };
+    Ok(if outcomes.iter().any(has_failed) { Status::FAILED } else { Status::PASSED })
+}
+
+fn undo_store(store: &Path, roots: &[PathBuf], options: &Options) -> Result<Vec<Restoration>> {
+    let dry_run = options.dry_run;
+    let mut journal =
+        Journal::take(store, || messages::note("waiting for another run of this project to end"))?;
+    let revisions = Revisions::of(journal.read()?);
+    let items = plan::items(&revisions, store, roots);
+    if let Some(first) = items.first()
+        && let Err(error) = fetch_from_git(items.iter().map(Item::original), store, &first.root)
+    {
+        messages::error(&format!("cannot get some originals back from git: {error:#}"));
+    }
+    let replaced =
+        store.join(REPLACED).join(UNIX_EPOCH.elapsed().unwrap_or_default().as_micros().to_string());
+    let undo = Undo {
+        journal: &mut journal,
+        revisions: &revisions,
+        store,
+        replaced: &replaced,
+        dry_run,
+        opened: Default::default(),
+    };
+    let outcomes = undo.run(&items);
+    remove_all(&store.join(IN_GIT))?;
+    let outcomes = outcomes?;
+
+    Report { store, dry_run, is_verbose: options.verbose }.print(&items, &outcomes);
+    if replaced.exists() {
+        drop_earlier_copies(&replaced);
+        messages::note(&format!("what it took away is in {}", shown(&replaced)));
+    }
+    if !dry_run {
+        conclude(journal, store, &items, &outcomes)?;
+    }
+    Ok(outcomes)
 }
 
 /// Closes the paths that need no more work, and only then drops the copies that are back in place.
@@ -69,78 +94,54 @@ fn conclude(
     items: &[Item<'_>],
     outcomes: &[Restoration],
 ) -> Result<()> {
-    let record = |(item, outcome): (&Item<'_>, &Restoration)| {
+    let (mut records, mut needless, mut needed) = (Vec::new(), HashSet::new(), HashSet::new());
+    for (item, outcome) in items.iter().zip(outcomes) {
+        let is_back = matches!(outcome, Restoration::Unchanged | Restoration::Restored);
+        if is_back { &mut needless } else { &mut needed }.extend(item.original().files());
+        needed.extend(item.earlier.iter().flat_map(|revision| revision.original.files()));
         let event = match outcome {
-            Restoration::NotReached => return None,
-            Restoration::Failed(_) if !item.last().has_failed => Event::Failed,
+            Restoration::NotReached => continue,
+            Restoration::Failed { is_final: false, .. } => Event::Failed,
             _ => Event::Closed,
         };
-        Some(Record::Path { run: item.last().run, path: item.key.clone(), event })
-    };
-    journal.append(&items.iter().zip(outcomes).filter_map(record).collect::<Vec<_>>())?;
-    for (item, _) in items
-        .iter()
-        .zip(outcomes)
-        .filter(|(_, outcome)| matches!(outcome, Restoration::Unchanged | Restoration::Restored))
-    {
-        item.original().discard(store);
+        records.push(Record::Path { run: item.last().run, path: item.key.clone(), event });
     }
+    journal.append(&records)?;
     let mut left = Revisions::of(journal.read()?);
+    // One copy may be the original of several paths.
+    needed.extend(left.files());
+    discard(store, needless.difference(&needed).copied());
     // A directory that was only opened has its mode again.
     left.paths.retain(|path, revisions| !matches!(&revisions[..], [only] if only.is_undoing && only.left.is_none() && only.original.is_at(path, store)));
     journal.replace(&left.to_records())
 }
 
-fn report(items: &[Item<'_>], outcomes: &[Restoration], store: &Path, dry_run: bool) {
-    let kept = |revisions: &[Revision]| {
-        Some(shown(&store.join(revisions.iter().find_map(|revision| revision.original.content())?)))
-    };
-    for (item, outcome) in items.iter().zip(outcomes) {
-        let path = shown(&item.path);
-        let original =
-            kept(item.chain).map(|copy| format!("; its original is in {copy}")).unwrap_or_default();
-        match outcome {
-            Restoration::Unchanged | Restoration::NotReached => {}
-            Restoration::Removed => {
-                messages::step(if dry_run { "would remove" } else { "removed" }, &path)
-            }
-            Restoration::Restored => {
-                messages::step(if dry_run { "would restore" } else { "restored" }, &path)
-            }
-            Restoration::Left(reason) => {
-                messages::step("left alone", &format!("{path}: {reason}{original}"))
-            }
-            Restoration::Impossible(reason) => {
-                let rest = kept(item.chain)
-                    .map(|link| format!("; what the tests made of it is in {link}"))
-                    .unwrap_or_default();
-                messages::error(&format!("cannot undo the change to {path}: {reason}{rest}"))
-            }
-            Restoration::Failed(error) => {
-                let next = if item.last().has_failed {
-                    "it will not be tried again"
-                } else {
-                    "the next `--undo` tries once more"
-                };
-                messages::error(&format!(
-                    "cannot undo the change to {path}: {error}{original}; {next}"
-                ))
-            }
-        }
-        if let Some(copy) = kept(item.earlier) {
-            messages::note(&format!(
-                "{path} changed between two runs; an older original is in {copy}"
-            ));
+/// Removes what the undo before took away, as far as `replaced` now has the same. A suite leaks the same on each run.
+fn drop_earlier_copies(replaced: &Path) {
+    let all = replaced
+        .with_file_name("")
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    let Some(earlier) = all.filter(|dir| dir.as_path() < replaced).max() else { return };
+    for entry in walkdir::WalkDir::new(&earlier).contents_first(true).into_iter().flatten() {
+        let (old, new) = (
+            entry.path(),
+            replaced.join(entry.path().strip_prefix(&earlier).unwrap_or(entry.path())),
+        );
+        let Ok(kind) = new.symlink_metadata().map(|metadata| metadata.file_type()) else {
+            continue;
+        };
+        if kind.is_dir() {
+            let _ = std::fs::remove_dir(old);
+        } else if kind.is_file()
+            && entry.file_type().is_file()
+            && have_same_bytes(old, &new).unwrap_or(false)
+            || kind.is_symlink() && old.read_link().ok() == new.read_link().ok()
+        {
+            let _ = std::fs::remove_file(old);
         }
     }
-}
-
-fn shown(path: &Path) -> String {
-    let current = std::env::current_dir().unwrap_or_default();
-    text::path(
-        path.strip_prefix(current)
-            .ok()
-            .filter(|inside| !inside.as_os_str().is_empty())
-            .unwrap_or(path),
-    )
 }

@@ -52,7 +52,7 @@ impl Journal {
         let lock = loop {
             state::create(store)?;
             let lock = fs_err::File::create(store.join(LOCK))?.into_file();
-            take_lock(&lock)?;
+            take_lock(&lock).with_context(|| format!("cannot lock {:?}", store.join(LOCK)))?;
             // The last holder removes a store that it has emptied.
             if super::record::inode(&store.join(LOCK))
                 == crate::sys::inode_and_mode(&lock.metadata()?).0
@@ -98,7 +98,7 @@ impl Journal {
             fs_err::remove_file(self.store.join(FILE))?;
             let _ = std::fs::remove_dir(self.store.join(ORIGINALS));
             fs_err::remove_file(self.store.join(LOCK))?;
-            state::remove_if_unused(&self.store);
+            let _ = std::fs::remove_dir(&self.store);
             return Ok(());
         }
         write(&self.store, records)

@@ -1,10 +1,11 @@
 //! What was at a path before a run changed it.
 
-use std::fs::{File, Metadata};
+use std::fs::Metadata;
 use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 use std::time::SystemTime;
 
+use fs_err::File;
 use serde::{Deserialize, Serialize};
 
 use crate::paths::StoredPath;
@@ -72,15 +73,20 @@ impl Original {
         }
     }
 
-    /// Removes its files from the store, and their directory once that is empty.
-    ///
-    /// Call it only when the same bytes are known to be somewhere else.
-    pub(super) fn discard(&self, store: &Path) {
+    /// Its files in the store.
+    pub(super) fn files(&self) -> impl Iterator<Item = &Path> {
         let link = if let Self::File { link, .. } = self { link.as_deref() } else { None };
-        for file in self.content().into_iter().chain(link).map(|name| store.join(name)) {
-            let _ = std::fs::remove_file(&file)
-                .and_then(|()| std::fs::remove_dir(file.with_file_name("")));
-        }
+        self.content().into_iter().chain(link)
+    }
+}
+
+/// Removes `files` from the store, and their directory once that is empty.
+///
+/// Call it only when the same bytes are known to be somewhere else.
+pub(super) fn discard<'f>(store: &Path, files: impl IntoIterator<Item = &'f Path>) {
+    for file in files.into_iter().map(|name| store.join(name)) {
+        let _ =
+            std::fs::remove_file(&file).and_then(|()| std::fs::remove_dir(file.with_file_name("")));
     }
 }
 

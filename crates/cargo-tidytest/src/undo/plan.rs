@@ -59,9 +59,7 @@ pub(super) fn items<'s>(
         let chain = revisions.chain(all);
         let run = &revisions.runs[&chain.last()?.run];
         let root = Some(&now[&run.id]).filter(|root| roots.contains(root))?.clone();
-        let path = key
-            .strip_prefix(&*run.root)
-            .map_or_else(|_| key.to_path_buf(), |inside| root.iter().chain(inside).collect());
+        let path = run.path_under(&root, key);
         Some(Item { path, key, root, chain, earlier: &all[..all.len() - chain.len()] })
     };
     let mut items: Vec<_> = revisions.paths.iter().filter_map(item).collect();

@@ -20,7 +20,7 @@ pub(super) enum Record {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct RunInfo {
     pub(super) id: u64,
-    /// The workspace. Several may share a target directory, and so a journal.
+    /// The workspace. Several may share a repository, and so a journal.
     pub(super) root: StoredPath,
     pub(super) root_inode: u64,
     /// The store's path from the root, if it lies inside. The two then move together.
@@ -49,6 +49,8 @@ pub(super) enum Event {
     Failed,
     /// No revision so far is to be undone any more.
     Closed,
+    /// The original was only linked, and has been copied now, since the tests are about to write to it.
+    Saved(Original),
 }
 
 impl RunInfo {
@@ -61,6 +63,12 @@ impl RunInfo {
             alive: SystemTime::now(),
             head: None,
         }
+    }
+
+    /// Where its `path` is, now that its workspace is at `root`.
+    pub(super) fn path_under(&self, root: &Path, path: &Path) -> PathBuf {
+        path.strip_prefix(&*self.root)
+            .map_or_else(|_| path.to_owned(), |inside| root.iter().chain(inside).collect())
     }
 
     /// Where its workspace is now, given that its journal is in `store`. It may have been renamed to

@@ -10,13 +10,14 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::journal::{Journal, ORIGINALS};
-use super::original::{Fingerprint, Original, look};
+use super::original::{Fingerprint, Original, discard, look};
 use super::record::{Event, Record, RunInfo};
 use super::revisions::Revisions;
 use crate::paths::StoredPath;
 use crate::{git, sys};
 
 const MIB: u64 = 1 << 20;
+/// Past either of these sizes a file is only linked, and is copied when a test is about to write to it.
 const LARGEST_FILE: u64 = 64 * MIB;
 const LARGEST_RUN: u64 = 1024 * MIB;
 /// How much is read ahead, into memory, from the directories that tests watch.
@@ -45,6 +46,8 @@ pub(crate) struct Recorder {
     tracked: HashMap<PathBuf, Tracked>,
     /// The first original of each inode with several names. A later name may have changed with it.
     linked: HashMap<u64, Original>,
+    /// The paths of each inode that is only linked.
+    uncopied: HashMap<u64, Vec<PathBuf>>,
     read_ahead: HashMap<PathBuf, (Fingerprint, Vec<u8>)>,
     bytes_read_ahead: u64,
     bytes_saved: u64,
@@ -74,6 +77,7 @@ impl Recorder {
             leftovers: HashMap::new(),
             tracked: HashMap::new(),
             linked: HashMap::new(),
+            uncopied: HashMap::new(),
             read_ahead: HashMap::new(),
             bytes_read_ahead: 0,
             bytes_saved: 0,
@@ -115,6 +119,49 @@ impl Recorder {
             path.to_owned(),
             Tracked { original, found, digest, left: None, is_first_step },
         );
+    }
+
+    /// Copies the file at `path` if it was only linked, since the link would not keep it from a write.
+    pub(crate) fn before_write(&mut self, path: &Path) {
+        if self.uncopied.is_empty() {
+            return;
+        }
+        let Ok(Some(metadata)) = look(path) else { return };
+        let (now, (inode, _)) = (Fingerprint::of(&metadata), sys::inode_and_mode(&metadata));
+        let names = self.uncopied.remove(&inode).unwrap_or_default();
+        // Each of those paths has a link in the store.
+        let has_other_names = sys::count_names(&metadata) > names.len() as u64 + 1;
+        for name in names {
+            let Some(Tracked {
+                original: Original::Unsaved { link, .. }, found: Some(found), ..
+            }) = self.tracked.get(&name)
+            else {
+                continue;
+            };
+            let (mut link, found, mut needless) = (link.clone(), *found, None);
+            if !found.has_same_content(now) {
+                continue;
+            }
+            let original = match (self.copy(path, &metadata), metadata.modified()) {
+                (Ok(copy), Ok(modified)) => {
+                    if !has_other_names {
+                        needless = link.take();
+                    }
+                    Original::File { copy, mode: found.mode(), modified, link }
+                }
+                (Err(error), _) | (_, Err(error)) => {
+                    Original::Unsaved { link, reason: error.to_string() }
+                }
+            };
+            if self.write(&[Record::Path {
+                run: self.run.id,
+                path: (&name).into(),
+                event: Event::Saved(original.clone()),
+            }]) {
+                discard(&self.store, needless.as_deref());
+            }
+            self.tracked.entry(name).and_modify(|tracked| tracked.original = original);
+        }
     }
 
     pub(crate) fn after_change(&mut self, path: &Path) {
@@ -186,7 +233,7 @@ impl Recorder {
             self.append_run();
         }
         if self.write(&records) {
-            needless.iter().for_each(|original| original.discard(&self.store));
+            discard(&self.store, needless.iter().flat_map(Original::files));
         }
         self.journal = None;
         Saved { error: self.error.take(), ..saved }
@@ -230,6 +277,16 @@ impl Recorder {
         } else if let Ok(target) = path.read_link() {
             return Original::Symlink { target: target.into() };
         }
+        let is_large =
+            metadata.len() > LARGEST_FILE || self.bytes_saved + metadata.len() > LARGEST_RUN;
+        // A link costs nothing, but cannot cross to another disk.
+        if is_large && let Ok(link) = self.link(path, path) {
+            self.uncopied.entry(inode).or_default().push(path.to_owned());
+            return Original::Unsaved {
+                link: Some(link),
+                reason: "it was too large to copy".to_owned(),
+            };
+        }
         let has_other_names = sys::has_other_names(metadata);
         let first = self.linked.get(&inode).filter(|_| has_other_names).cloned();
         let saved = match first {
@@ -251,21 +308,21 @@ impl Recorder {
     }
 
     fn copy(&mut self, path: &Path, metadata: &Metadata) -> io::Result<StoredPath> {
+        let has_room =
+            || sys::free_space(&self.store).is_none_or(|free| metadata.len() <= free / 2);
         if !metadata.is_file() {
             return Err(io::Error::other("it is no regular file"));
-        } else if metadata.len() > LARGEST_FILE {
-            return Err(io::Error::other(format!("it was over {} MiB", LARGEST_FILE / MIB)));
-        } else if self.bytes_saved + metadata.len() > LARGEST_RUN {
+        } else if metadata.len() > LARGEST_FILE && !has_room() {
             return Err(io::Error::other(format!(
-                "the run had saved {} MiB already",
-                LARGEST_RUN / MIB
+                "the disk of {} has too little room",
+                self.store.display()
             )));
         }
         let name = self.new_name(path)?;
         let copy = self.store.join(&*name);
         let written = match self.bytes_read_ahead(path, metadata) {
-            Some(bytes) => std::fs::write(&copy, bytes),
-            None => std::fs::copy(path, &copy).map(drop),
+            Some(bytes) => fs_err::write(&copy, bytes),
+            None => fs_err::copy(path, &copy).map(drop),
         };
         written
             .and_then(|()| sys::set_mode(&copy, 0o600))
@@ -283,7 +340,7 @@ impl Recorder {
     fn new_name(&mut self, path: &Path) -> io::Result<StoredPath> {
         let dir = Path::new(ORIGINALS).join(self.run.id.to_string());
         if self.files_saved == 0 {
-            std::fs::create_dir_all(self.store.join(&dir))?;
+            fs_err::create_dir_all(self.store.join(&dir))?;
             // The original may lie in a directory that is closed to other users.
             sys::set_mode(&self.store.join(&dir), 0o700)?;
         }

@@ -32,7 +32,11 @@ pub(super) enum Restoration {
     Restored,
     Left(String),
     Impossible(String),
-    Failed(String),
+    /// It is tried again by the next undo, unless the failure `is_final`.
+    Failed {
+        error: String,
+        is_final: bool,
+    },
     /// An interrupt came first.
     NotReached,
 }
@@ -75,9 +79,8 @@ impl Undo<'_> {
             .filter(|(_, outcome)| **outcome == Restoration::NotReached)
         {
             if interrupted().is_none() {
-                *outcome = self
-                    .clear(item, &mut cleared)
-                    .unwrap_or_else(|error| Restoration::Failed(error.to_string()));
+                *outcome =
+                    self.clear(item, &mut cleared).unwrap_or_else(|error| failed(item, &error));
             }
         }
         for (item, outcome) in items
@@ -87,10 +90,8 @@ impl Undo<'_> {
         {
             if interrupted().is_none() {
                 let put_back = if self.dry_run { Ok(()) } else { self.put_back(item) };
-                *outcome = put_back.map_or_else(
-                    |error| Restoration::Failed(error.to_string()),
-                    |()| Restoration::Restored,
-                );
+                *outcome =
+                    put_back.map_or_else(|error| failed(item, &error), |()| Restoration::Restored);
             }
         }
         if !self.dry_run {
@@ -178,11 +179,11 @@ impl Undo<'_> {
         let (path, kept) = (&item.path, self.place_for(item)?);
         if is_dir {
             fs_err::create_dir_all(kept)?;
-            return std::fs::remove_dir(path);
+            return fs_err::remove_dir(path);
         }
-        match std::fs::rename(path, &kept) {
+        match fs_err::rename(path, &kept) {
             Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
-                keep_copy(path, &kept).and_then(|()| std::fs::remove_file(path))
+                keep_copy(path, &kept).and_then(|()| fs_err::remove_file(path))
             }
             moved => moved,
         }
@@ -205,22 +206,31 @@ impl Undo<'_> {
     }
 
     fn put_back(&self, item: &Item<'_>) -> io::Result<()> {
-        let (path, draft) =
-            (&item.path, item.path.with_file_name(format!("{DRAFT}-{}", item.last().run)));
+        let draft = item.path.with_file_name(format!("{DRAFT}-{}", item.last().run));
+        self.put_back_through(item, &draft).inspect_err(|_| {
+            if link_above(&draft).is_none() {
+                let _ = std::fs::remove_file(&draft);
+            }
+        })
+    }
+
+    /// Makes the original at `draft`, and then gives it the item's name in one step.
+    fn put_back_through(&self, item: &Item<'_>, draft: &Path) -> io::Result<()> {
+        let path = &item.path;
         if link_above(path).is_some() {
             return Err(io::Error::other("a directory above it is a link now"));
         }
         // The user may have saved it in a directory that the tests made and removed.
         fs_err::create_dir_all(path.with_file_name(""))?;
         // One may be left from an undo that was killed.
-        let _ = std::fs::remove_file(&draft);
+        let _ = std::fs::remove_file(draft);
         let is_same_file = |other: &Path| !path.is_symlink() && inode(path) == inode(other);
         match item.original() {
             Original::Dir { .. } if path.is_dir() => return Ok(()),
             Original::Dir { .. } => {
                 return fs_err::create_dir(path).and_then(|()| sys::set_mode(path, OWNER_ALL));
             }
-            Original::Symlink { target } => sys::symlink(target, &draft)?,
+            Original::Symlink { target } => sys::symlink(target, draft)?,
             Original::File { copy, mode, modified, link } => {
                 let copy = self.store.join(&**copy);
                 match link
@@ -233,9 +243,9 @@ impl Undo<'_> {
                         if is_same_file(&link) {
                             return Ok(());
                         }
-                        fs_err::hard_link(link, &draft)?
+                        fs_err::hard_link(link, draft)?
                     }
-                    None => write_file(&draft, &copy, *mode, *modified)?,
+                    None => write_file(draft, &copy, *mode, *modified)?,
                 }
             }
             Original::Unsaved { link, .. } => {
@@ -245,16 +255,16 @@ impl Undo<'_> {
                 }
                 fs_err::hard_link(
                     self.store.join(link.as_deref().ok_or(io::ErrorKind::NotFound)?),
-                    &draft,
+                    draft,
                 )?;
-                sys::set_mode(&draft, found.mode())?
+                sys::set_mode(draft, found.mode())?
             }
             Original::Absent | Original::Leftover => return Ok(()),
         }
-        let in_the_way = if look(path)?.is_some() { self.take_away(item, false) } else { Ok(()) };
-        in_the_way
-            .and_then(|()| fs_err::rename(&draft, path))
-            .inspect_err(|_| drop(std::fs::remove_file(&draft)))
+        if look(path)?.is_some() {
+            self.take_away(item, false)?;
+        }
+        fs_err::rename(draft, path)
     }
 
     /// Whether the file that `link` names is as it was, or was last written by the tests.
@@ -302,6 +312,12 @@ impl Undo<'_> {
     }
 }
 
+/// A second failure is final, unless the disk was full: the user can mend that.
+fn failed(item: &Item<'_>, error: &io::Error) -> Restoration {
+    let is_full = matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
+    Restoration::Failed { error: error.to_string(), is_final: item.last().has_failed && !is_full }
+}
+
 fn write_file(path: &Path, copy: &Path, mode: u32, modified: SystemTime) -> io::Result<()> {
     let mut source = fs_err::File::open(copy)?;
     let mut file = fs_err::File::create(path)?;
@@ -312,10 +328,12 @@ fn write_file(path: &Path, copy: &Path, mode: u32, modified: SystemTime) -> io::
 }
 
 /// Copies a file or a link. A socket or a pipe holds nothing to keep.
-fn keep_copy(path: &Path, kept: &Path) -> io::Result<()> {
+pub(super) fn keep_copy(path: &Path, kept: &Path) -> io::Result<()> {
     match path.read_link() {
         Ok(target) => sys::symlink(&target, kept),
-        Err(_) if path.is_file() => fs_err::copy(path, kept).map(drop),
+        Err(_) if path.is_file() => {
+            fs_err::copy(path, kept).map(drop).inspect_err(|_| drop(std::fs::remove_file(kept)))
+        }
         Err(_) => Ok(()),
     }
 }

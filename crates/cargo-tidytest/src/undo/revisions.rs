@@ -1,6 +1,7 @@
 //! What the journal's records add up to, for each path. It does no I/O.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
 use std::time::Duration;
 
 use super::original::{Fingerprint, Original};
@@ -11,7 +12,7 @@ use crate::paths::StoredPath;
 pub(super) const HEARTBEAT: Duration = Duration::from_millis(200);
 
 /// All that is still to be undone.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Revisions {
     pub(super) runs: HashMap<u64, RunInfo>,
     /// Each path's revisions. The paths are in byte order, so a directory comes before all that it holds.
@@ -76,6 +77,11 @@ impl Revisions {
         &revisions[start..]
     }
 
+    /// The files in the store that it names.
+    pub(super) fn files(&self) -> impl Iterator<Item = &Path> {
+        self.paths.values().flatten().flat_map(|revision| revision.original.files())
+    }
+
     /// The fewest records that say the same. No run may be recording.
     pub(super) fn to_records(&self) -> Vec<Record> {
         let (mut records, mut runs) = (Vec::new(), HashSet::new());
@@ -119,6 +125,7 @@ fn apply(revisions: &mut Vec<Revision>, run: u64, event: Event) {
         }),
         (Event::Closed, _) => revisions.clear(),
         (Event::After(left), Some(own)) => revisions[own].left = Some(left),
+        (Event::Saved(original), Some(own)) => revisions[own].original = original,
         (Event::Again, Some(own)) => revisions[own].left = None,
         (Event::Wanted, Some(own)) => revisions[own].is_wanted = true,
         (Event::Undoing, Some(own)) => revisions[own].is_undoing = true,

@@ -27,6 +27,7 @@ mod runners;
 mod same_results;
 mod screen;
 mod settings;
+mod store;
 mod unchecked;
 mod undo;
 mod undo_properties;

@@ -52,7 +52,7 @@ pub(crate) fn script_on(
     prop::collection::vec(prop_oneof![one, two], 1..10).prop_map(|lines| lines.join("\n"))
 }
 
-/// The kind, mode and content of each entry, but for the target directory.
+/// The kind, mode and content of each entry, but for the target directory and git's.
 pub(crate) fn state(project: &Project) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
     let entries = walkdir::WalkDir::new(project.dir()).into_iter().map(Result::unwrap);
     let describe = |entry: walkdir::DirEntry| {
@@ -64,5 +64,10 @@ pub(crate) fn state(project: &Project) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
             (entry.path().symlink_metadata().unwrap().mode(), content),
         )
     };
-    entries.filter(|entry| !entry.relative_path().starts_with("target")).map(describe).collect()
+    entries
+        .filter(|entry| {
+            !["target", ".git"].iter().any(|dir| entry.relative_path().starts_with(dir))
+        })
+        .map(describe)
+        .collect()
 }

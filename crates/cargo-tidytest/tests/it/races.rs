@@ -192,7 +192,7 @@ fn a_search_leaves_nothing_and_what_the_ordinary_run_left_can_be_undone() {
     let before = state(&project);
     races(&project, "").exits(1);
     assert_eq!(proved(&project), ["race [writes,x_moves]"]);
-    assert_eq!(names(project.home()), [".cache"]);
+    assert_eq!(names(project.home()), [".cache", ".local"]);
     project.tidytest("--undo").run_to_end().exits(0).omits("left alone");
     assert_eq!(state(&project), before);
 }

@@ -7,6 +7,9 @@ use tidytest_tests::{Project, Ran, Run, write};
 use crate::in_namespaces;
 use crate::operations::{project, state};
 
+/// The store of a project that has no git directory, for a shell.
+const STORE: &str = "~/.local/state/tidytest/*";
+
 fn undo(project: &Project, options: &str) -> Ran {
     project.tidytest(&format!("--undo {options}")).run_to_end().exits(0)
 }
@@ -51,7 +54,7 @@ fn what_has_changed_since_the_run_is_left_alone_and_no_link_is_followed() {
         .exits(1);
     project.shell("echo mine >a; echo mine >new/edited; rm -r b/c; ln -s ../../elsewhere b/c");
     let ran = undo(&project, "")
-        .says("left alone a: it has changed since the tests left it; its original is in target/");
+        .says("left alone a: it has changed since the tests left it; its original is in /");
     ran.says("left alone new/edited")
         .says("removed new/stray")
         .says("left alone new: it holds")
@@ -131,24 +134,39 @@ fn it_undoes_only_its_own_project_in_a_shared_target_directory() {
 fn what_it_takes_away_is_kept() {
     let project = project();
     project.exec("", "echo an edit >a; echo a stray >new").run_to_end().exits(1);
-    undo(&project, "").says("what it took away is in target/tidytest/replaced/");
+    undo(&project, "").says("what it took away is in /");
     assert_eq!(
-        project.shell("cd target/tidytest/replaced/*/tree; cat a new"),
+        project.shell(&format!("cd {STORE}/replaced/*/tree; cat a new")),
         "an edit\na stray\n"
     );
 }
 
 #[test]
-fn a_file_too_large_to_copy_comes_back_unless_it_was_written_in_place() {
+fn a_large_file_comes_back_whatever_the_tests_do_to_it() {
     let project = project();
-    project.shell("truncate -s 65M removed moved grown");
-    let ran = project.exec("", "rm removed; mv moved other; echo more >>grown").run_to_end();
-    ran.exits(1).says("over 64 MiB");
-    let ran = project.tidytest("--undo").run_to_end().exits(1);
-    ran.says("cannot undo the change to grown: its original was not saved").says("removed other");
-    let len = |name| project.dir().join(name).metadata().unwrap().len();
-    assert_eq!(["removed", "moved", "grown"].map(len), [65 << 20, 65 << 20, (65 << 20) + 5]);
-    undo(&project, "").says("nothing to undo");
+    project.shell("truncate -s 65M removed moved grown cut");
+    let script = "rm removed; mv moved other; echo more >>grown; mv cut $TMPDIR; : >$TMPDIR/cut; rm $TMPDIR/cut";
+    project.exec("", script).run_to_end().exits(1).omits("cannot put back");
+    undo(&project, "").says("removed other");
+    assert_eq!(
+        project.shell("stat -c %s removed moved grown cut | uniq"),
+        format!("{}\n", 65 << 20)
+    );
+}
+
+#[test]
+fn a_directory_is_one_line() {
+    let project = project();
+    project.shell("mkdir old; cd old; touch $(seq 40)");
+    project
+        .exec("", "rm -r old; mkdir -p new/deep; touch stray; cd new/deep; touch $(seq 40)")
+        .run_to_end()
+        .exits(1);
+    assert_eq!(undo(&project, "--dry-run --verbose").stderr.lines().count(), 84);
+    let ran = undo(&project, "");
+    let lines: Vec<_> =
+        ran.stderr.lines().map(str::trim).filter(|line| !line.starts_with("note")).collect();
+    assert_eq!(lines, ["removed new/ (40 files)", "removed stray", "restored old/ (40 files)"]);
 }
 
 #[test]
@@ -156,8 +174,8 @@ fn it_outlives_a_test_that_wrecks_the_project() {
     for script in [
         "git clean -xfdq",
         "rm .env; rm -rf target",
-        "rm .env; mv target gone",
-        "rm .env; find target -type f -exec truncate -s0 {} +",
+        "rm .env; rm -rf .git/tidytest",
+        "rm .env; find .git -type f -exec truncate -s0 {} +",
         "echo '[package' >Cargo.toml",
         "rm -rf Cargo.toml src .env",
         "rm .env; kill -9 $(sed -n 's/^TracerPid:.//p' /proc/$$/status); sleep 1",
@@ -190,7 +208,7 @@ fn a_damaged_journal_stops_no_later_run() {
     for damage in ["truncate -s0", "truncate -s10", "truncate -s-3", "echo rubbish >"] {
         let project = project();
         project.exec("", "touch stray").run_to_end().exits(1);
-        project.shell(&format!("{damage} target/tidytest/undo-journal"));
+        project.shell(&format!("cd {STORE}; {damage} undo-journal"));
         project.exec("", "rm a").run_to_end().exits(1);
         undo(&project, "");
         assert_eq!(project.read("a"), "first", "{damage}");
@@ -203,8 +221,8 @@ fn an_original_stays_until_it_is_put_back() {
     project.exec("", "echo 1 >a").run_to_end().exits(1);
     project.shell("echo by a plain run >a");
     project.exec("", "echo 2 >a").run_to_end().exits(1);
-    undo(&project, "").says("an older original is in target/tidytest/originals/");
-    assert_eq!(project.shell("cat a target/tidytest/originals/*/*"), "by a plain run\nfirst");
+    undo(&project, "").says("an older original is in /");
+    assert_eq!(project.shell(&format!("cat a {STORE}/originals/*/*")), "by a plain run\nfirst");
 }
 
 #[test]
@@ -274,7 +292,7 @@ fn closed_directories_are_opened_for_a_user_who_is_not_root() {
 fn a_full_disk_loses_nothing_that_was_saved_and_the_run_says_what_was_not() {
     let project = project();
     let script =
-        "mkdir target; mount -t tmpfs -o size=256k none target; head -c 300k /dev/zero >large
+        "mkdir ../home/.local; mount -t tmpfs -o size=256k none ../home/.local; head -c 300k /dev/zero >large
         ! cargo-tidytest exec -- sh -c 'rm a large'; ! cargo-tidytest --undo";
     in_namespaces(&project, script).exits(0).says("No space left").says("restored a");
     assert_eq!(project.read("a"), "first");

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -12,10 +13,32 @@ use proptest::test_runner::{Config, RngSeed};
 use tidytest_tests::signals::{SIGKILL, send};
 use tidytest_tests::{Project, Run};
 
-use crate::operations::{PATHS, project, script_with, state};
+use crate::operations::{self, PATHS, script_with, state};
 
 /// Commands that replace a file with another, or close it to a user who is not root.
-const HARSH: &[&str] = &["gzip -f ", "chmod 0 ", "chmod 500 "];
+/// The last two take the path as a comment.
+const HARSH: &[&str] =
+    &["gzip -f ", "chmod 0 ", "chmod 500 ", "cargo clean -q #", "git clean -xfdq #"];
+const CLEAN_UPS: &[&str] = &["cargo clean -q", "git clean -xfdq"];
+
+/// A package with a built target directory. With git, it has a tracked file, an ignored one and an untracked one.
+fn project(has_git: bool) -> Project {
+    let project = operations::project()
+        .file("Cargo.toml", &(Project::manifest("app") + "[lib]\npath = 'lib.rs'"));
+    let project = project
+        .file("lib.rs", "")
+        .file("target/CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55");
+    if has_git {
+        project.shell("git init -q; echo /a >.git/info/exclude; git add Cargo.toml lib.rs b/a; git -c user.name=a -c user.email=a@example.invalid commit -qm first");
+    }
+    project
+}
+
+/// The content of each file under `dir`.
+fn contents(dir: PathBuf) -> BTreeSet<Vec<u8>> {
+    let files = walkdir::WalkDir::new(dir).into_iter().flatten();
+    files.filter_map(|file| fs::read(file.path()).ok()).collect()
+}
 
 /// A save by the user, in place or else by a rename.
 type Edit = (&'static str, bool);
@@ -30,6 +53,8 @@ struct Episode {
     /// How long after the pause the tracer is killed, in microseconds.
     kill: Option<u64>,
     after: Option<Edit>,
+    /// What the user runs after that.
+    clean_up: Option<&'static str>,
     /// How long an undo runs before it is killed.
     cut_undo: Option<u64>,
 }
@@ -37,16 +62,24 @@ struct Episode {
 fn episode() -> impl Strategy<Value = Episode> {
     use proptest::option::of;
     let edit = || of((select(&PATHS[..PATHS.len() - 1]), any::<bool>()));
-    (script_with(HARSH), any::<Index>(), edit(), of(0..6000u64), edit(), of(0..12_000u64)).prop_map(
-        |(script, pause, during, kill, after, cut_undo)| Episode {
+    (
+        script_with(HARSH),
+        any::<Index>(),
+        edit(),
+        of(0..6000u64),
+        edit(),
+        of(select(CLEAN_UPS)),
+        of(0..12_000u64),
+    )
+        .prop_map(|(script, pause, during, kill, after, clean_up, cut_undo)| Episode {
             script,
             pause,
             during,
             kill,
             after,
+            clean_up,
             cut_undo,
-        },
-    )
+        })
 }
 
 /// The contents that the user has, and has not written over.
@@ -74,6 +107,20 @@ impl User<'_> {
         }
     }
 
+    /// Runs `command`. What that deletes from the tree is given up, but nothing that a test had taken.
+    fn clean_up(&mut self, command: &str) {
+        let in_tree = || {
+            PATHS
+                .iter()
+                .flat_map(|path| contents(self.project.dir().join(path)))
+                .collect::<BTreeSet<_>>()
+        };
+        self.project.shell("chmod -R u+rwX .");
+        let before = in_tree();
+        self.project.shell(&format!("{command} || true"));
+        self.contents = &self.contents - &(&before - &in_tree());
+    }
+
     fn live_through(&mut self, episode: &Episode) {
         let mut lines: Vec<_> = episode.script.lines().collect();
         let pause = "sed -n 's/^TracerPid:.//p' /proc/$$/status; read go";
@@ -94,6 +141,9 @@ impl User<'_> {
         }
         run.wait_with_output().unwrap();
         self.save(episode.after);
+        if let Some(command) = episode.clean_up {
+            self.clean_up(command);
+        }
         if let Some(delay) = episode.cut_undo {
             cut_undo(self.project, delay);
         }
@@ -121,11 +171,12 @@ proptest! {
     #![proptest_config(config())]
 
     #[test]
-    fn the_tree_comes_back(runs in prop::collection::vec(script_with(HARSH), 1..3), cut in proptest::option::of(0..12_000u64)) {
-        let project = project();
+    fn the_tree_comes_back(has_git: bool, runs in prop::collection::vec(script_with(HARSH), 1..3), cut in proptest::option::of(0..12_000u64)) {
+        let project = project(has_git);
         let before = state(&project);
         for script in runs {
             project.exec("", &script).run_to_end();
+            project.cargo("clean").run_to_end();
         }
         cut.inspect(|&delay| cut_undo(&project, delay));
         let ran = project.tidytest("--undo").run_to_end();
@@ -135,14 +186,16 @@ proptest! {
     }
 
     #[test]
-    fn no_content_of_the_users_is_lost_to_edits_and_kills(episodes in prop::collection::vec(episode(), 1..3)) {
-        let project = project();
+    fn no_content_of_the_users_is_lost_to_edits_and_kills(has_git: bool, episodes in prop::collection::vec(episode(), 1..3)) {
+        let project = project(has_git);
         let mut user = User { project: &project, contents: ["first", "second", "third"].map(Vec::from).into(), saves: 0 };
         episodes.iter().for_each(|episode| user.live_through(episode));
         let ran = project.tidytest("--undo").run_to_end();
         project.shell("chmod -R u+rwX ..");
-        let files = walkdir::WalkDir::new(project.dir()).into_iter().flatten();
-        let found: BTreeSet<_> = files.filter_map(|file| fs::read(file.path()).ok()).collect();
+        let mut found = &contents(project.dir()) | &contents(project.home());
+        if has_git {
+            found.insert(project.shell("git show HEAD:b/a").into());
+        }
         let lost: Vec<_> = user.contents.difference(&found).map(|lost| String::from_utf8_lossy(lost)).collect();
         prop_assert!(lost.is_empty(), "{lost:?}\n{ran}");
     }

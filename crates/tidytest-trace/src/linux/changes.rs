@@ -50,7 +50,7 @@ impl Change {
     /// Whether what happens to its path is recorded.
     pub(super) fn is_recorded(&self) -> bool {
         // The policy has asked for a lookup, whatever its zone.
-        self.action == Action::LookUp || !matches!(self.zone, Zone::Free | Zone::Pinned)
+        self.action == Action::LookUp || self.zone != Zone::Free
     }
 
     /// The inode, if it is a file with several names.

@@ -16,7 +16,7 @@ use crate::{Action, Effect, Refusal, Site, Touch, Zone};
 /// What the tracer does with a stopped call.
 pub(super) enum Decision<P> {
     Proceed,
-    /// It does not run, and returns this error. With 0 it seems to work.
+    /// It does not run, and returns this error.
     Fail(i32),
     /// It proceeds, and `P` is recorded once its result is known.
     AwaitResult(P),
@@ -148,10 +148,6 @@ fn refuse(
         _ if !change.action.changes_entry() => false,
         Zone::Free | Zone::Private | Zone::Watched => false,
         Zone::ReadOnly => true,
-        Zone::Pinned => {
-            change.before.is_some()
-                && matches!(change.action, Action::Remove | Action::MoveAway | Action::MoveHere)
-        }
         // A call that must make its path cannot harm what is there.
         Zone::Protected => {
             change.need != Need::Absence
@@ -160,26 +156,16 @@ fn refuse(
         }
     };
     let refused = changes.iter().find(is_refused)?;
-    let refusal = || shared.policy.files.on_refusal(&refused.path, &proc::argv(view.tid));
-    if refused.action == Action::Remove
-        && refused
-            .before
-            .as_ref()
-            .is_some_and(|before| before.is_dir() == (refused.need == Need::RemovableDir))
-        && refusal() == Refusal::Pretend
-    {
-        return Some(Decision::Fail(0));
-    }
     let own_error =
         |change: &Change| failure(view, &change.path, change.before.as_ref(), change.need);
     if let Some(errno) = changes.iter().find_map(own_error) {
         return Some(Decision::Fail(errno));
     }
-    let refusal = refusal();
+    let refusal = shared.policy.files.on_refusal(&refused.path, &proc::argv(view.tid));
     log::debug!("{:?} of {:?} is refused: {refusal:?}", refused.action, refused.path);
     match refusal {
         Refusal::Waive => return Some(Decision::Proceed),
-        Refusal::Silent | Refusal::Pretend => {}
+        Refusal::Silent => {}
         Refusal::Record => {
             add_site(shared.log().trace.refused.entry((&refused.path).into()).or_default(), site)
         }
@@ -277,6 +263,11 @@ fn announce(shared: &Shared, changes: &[Change], held: &[Vec<(PathBuf, bool)>]) 
     for path in &paths {
         shared.unsettled.begin(path);
         shared.policy.observer.before_change(path);
+    }
+    for change in changes.iter().filter(|change| change.before.is_some()) {
+        if change.changes_inode() && change.action != Action::SetAttributes {
+            shared.policy.observer.before_write(&change.path);
+        }
     }
     paths
 }

@@ -28,7 +28,8 @@ fn file(n: u32) -> String { format!("out/group-{}/file-{n}", n / 20) }
     fs::remove_dir_all("out").unwrap();
     if env::var_os("LINK").is_some() { std::os::unix::fs::symlink("target/copy", "out").unwrap() }
 }"#;
-const CLEAN: &str = "rm -rf out target/tidytest target/copy tidytest-baseline.toml";
+/// A repository of its own gives the project a new undo store.
+const CLEAN: &str = "rm -rf out .git target/copy tidytest-baseline.toml; git init -q";
 const LEAK: &str = "$0 --lib leaks";
 
 /// What is measured, the script that prepares it, the arguments, and the status that they give.

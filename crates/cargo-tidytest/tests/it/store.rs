@@ -1,0 +1,141 @@
+//! Where the originals are kept, and how few.
+
+use std::fs;
+
+use tidytest_tests::{Project, Run, contents};
+
+use crate::in_namespaces;
+use crate::operations::{project, state};
+
+fn undo(project: &Project) {
+    project.tidytest("--undo").run_to_end().exits(0);
+}
+
+#[test]
+fn no_clean_up_and_no_change_to_the_target_directory_loses_an_original() {
+    for is_in_git in [true, false] {
+        for script in ["rm .env target", "rm -r .env .cargo"] {
+            let project =
+                Project::new("").file(".cargo/config.toml", "build.target-dir = '../built'");
+            let project =
+                if is_in_git { project.committed() } else { project }.file(".env", "only copy");
+            project.shell("mkdir ../built; ln -s ../built target");
+            project.exec("", script).run_to_end().exits(1);
+            project.shell("rm -rf ../built; git clean -xfdq || true");
+            undo(&project);
+            assert_eq!(project.read(".env"), "only copy", "{script}");
+            assert_eq!(project.home().join(".local").exists(), !is_in_git);
+        }
+    }
+}
+
+#[test]
+fn a_linked_work_tree_and_a_project_that_got_git_later_are_undone() {
+    let linked = project().committed();
+    linked.shell("git worktree add -q ../linked; echo mine >../linked/new");
+    linked.exec("", "rm new").current_dir(linked.outside("linked")).run_to_end().exits(1);
+    linked.tidytest("--undo").run_to_end().exits(0).says("nothing to undo");
+    linked.tidytest("--undo").current_dir(linked.outside("linked")).run_to_end().exits(0);
+    assert_eq!(linked.read("../linked/new"), "mine\n");
+
+    let later = project();
+    later.exec("", "rm a").run_to_end().exits(1);
+    let later = later.committed();
+    undo(&later);
+    assert_eq!(later.read("a"), "first");
+}
+
+#[test]
+fn it_has_one_copy_of_equal_originals_and_none_that_git_has() {
+    let project = project().committed();
+    let bytes = || {
+        contents(project.dir().join(".git/tidytest")).into_values().flatten().collect::<Vec<_>>()
+    };
+    let mut sizes = Vec::new();
+    for run in 0..4 {
+        project.shell("git checkout -q .; git clean -fdq; echo mine | tee one >two");
+        let script = format!("rm one b/a; echo junk | tee two a >stray-{run}");
+        project.exec("", &script).run_to_end().exits(1);
+        sizes.push(bytes().len());
+        let count = |text: &[u8]| bytes().iter().filter(|file| *file == text).count();
+        assert_eq!([count(b"mine\n"), count(b"first"), count(b"second")], [1, 0, 0]);
+    }
+    assert_eq!(sizes[1], sizes[3]);
+    let journal = project.shell("cat .git/tidytest/undo-journal");
+    assert!(!journal.contains("stray-2") && journal.contains("stray-3"));
+
+    project.shell("echo edited >two");
+    project.tidytest("--undo").run_to_end().exits(0).says("left alone two");
+    assert_eq!(
+        project.shell("cat one a b/a .git/tidytest/originals/*/*"),
+        "mine\nfirstsecondmine\n"
+    );
+}
+
+#[test]
+fn what_each_undo_takes_away_is_kept_once() {
+    let project = project().committed();
+    for text in ["same", "same", "other"] {
+        project.exec("", &format!("echo {text} >stray")).run_to_end().exits(1);
+        undo(&project);
+    }
+    assert_eq!(project.shell("cat .git/tidytest/replaced/*/tree/stray"), "same\nother\n");
+}
+
+/// Gives `project` a store in `target` that a run of version 0.2.0 left, with its tree as the run left it.
+fn add_old_store(project: &Project, target: &str) {
+    let data = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/store-2");
+    for (name, bytes) in contents(data) {
+        if let Some(bytes) = bytes {
+            tidytest_tests::write(project.dir().join(target).join("tidytest").join(name), bytes);
+        }
+    }
+    project.shell("echo new >added; echo junk >edited; chmod 644 added edited; touch -d @1000000000 added edited");
+}
+
+#[test]
+fn a_store_in_the_target_directory_is_moved_whole() {
+    for first in ["exec -- true", "--undo --dry-run"] {
+        let project = Project::new("").committed();
+        add_old_store(&project, "target");
+        project.tidytest(first).run_to_end().exits(0).says("moved the undo store");
+        assert!(!project.dir().join("target/tidytest").exists());
+        fs::remove_dir(project.dir().join("target")).unwrap();
+        undo(&project);
+        assert_eq!(
+            project.shell("cat edited deleted .git/tidytest/replaced/*/tree/earlier"),
+            "first\nsecond\nearlier\n"
+        );
+        assert!(!project.dir().join("added").exists());
+    }
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn it_may_lie_on_another_disk_than_the_project() {
+    let project = Project::new("");
+    add_old_store(&project, "target");
+    let script = "mkdir ../home/.local; mount -t tmpfs none ../home/.local; truncate -s 65M large
+        ! cargo-tidytest exec -- rm large; rm -r target; cargo-tidytest --undo; cat edited deleted; stat -c %s large";
+    in_namespaces(&project, script).exits(0).prints(&format!("first\nsecond\n{}\n", 65 << 20));
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn a_full_disk_leaves_no_draft_and_the_undo_can_be_finished_later() {
+    let script = "mkdir ../disk; mount -t tmpfs -o size=1m none ../disk; cd ../disk; head -c 300k /dev/zero >large
+        ! cargo-tidytest exec -- rm large; head -c 900k /dev/zero >fill
+        for attempt in 1 2 3; do ! cargo-tidytest --undo; ls -A; done; rm fill; cargo-tidytest --undo; ls -A";
+    let ran = in_namespaces(&Project::empty(), script).exits(0).says("No space left");
+    assert_eq!(ran.stdout, "fill\nfill\nfill\nlarge\n");
+}
+
+#[test]
+fn a_user_with_no_home_has_it_in_the_target_directory() {
+    let project = project();
+    let before = state(&project);
+    for mut command in [project.exec("", "rm a"), project.tidytest("--undo")] {
+        command.env("HOME", project.outside("missing")).run_to_end();
+    }
+    assert_eq!(state(&project), before);
+}
