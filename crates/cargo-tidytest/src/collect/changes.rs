@@ -26,7 +26,8 @@ pub(super) struct Found {
 }
 
 /// What the comparison found, the processes that were killed, and what only the trace shows.
-pub(super) fn find(run: &Run, compared: Vec<Finding>) -> Vec<Found> {
+pub(super) fn find(run: &Run, mut compared: Vec<Finding>, saved: &Saved) -> Vec<Found> {
+    compared.extend(saved_and_deleted(run, &compared, saved));
     // The build may have made its directory after the snapshot was taken.
     let is_output = |finding: &Finding| {
         finding.place == Place::Tree
@@ -93,6 +94,29 @@ pub(super) fn describe(run: &Run, mut found: Vec<Found>, saved: &Saved) -> Vec<O
         }
     };
     found.into_iter().map(describe).collect()
+}
+
+/// The files that the user saved in the tree during the run, and that a test then deleted. Neither listing has them.
+fn saved_and_deleted(run: &Run, compared: &[Finding], saved: &Saved) -> Vec<Finding> {
+    // Otherwise something may have written them for the tests.
+    if !run.is_traced()
+        || !run.trace.blind_spots.is_empty()
+        || !run.trace.foreign_sockets.is_empty()
+    {
+        return Vec::new();
+    }
+    let known: HashSet<_> = compared.iter().map(|finding| finding.absolute.as_path()).collect();
+    let is_new = |path: &&Path| {
+        let was_made = |dir: &Path| {
+            run.trace.paths.get(dir.as_os_str()).is_some_and(|history| !history.existed)
+        };
+        run.areas.of(path) == Area::Tree
+            && !known.contains(path)
+            && path.ancestors().skip(1).any(was_made)
+    };
+    let gone =
+        saved.files.iter().map(|(path, _)| &**path).filter(|path| path.symlink_metadata().is_err());
+    gone.filter(is_new).map(|path| run.areas.as_finding(path, &run.root, Change::Deleted)).collect()
 }
 
 /// The calls that were refused, and what was added or modified outside the tree and is still there.

@@ -80,7 +80,7 @@ pub(crate) fn run(project: &Project, request: Request) -> Result<Run> {
     facts::add_launches(&mut run, tests.launches)?;
     facts::add_scope(&mut run, project, &config, started);
 
-    let mut changes = changes::find(&run, compared.findings);
+    let mut changes = changes::find(&run, compared.findings, &saved);
     changes.extend(strays.found_again(&run, &changes));
     origins::add(&mut run, project, tracer.as_mut(), &changes, request.has_baseline)?;
     run.changes = changes::describe(&run, changes, &saved);

@@ -194,3 +194,51 @@ fn a_file_stays_protected_after_overlayfs_copies_it_up() {
         ! cargo tidytest exec -- sh -c 'cd ../home/layers/merged; ln data second; rm second data; true'; cat ../home/layers/merged/data";
     in_namespaces(&project(""), script).exits(0).says("blocked").prints("mine");
 }
+
+#[test]
+fn a_file_that_the_user_saves_in_a_tests_directory_is_the_users() {
+    for (dir, finding) in [("out", "deleted  out/notes"), ("../home/out", "blocked  ")] {
+        for clean_up in ["rm -r $DIR", "mv $DIR $TMPDIR/old; rm -r $TMPDIR/old"] {
+            let project = project("");
+            let script = format!(
+                "DIR={dir}; mkdir $DIR; until [ -e $DIR/notes ]; do sleep 0.01; done; {clean_up}; true"
+            );
+            std::thread::scope(|scope| {
+                scope.spawn(|| project.exec("", &script).run_to_end().exits(1).says(finding));
+                tidytest_tests::wait_until(|| project.dir().join(dir).exists());
+                project.shell(&format!("echo mine >../draft; mv ../draft {dir}/notes"));
+            });
+            project.tidytest("--undo").run_to_end().exits(0);
+            assert_eq!(project.read(&format!("{dir}/notes")), "mine\n", "{script}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn a_tests_own_bind_mount_leads_to_the_real_files() {
+    let project = project("").file("data/fixture", "ours");
+    let mounted = |options: &str, source: &str, change: &str| {
+        let make = if source.ends_with("profile") { "touch" } else { "mkdir" };
+        let inner =
+            format!("mount --bind {options} {source} $TMPDIR/box && cd $TMPDIR && {change}");
+        project
+            .exec(
+                "",
+                &format!("{make} $TMPDIR/box; unshare -rm sh -c '{inner}'; rm -d $TMPDIR/box"),
+            )
+            .run_to_end()
+    };
+    for (source, change) in [
+        ("../home/.app", "rm -r box"),
+        ("../home", "cd box/.app && ln -s profile link && echo x >link; rm link"),
+        ("../home/.app/profile", "echo x >box"),
+    ] {
+        mounted("", source, change).exits(1).says("blocked  ").says("/.app/profile");
+        mounted("-o ro", source, change).exits(0).says("Read-only file system");
+        assert_eq!(project.read("../home/.app/profile"), "mine");
+    }
+    mounted("", "data", "rm box/fixture").exits(1).says("deleted  data/fixture");
+    project.tidytest("--undo").run_to_end().exits(0);
+    assert_eq!(project.read("data/fixture"), "ours");
+}

@@ -75,7 +75,9 @@ pub(super) fn of(
     view: View<'_>,
     call: FileCall,
 ) -> Result<Vec<Change>, Unresolved> {
-    let change = |path, action, need| Ok(Change::new(shared, view, view.path(path)?, action, need));
+    let change = |path, action, need| {
+        Ok(Change::new(shared, view, view.path_to_change(path)?, action, need))
+    };
     let changes = match call {
         FileCall::Open { path, flags } => open(shared, view, path, flags)?,
         FileCall::OpenHow { path, how } => open(
@@ -179,12 +181,14 @@ fn open(
         _ if has(libc::O_APPEND) => Action::Append,
         _ => Action::OpenForWriting,
     };
-    let mut change = Change::new(shared, view, view.path(path)?, action, need);
-    if need != Need::Absence
-        && !has(libc::O_NOFOLLOW)
-        && change.before.as_ref().is_some_and(Metadata::is_symlink)
-    {
-        change = Change::new(shared, view, view.path(path.following(true))?, action, need);
+    let follows = need != Need::Absence && !has(libc::O_NOFOLLOW);
+    let at = |follow| {
+        Ok(Change::new(shared, view, view.path_to_change(path.following(follow))?, action, need))
+    };
+    // Few paths end in a link, so it is cheaper to look first. But one may end in a mount of the thread's.
+    let mut change = at(follows && view.may_differ)?;
+    if follows && change.before.as_ref().is_some_and(Metadata::is_symlink) {
+        change = at(true)?;
     }
     if change.path == Path::new(fuse::DEVICE) {
         shared.fuse.expect_mounts(view.tid);
@@ -194,7 +198,7 @@ fn open(
     };
     if before.file_type().is_fifo()
         && !matches!(change.zone, Zone::Private | Zone::Free)
-        && !shared.log().histories.was_created(&change.path)
+        && !shared.log().is_tests_own(&change.path)
     {
         return Err(Unresolved::Unseen(BlindSpot::ForeignPipe));
     }

@@ -150,9 +150,7 @@ fn refuse(
         Zone::ReadOnly => true,
         // A call that must make its path cannot harm what is there.
         Zone::Protected => {
-            change.need != Need::Absence
-                && change.before.is_some()
-                && !shared.log().histories.was_created(&change.path)
+            change.need != Need::Absence && change.before.is_some() && !is_all_own(shared, change)
         }
     };
     let refused = changes.iter().find(is_refused)?;
@@ -174,6 +172,17 @@ fn refuse(
     Some(Decision::Fail(if refused.action == Action::Link { libc::EXDEV } else { libc::EACCES }))
 }
 
+/// Whether the tests made all that `change` is about. A directory that moves takes along what it holds.
+fn is_all_own(shared: &Shared, change: &Change) -> bool {
+    let depth = if change.action == Action::MoveAway { usize::MAX } else { 0 };
+    let is_own = |path: &Path| shared.log().is_tests_own(path);
+    let inside = || {
+        walkdir::WalkDir::new(&change.path).follow_root_links(false).min_depth(1).max_depth(depth)
+    };
+    is_own(&change.path)
+        && (depth == 0 || inside().into_iter().flatten().all(|entry| is_own(entry.path())))
+}
+
 /// The source and the destination of each path that the call moves. An exchange has two.
 fn moves(changes: &[Change]) -> Vec<(&Change, &Change)> {
     match changes {
@@ -183,9 +192,10 @@ fn moves(changes: &[Change]) -> Vec<(&Change, &Change)> {
     }
 }
 
-/// What `dir` holds, by the paths from there. The tests' own directories and those that they
-/// watch are not listed, since a watcher would see that. Those that had to be `opened` must be
-/// closed again.
+/// What `dir` holds, by the paths from there. Those that had to be `opened` must be closed again.
+///
+/// A directory that the tests watch is not listed, since the watcher would see that. Nor is a private
+/// one that they made. Any other may hold a file that the user has saved there.
 fn contents(
     shared: &Shared,
     view: View<'_>,
@@ -197,8 +207,10 @@ fn contents(
     }
     let rest = |path: &Path| path.strip_prefix(&dir.path).unwrap_or(path).to_owned();
     let log = shared.log();
-    let is_listed = log.listed.contains_key(dir.path.as_os_str());
-    if is_listed || view.is_plain(&dir.path) || log.histories.was_created(&dir.path) {
+    let is_listed = |path: &Path| log.listed.contains_key(path.as_os_str());
+    let is_known = log.histories.was_created(&dir.path)
+        && (dir.zone == Zone::Private || dir.path.ancestors().any(is_listed));
+    if is_known || is_listed(&dir.path) || view.is_plain(&dir.path) {
         let listed = crate::inside(&log.listed, &dir.path)
             .filter(|(path, _)| path.symlink_metadata().is_ok());
         let made = log

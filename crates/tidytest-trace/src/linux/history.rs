@@ -77,6 +77,11 @@ impl Histories {
             .any(|path| self.present.get(path.as_os_str()).is_some_and(|entry| entry.is_new))
     }
 
+    /// Whether a traced call made what is at `path` itself.
+    pub(super) fn is_new(&self, path: &Path) -> bool {
+        self.present.get(path.as_os_str()).is_some_and(|entry| entry.is_new)
+    }
+
     /// Whether a changed path that is there now is a directory.
     pub(super) fn is_dir(&self, path: &Path) -> Option<bool> {
         self.present.get(path.as_os_str()).map(|entry| entry.is_dir)

@@ -137,6 +137,15 @@ impl Log {
         Site(self.callers.len() as u32 - 1)
     }
 
+    /// Whether the tests made what is at `path`.
+    ///
+    /// What else appears in a directory of theirs is the user's, unless a program may have written it for them.
+    pub(super) fn is_tests_own(&self, path: &Path) -> bool {
+        let Trace { blind_spots, foreign_sockets, .. } = &self.trace;
+        let may_have_help = !blind_spots.is_empty() || !foreign_sockets.is_empty();
+        self.histories.is_new(path) || may_have_help && self.histories.was_created(path)
+    }
+
     pub(super) fn add_link_name(&mut self, inode: (u64, u64), path: &Path) {
         push_last(self.link_names.entry(inode).or_default(), path.to_owned(), |known| {
             known == path

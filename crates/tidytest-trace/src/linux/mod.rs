@@ -25,6 +25,7 @@ mod hang;
 mod history;
 mod locks;
 mod log;
+mod mounts;
 mod names;
 mod owner;
 mod points;

@@ -75,16 +75,41 @@ pub(super) fn current_call(tid: Tid) -> Option<(i64, [u64; 4])> {
     Some((call, [args.next()?, args.next()?, args.next()?, args.next()?]))
 }
 
+/// One line of `mountinfo`.
+pub(super) struct Mount {
+    pub(super) device: String,
+    /// The type of its file system.
+    pub(super) kind: String,
+    /// The directory or the file of that file system that is mounted.
+    pub(super) root: PathBuf,
+    pub(super) point: PathBuf,
+}
+
+/// The thread's mounts, the oldest first.
+pub(super) fn mounts(tid: Tid) -> Vec<Mount> {
+    let unescaped = |text: &str| {
+        let escapes = [(r"\040", " "), (r"\011", "\t"), (r"\012", "\n"), (r"\134", "\\")];
+        escapes
+            .iter()
+            .fold(text.to_owned(), |text, (escape, plain)| text.replace(escape, plain))
+            .into()
+    };
+    let all = open(tid).and_then(|process| process.mountinfo().ok()).into_iter().flatten();
+    all.map(|mount| Mount {
+        root: unescaped(&mount.root),
+        point: unescaped(&mount.mount_point.to_string_lossy()),
+        device: mount.majmin,
+        kind: mount.fs_type,
+    })
+    .collect()
+}
+
 /// The mount points of FUSE file systems.
 pub(super) fn fuse_mounts(tid: Tid) -> Vec<PathBuf> {
-    let mounts = open(tid).and_then(|process| process.mountinfo().ok()).into_iter().flatten();
-    mounts
-        .filter(|mount| mount.fs_type.starts_with("fuse"))
-        .map(|mount| {
-            let escapes = [(r"\040", " "), (r"\011", "\t"), (r"\012", "\n"), (r"\134", "\\")];
-            let text = mount.mount_point.to_string_lossy().into_owned();
-            escapes.iter().fold(text, |text, (escape, plain)| text.replace(escape, plain)).into()
-        })
+    mounts(tid)
+        .into_iter()
+        .filter(|mount| mount.kind.starts_with("fuse"))
+        .map(|mount| mount.point)
         .collect()
 }
 

@@ -6,12 +6,12 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, StatVfsMountFlags, openat2, statvfs};
 use rustix::io::Errno;
 
 use super::calls::PathArg;
-use super::proc;
 use super::sys::Tid;
+use super::{mounts, proc};
 use crate::BlindSpot;
 
 /// As many links as Linux follows in one path.
@@ -47,6 +47,11 @@ impl View<'_> {
         self.resolve(arg.dir, &self.text(arg.text)?, arg.follow)
     }
 
+    /// The path that a call would change. There is none if the thread's own mount makes it read-only.
+    pub(super) fn path_to_change(self, arg: PathArg) -> Result<PathBuf, Unresolved> {
+        self.find(arg.dir, &self.text(arg.text)?, arg.follow, true)
+    }
+
     /// The path as the call spells it.
     pub(super) fn text(self, address: u64) -> Result<PathBuf, Unresolved> {
         if address == 0 {
@@ -69,6 +74,16 @@ impl View<'_> {
         text: &Path,
         follow: bool,
     ) -> Result<PathBuf, Unresolved> {
+        self.find(dir, text, follow, false)
+    }
+
+    fn find(
+        self,
+        dir: i32,
+        text: &Path,
+        follow: bool,
+        is_change: bool,
+    ) -> Result<PathBuf, Unresolved> {
         let root = if self.may_differ { self.link("root")? } else { "/".into() };
         let start = self.start(dir, text)?;
         if let Some(path) = self.direct_path(&start, text, follow) {
@@ -76,10 +91,11 @@ impl View<'_> {
         }
         let mut walk = Walk { view: self, root, path: start, links_left: MOST_LINKS };
         walk.along(text, follow)?;
-        if self.may_differ && !self.shares_mount(&walk) {
-            return Err(Unresolved::Unseen(BlindSpot::OwnMount));
+        if self.may_differ {
+            walk.through_mounts(follow || text.as_os_str().is_empty(), is_change)
+        } else {
+            Ok(walk.path)
         }
-        Ok(walk.path)
     }
 
     /// The absolute path with no `.` or `..`, by its text alone.
@@ -147,14 +163,6 @@ impl View<'_> {
             Err(Unresolved::NoPath)
         }
     }
-
-    /// Whether the thread and the tracer find the same directory above the path.
-    fn shares_mount(self, walk: &Walk<'_>) -> bool {
-        let parent = walk.path.parent().unwrap_or(&walk.path);
-        let Ok(inside) = parent.strip_prefix(&walk.root) else { return true };
-        let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-        identity(&proc::entry(self.tid, "root").join(inside)) == identity(parent)
-    }
 }
 
 struct Walk<'s> {
@@ -171,7 +179,7 @@ impl Walk<'_> {
         while let Some(part) = parts.next() {
             match part {
                 Component::RootDir => self.path.clone_from(&self.root),
-                Component::ParentDir if !self.path.is_dir() => return Err(Unresolved::NoPath),
+                Component::ParentDir if !self.as_seen().is_dir() => return Err(Unresolved::NoPath),
                 Component::ParentDir if self.path != self.root => drop(self.path.pop()),
                 Component::Normal(name) => {
                     self.path.push(name);
@@ -186,6 +194,49 @@ impl Walk<'_> {
         Ok(())
     }
 
+    /// The path that has been reached, from the thread's root. The kernel's own directories hold no mount of a file.
+    fn inside(&self) -> Option<&Path> {
+        self.path
+            .strip_prefix(&self.root)
+            .ok()
+            .filter(|inside| self.view.may_differ && !inside.starts_with("proc"))
+    }
+
+    /// The path by which the tracer sees what the thread has there.
+    fn as_seen(&self) -> PathBuf {
+        self.inside()
+            .map_or_else(|| self.path.clone(), |inside| mounts::through_root(self.view.tid, inside))
+    }
+
+    /// The tracer's own name for the path that has been reached, which may lie in a mount of the thread's.
+    ///
+    /// A call that `is_on_target` acts on what is mounted at the path. Any other acts on the directory above.
+    fn through_mounts(self, is_on_target: bool, is_change: bool) -> Result<PathBuf, Unresolved> {
+        let Some(inside) = self.inside() else { return Ok(self.path) };
+        let identity =
+            |path: &Path| path.symlink_metadata().ok().map(|found| (found.dev(), found.ino()));
+        // With a dot, the link to the root is followed even if nothing comes after it.
+        let seen =
+            |inside: &Path| mounts::through_root(self.view.tid, &Path::new(".").join(inside));
+        let mut candidates = inside.ancestors().skip(usize::from(!is_on_target));
+        let Some((known, found)) =
+            candidates.find_map(|known| Some((known, identity(&seen(known))?)))
+        else {
+            return Ok(self.path);
+        };
+        if is_change
+            && statvfs(seen(known))
+                .is_ok_and(|mount| mount.f_flag.contains(StatVfsMountFlags::RDONLY))
+        {
+            return Err(Unresolved::NoPath);
+        } else if identity(&self.root.join(known)) == Some(found) {
+            return Ok(self.path);
+        }
+        let real = mounts::real_path(self.view.tid, known)
+            .ok_or(Unresolved::Unseen(BlindSpot::OwnMount))?;
+        Ok(real.iter().chain(inside.strip_prefix(known).unwrap_or(inside)).collect())
+    }
+
     fn check_mount(&self) -> Result<(), Unresolved> {
         if self.view.is_served_by_tests(&self.path) {
             Err(Unresolved::Unseen(BlindSpot::OwnMount))
@@ -198,12 +249,13 @@ impl Walk<'_> {
         let target = match self.path.as_os_str().as_bytes() {
             b"/proc/self" => self.view.pid.0.to_string().into(),
             b"/proc/thread-self" => self.view.tid.0.to_string().into(),
-            _ => match self.path.read_link() {
+            _ if self.path == self.root => return Ok(()),
+            _ => match self.as_seen().read_link() {
                 Ok(target) => target,
                 // A name that is too long by itself only fails the call.
                 Err(error)
                     if error.kind() == io::ErrorKind::InvalidFilename
-                        && self.path.as_os_str().len() >= PATH_MAX =>
+                        && self.as_seen().as_os_str().len() >= PATH_MAX =>
                 {
                     return Err(unresolved(error));
                 }
