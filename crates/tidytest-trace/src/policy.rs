@@ -117,6 +117,9 @@ pub trait Observer: Send + Sync + 'static {
     /// way, and no traced process has it open to write. What changes it afterwards is someone else.
     fn after_change(&self, _path: &Path) {}
 
+    /// Called in place of that, if someone else has put another file at `path` by then.
+    fn after_replacement(&self, _path: &Path) {}
+
     /// Called for each watched file under a directory that a test is about to watch, as with inotify.
     ///
     /// The test would see the observer read the file later.

@@ -118,6 +118,10 @@ impl Observer for ExperimentPolicy {
         }
     }
 
+    fn after_replacement(&self, path: &Path) {
+        self.made.lock().unwrap().remove(path);
+    }
+
     /// Removes exactly what the experiment made. A directory stays if someone else has put a file in it.
     fn on_finish(&self) {
         let made = self.made.lock().unwrap();

@@ -105,6 +105,10 @@ impl Observer for RunPolicy {
         self.recorder.lock().unwrap().after_change(path);
     }
 
+    fn after_replacement(&self, path: &Path) {
+        self.recorder.lock().unwrap().after_replacement(path);
+    }
+
     fn before_watch(&self, path: &Path) {
         self.recorder.lock().unwrap().before_watch(path);
     }

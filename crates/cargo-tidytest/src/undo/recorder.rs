@@ -173,6 +173,15 @@ impl Recorder {
         }
     }
 
+    /// Ends the revision of `path` with a state that no file has, since what the tests left is gone unseen.
+    pub(crate) fn after_replacement(&mut self, path: &Path) {
+        if let Some(tracked) = self.tracked.get_mut(path).filter(|tracked| tracked.left.is_none()) {
+            let left = Some(Fingerprint::Other { inode: 0, mode: 0, len: 0, modified: None });
+            tracked.left = Some(left);
+            self.append(path, Event::After(left));
+        }
+    }
+
     /// Reads `path` now, since a test is about to watch it.
     pub(crate) fn before_watch(&mut self, path: &Path) {
         if let Ok(Some(metadata)) = look(path)

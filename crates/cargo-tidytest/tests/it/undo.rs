@@ -66,6 +66,20 @@ fn what_has_changed_since_the_run_is_left_alone_and_no_link_is_followed() {
 }
 
 #[test]
+fn an_editors_save_is_kept_even_while_a_test_has_the_file_open() {
+    let project = project();
+    let script =
+        "exec 3>>a; touch ../open; until [ -e ../saved ]; do sleep 0.01; done; echo junk >a";
+    std::thread::scope(|scope| {
+        scope.spawn(|| project.exec("", script).run_to_end().exits(1));
+        tidytest_tests::wait_until(|| project.outside("open").exists());
+        project.shell("sed -i s/first/edited/ a; touch ../saved");
+    });
+    undo(&project, "");
+    assert_eq!(project.read("a"), "edited");
+}
+
+#[test]
 fn what_is_allowed_or_was_asked_for_stays() {
     let project = project();
     project

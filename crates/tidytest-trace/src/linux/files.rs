@@ -249,8 +249,7 @@ fn open_dir(shared: &Shared, dir: &Path) -> Option<Permissions> {
         .ok()
         .filter(|found| found.is_dir() && found.mode() & 0o500 != 0o500)?
         .mode();
-    shared.unsettled.begin(dir);
-    shared.policy.observer.before_change(dir);
+    shared.unsettled.begin(dir, &*shared.policy.observer);
     let opened = std::fs::set_permissions(dir, Permissions::from_mode(mode | 0o500));
     opened
         .inspect_err(|_| shared.unsettled.end(&[dir.to_owned()]))
@@ -273,8 +272,7 @@ fn announce(shared: &Shared, changes: &[Change], held: &[Vec<(PathBuf, bool)>]) 
         paths.extend(held.iter().flatten().map(|(rest, _)| change.path.join(rest)));
     }
     for path in &paths {
-        shared.unsettled.begin(path);
-        shared.policy.observer.before_change(path);
+        shared.unsettled.begin(path, &*shared.policy.observer);
     }
     for change in changes.iter().filter(|change| change.before.is_some()) {
         if change.changes_inode() && change.action != Action::SetAttributes {

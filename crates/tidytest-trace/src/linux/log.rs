@@ -99,10 +99,8 @@ impl Shared {
 
     /// Tells the policy of the changed paths that the tests have finished with, if there is time to look.
     pub(super) fn settle(&self) {
-        self.unsettled.settle(
-            || self.log().processes.keys().copied().collect(),
-            |path| self.policy.observer.after_change(path),
-        );
+        self.unsettled
+            .settle(|| self.log().processes.keys().copied().collect(), &*self.policy.observer);
     }
 
     /// Ends the recording. It gives the trace, and the caller behind each of its sites.

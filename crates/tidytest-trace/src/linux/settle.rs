@@ -14,6 +14,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 use super::proc;
 use super::sys::Tid;
+use crate::Observer;
 
 /// How many times as long as a look at the files took must pass before the next look.
 const PAUSE_PER_LOOK: u32 = 30;
@@ -38,15 +39,32 @@ pub(super) struct Unsettled {
 struct State {
     calls_under_way: u32,
     last_call: u64,
+    /// The inode that the last call left at the path, if any. Only another call or another program can change that.
+    inode: Option<u64>,
+}
+
+impl State {
+    /// Whether another program has put the file with this `inode` at the path, as an editor does when it saves.
+    fn is_replaced_by(&self, inode: Option<u64>) -> bool {
+        inode.is_some() && inode != self.inode
+    }
 }
 
 impl Unsettled {
-    /// Called before a call on `path`.
-    pub(super) fn begin(&self, path: &Path) {
+    /// Called before a call on `path`. It tells the `observer` of that.
+    pub(super) fn begin(&self, path: &Path, observer: &dyn Observer) {
         let mut paths = self.paths.lock().unwrap();
+        if paths
+            .get(path)
+            .is_some_and(|state| state.calls_under_way == 0 && state.is_replaced_by(inode(path)))
+        {
+            observer.after_replacement(path);
+        }
         let state = paths.entry(path.to_owned()).or_default();
         state.calls_under_way += 1;
         state.last_call = self.events.fetch_add(1, Relaxed) + 1;
+        drop(paths);
+        observer.before_change(path);
     }
 
     /// Called when that call has returned.
@@ -56,7 +74,9 @@ impl Unsettled {
         }
         let mut paths = self.paths.lock().unwrap();
         for path in ended {
-            paths.entry(path.clone()).and_modify(|state| state.calls_under_way -= 1);
+            if let Some(state) = paths.get_mut(path) {
+                (state.calls_under_way, state.inode) = (state.calls_under_way - 1, inode(path));
+            }
         }
         if !self.is_pending.swap(true, Relaxed) {
             self.has_work.notify_one();
@@ -76,8 +96,8 @@ impl Unsettled {
         std::thread::sleep(PAUSE);
     }
 
-    /// Calls `settled` for each path that none of the `processes` can write to any more.
-    pub(super) fn settle(&self, processes: impl Fn() -> Vec<Tid>, settled: impl Fn(&Path)) {
+    /// Tells the `observer` of each path that none of the `processes` can write to any more.
+    pub(super) fn settle(&self, processes: impl Fn() -> Vec<Tid>, observer: &dyn Observer) {
         if !self.is_pending.load(Relaxed) {
             return;
         }
@@ -85,14 +105,14 @@ impl Unsettled {
         let started = Instant::now();
         if rests_until.is_none_or(|until| until < started + MOST_DEFERRED_PAUSE) {
             let spent_before = processor_time();
-            self.look(processes, settled);
+            self.look(processes, observer);
             let spent = processor_time().saturating_sub(spent_before);
             *rests_until =
                 Some(rests_until.unwrap_or(started).max(started) + spent * PAUSE_PER_LOOK);
         }
     }
 
-    fn look(&self, processes: impl Fn() -> Vec<Tid>, settled: impl Fn(&Path)) {
+    fn look(&self, processes: impl Fn() -> Vec<Tid>, observer: &dyn Observer) {
         let paths = self.paths.lock().unwrap();
         let began = self.events.load(Relaxed);
         let idle: Vec<_> = paths
@@ -101,10 +121,7 @@ impl Unsettled {
             .map(|(path, _)| path.clone())
             .collect();
         drop(paths);
-        let inode = |path: &PathBuf| {
-            path.symlink_metadata().ok().filter(|found| found.is_file()).map(|file| file.ino())
-        };
-        let inodes: Vec<_> = idle.iter().map(inode).collect();
+        let inodes: Vec<_> = idle.iter().map(|path| inode(path)).collect();
         // Twice, since a descriptor that `dup2` is just moving can slip past one listing.
         let scans = if inodes.iter().any(Option::is_some) { 2 } else { 0 };
         let open = (0..scans).flat_map(|_| processes()).map(proc::files_open_to_write);
@@ -117,12 +134,20 @@ impl Unsettled {
             let is_closed =
                 inode.is_none_or(|inode| open.as_ref().is_some_and(|open| !open.contains(&inode)));
             if is_closed && paths.get(&path).is_some_and(|state| state.last_call <= began) {
-                paths.remove(&path);
-                settled(&path);
+                if paths.remove(&path).is_some_and(|state| state.is_replaced_by(inode)) {
+                    observer.after_replacement(&path);
+                } else {
+                    observer.after_change(&path);
+                }
             }
         }
         self.is_pending.store(!paths.is_empty(), Relaxed);
     }
+}
+
+/// The inode of the regular file at `path`.
+fn inode(path: &Path) -> Option<u64> {
+    path.symlink_metadata().ok().filter(|found| found.is_file()).map(|file| file.ino())
 }
 
 /// This thread's processor time. On a busy machine, wall time would make a look seem far slower
