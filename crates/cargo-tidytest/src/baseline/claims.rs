@@ -7,13 +7,13 @@ use std::rc::Rc;
 use tidytest_trace::{Action, Effect, History, Touch};
 use treeguard::{Allowlist, Change, Finding, Place, ToolOutput, text};
 
-use super::entry::{Claim, Kind, Who};
-use crate::evidence::{Observed, Origin, Run, Warning};
+use super::entry::{ANY_TEST, Claim, Kind, Who};
+use crate::evidence::{Content, Observed, Origin, Provenance, Run, Warning};
 use crate::levels::SearchKind;
 use crate::paths::Area;
 
 /// The claims of each finding. One that no call explains has a claim with no names.
-pub(super) fn of_findings(findings: &[&Observed]) -> Vec<Vec<Claim>> {
+pub(super) fn of_findings(run: &Run, findings: &[&Observed]) -> Vec<Vec<Claim>> {
     let mut content_authors: HashMap<_, HashSet<_>> = HashMap::new();
     for change in findings.iter().filter(|change| change.finding.new_dir.is_some()) {
         let key = (change.finding.place, &change.finding.new_dir);
@@ -24,6 +24,7 @@ pub(super) fn of_findings(findings: &[&Observed]) -> Vec<Vec<Claim>> {
     }
     let of_finding = |change: &&Observed| {
         let finding = &change.finding;
+        let claim = |origin| claim(finding, provenance(run, change), origin);
         let is_only_author = content_authors
             .get(&(finding.place, &finding.new_dir))
             .is_some_and(|tests| tests.len() == 1);
@@ -31,13 +32,14 @@ pub(super) fn of_findings(findings: &[&Observed]) -> Vec<Vec<Claim>> {
             && change.suspects.is_empty()
             && change.content_authors.is_empty())
         .then(Rc::default);
-        let own = change.authors.iter().chain(&unknown).map(|origin| Claim {
-            made_dir: is_only_author || is_whole(finding),
-            ..claim(finding, origin)
-        });
+        let own = change
+            .authors
+            .iter()
+            .chain(&unknown)
+            .map(|origin| Claim { made_dir: is_only_author || is_whole(finding), ..claim(origin) });
         let inside = change.content_authors.iter().map(|origin| {
             let made_dir = change.authors.iter().any(|author| author.test_id() == origin.test_id());
-            Claim { is_inside: true, made_dir, ..claim(finding, origin) }
+            Claim { is_inside: true, made_dir, ..claim(origin) }
         });
         own.chain(inside).collect()
     };
@@ -45,8 +47,37 @@ pub(super) fn of_findings(findings: &[&Observed]) -> Vec<Vec<Claim>> {
 }
 
 /// A claim for each untraced binary that may have left `change`.
-pub(super) fn of_suspects(change: &Observed) -> Vec<Claim> {
-    change.suspects.iter().map(|origin| claim(&change.finding, origin)).collect()
+pub(super) fn of_suspects(run: &Run, change: &Observed) -> Vec<Claim> {
+    let claim = |suspect: &Rc<Origin>| {
+        let any_test = Origin { test: Some(ANY_TEST.to_owned()), ..Origin::clone(suspect) };
+        claim(&change.finding, provenance(run, change), &any_test.into())
+    };
+    change.suspects.iter().map(claim).collect()
+}
+
+/// Whose file `change` is to. Two kinds of change show that an untracked file is a test's own leak.
+fn provenance(run: &Run, change: &Observed) -> Provenance {
+    let was_done = |dir: &Path, action| {
+        run.trace
+            .touches(dir)
+            .iter()
+            .any(|touch| (touch.action, touch.effect) == (action, Effect::Done))
+    };
+    let is_made_afresh =
+        |dir: &Path| was_done(dir, Action::Remove) && was_done(dir, Action::Create);
+    let finding = &change.finding;
+    match (finding.change, change.provenance) {
+        (_, Provenance::Tracked | Provenance::Leftover) => change.provenance,
+        // The test wrote what was there already.
+        (Change::Modified, _) if change.content == Content::Same => Provenance::Rewritten,
+        // The test starts by clearing its directory of what the last run left.
+        (Change::Deleted, Provenance::Untracked | Provenance::Rewritten)
+            if finding.absolute.ancestors().skip(1).any(is_made_afresh) =>
+        {
+            Provenance::Leftover
+        }
+        (_, provenance) => provenance,
+    }
 }
 
 pub(super) fn of_warning(warning: &Warning) -> Vec<Claim> {
@@ -57,6 +88,7 @@ pub(super) fn of_warning(warning: &Warning) -> Vec<Claim> {
         is_inside: false,
         new_dir: None,
         made_dir: false,
+        change: None,
     };
     // Partners, lines and subjects may differ from one search to the next.
     if let Some(proof) = &warning.proof {
@@ -108,6 +140,7 @@ pub(super) fn hidden_by_other_tests(
         let is_excused = || {
             history.touches.iter().any(|touch| touch.action == Action::Lock)
                 && finding.place != Place::Tree
+                || run.tracked.as_ref().is_some_and(|files| files.contains(path))
                 || allowlist.allows(&finding)
                 || ToolOutput::new(true).is_artifact(&finding.path)
         };
@@ -118,7 +151,10 @@ pub(super) fn hidden_by_other_tests(
             let origins = leavers
                 .map(|touch| run.origin(touch.site))
                 .filter(|origin| Who::of(origin) != Who::Unnamed);
-            claims.extend(origins.map(|origin| Claim { is_inside, ..claim(&finding, origin) }));
+            claims.extend(origins.map(|origin| Claim {
+                is_inside,
+                ..claim(&finding, Provenance::Leftover, origin)
+            }));
         }
     }
     claims
@@ -133,7 +169,9 @@ pub(super) fn found_in_place(run: &Run) -> Vec<Claim> {
             .iter()
             .filter(|touch| matches!(touch.effect, Effect::Idle | Effect::Taken));
         if let Some((finding, _)) = finding_for(run, path.as_ref(), history) {
-            claims.extend(touches.map(|touch| claim(&finding, run.origin(touch.site))));
+            claims.extend(
+                touches.map(|touch| claim(&finding, Provenance::Leftover, run.origin(touch.site))),
+            );
         }
     }
     claims
@@ -161,7 +199,7 @@ fn is_whole(finding: &Finding) -> bool {
     matches!(finding.place, Place::Temp | Place::Outside)
 }
 
-fn claim(finding: &Finding, origin: &Rc<Origin>) -> Claim {
+fn claim(finding: &Finding, provenance: Provenance, origin: &Rc<Origin>) -> Claim {
     let path = match finding.place {
         Place::Process => None,
         // The rest of such a path differs from one machine to the next.
@@ -177,5 +215,10 @@ fn claim(finding: &Finding, origin: &Rc<Origin>) -> Claim {
         is_inside: false,
         new_dir,
         made_dir: false,
+        change: if finding.place == Place::Process {
+            None
+        } else {
+            Some((finding.change, provenance))
+        },
     }
 }

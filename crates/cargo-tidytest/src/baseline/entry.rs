@@ -4,9 +4,9 @@ use std::fmt;
 use std::rc::Rc;
 
 use fast_glob::glob_match;
-use treeguard::Place;
+use treeguard::{Change, Place};
 
-use crate::evidence::Origin;
+use crate::evidence::{Origin, Provenance};
 use crate::levels::Lint;
 
 /// The test name that stands for every test of the binary. An untraced run knows no more than the
@@ -20,6 +20,8 @@ pub(super) struct Entry {
     pub(super) kind: Kind,
     /// A glob. With a `/` at its end it covers a directory and all that it holds.
     pub(super) path: Option<String>,
+    /// The kind of change that was blessed. Lints and processes have none, and nor have entries from before version 3.
+    pub(super) change: Option<Change>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -52,11 +54,13 @@ pub(super) struct Claim {
     pub(super) new_dir: Option<String>,
     /// Whether its own test made that directory, as any test may that finds it missing.
     pub(super) made_dir: bool,
+    /// What was done to the path, and whose file that was. Lints and processes have neither.
+    pub(super) change: Option<(Change, Provenance)>,
 }
 
 impl Entry {
     pub(super) fn matches(&self, claim: &Claim) -> bool {
-        if self.kind != claim.kind {
+        if self.kind != claim.kind || !self.accepts_change(claim) {
             return false;
         }
         let Some(glob) = &self.path else { return self.names(&claim.origin) };
@@ -78,8 +82,43 @@ impl Entry {
         let is_anyones =
             self.path.as_ref().is_some_and(|glob| self.binary.is_none() || !is_pattern(glob));
         self.kind == claim.kind
+            && self.accepts_change(claim)
             && self.covers(claim)
             && (is_anyones || self.binary == claim.origin.binary)
+    }
+
+    /// Whether the change of `claim` is of the kind that was blessed.
+    ///
+    /// A test that adds a file finds that file on the next run. So an entry for an addition also accepts
+    /// a change to what may be its own leak. The less the entry names, the surer that must be.
+    pub(super) fn accepts_change(&self, claim: &Claim) -> bool {
+        let Some((change, provenance)) = claim.change else { return true };
+        let glob = self.path.as_deref().unwrap_or_default();
+        let is_dir = glob.ends_with('/');
+        let names_file = !glob.is_empty() && !is_dir && !is_pattern(glob);
+        let has_word =
+            glob.rsplit('/').next().is_some_and(|name| name.contains(char::is_alphanumeric));
+        match (self.change, change, provenance) {
+            (None, ..) if names_file => true,
+            (_, _, Provenance::Tracked) => names_file && self.change == Some(change),
+            (Some(Change::Deleted), Change::Deleted, _) => {
+                has_word || names_file || glob.is_empty()
+            }
+            (Some(blessed), ..) if blessed == change => true,
+            // With no git, a file that was blessed as modified may have been the test's own leak.
+            (Some(Change::Modified), _, Provenance::Leftover | Provenance::Rewritten) => true,
+            (Some(Change::Modified | Change::Deleted | Change::Blocked), ..)
+            | (_, Change::Blocked, _) => false,
+            (_, _, Provenance::Leftover) | (_, Change::Modified, Provenance::Rewritten) => true,
+            (_, Change::Modified, Provenance::Untracked) => has_word || names_file || is_dir,
+            (_, Change::Modified, Provenance::Unknown) => has_word || names_file,
+            _ => false,
+        }
+    }
+
+    /// Whether it is for a path, and from before entries said which kind of change they accept.
+    pub(super) fn lacks_change(&self) -> bool {
+        self.change.is_none() && matches!(self.kind, Kind::Place(place) if place != Place::Process)
     }
 
     fn covers(&self, claim: &Claim) -> bool {

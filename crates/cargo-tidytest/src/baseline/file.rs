@@ -8,14 +8,15 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 use toml::Spanned;
-use treeguard::Place;
+use treeguard::{Change, Place};
 
 use super::entry::{Entry, Kind, Who};
 use crate::levels::Lint;
 
 pub(super) const NAME: &str = "tidytest-baseline.toml";
-/// Version 1 had no `function` and no `path`.
-const VERSION: u32 = 2;
+/// Version 1 had no `function` and no `path`, and version 2 had no `change`.
+const VERSION: u32 = 3;
+const CHANGES: [Change; 4] = [Change::Added, Change::Modified, Change::Deleted, Change::Blocked];
 const HEADER: &str = "\
 # What the tests were known to leave, or to be warned of. `cargo tidytest` accepts these and no more.
 # `cargo tidytest --bless` writes this file. To pay the debt, fix a test and delete its line.
@@ -30,6 +31,7 @@ struct Fields {
     place: Option<String>,
     lint: Option<String>,
     path: Option<String>,
+    change: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -78,7 +80,8 @@ fn parse(text: &str) -> Result<BTreeSet<Entry>> {
 /// Replaces the file in one step, and only if its text changes.
 pub(super) fn write(path: &Path, entries: &BTreeSet<Entry>) -> Result<()> {
     let mut text = format!("{HEADER}version = {VERSION}\nentries = [\n");
-    for Entry { binary, who, kind, path } in entries {
+    for Entry { binary, who, kind, path, change } in entries {
+        let change = change.map(|change| change.to_string());
         let (test, function) = match who {
             Who::Unnamed => (None, None),
             Who::Test(test) => (Some(test), None),
@@ -95,6 +98,7 @@ pub(super) fn write(path: &Path, entries: &BTreeSet<Entry>) -> Result<()> {
             ("place", place),
             ("lint", lint),
             ("path", path.as_deref()),
+            ("change", change.as_deref()),
         ];
         // A JSON string is a TOML one too, and always fits on one line.
         let field = |(key, value): (_, Option<&str>)| {
@@ -117,7 +121,7 @@ impl TryFrom<Fields> for Entry {
     type Error = String;
 
     fn try_from(
-        Fields { binary, test, function, place, lint, path }: Fields,
+        Fields { binary, test, function, place, lint, path, change }: Fields,
     ) -> Result<Self, String> {
         let kind = match (place, lint) {
             (Some(place), None) => {
@@ -134,7 +138,13 @@ impl TryFrom<Fields> for Entry {
             (None, Some(function)) => Who::Function(function),
             _ => return Err("an entry cannot have both `test` and `function`".to_owned()),
         };
-        Ok(Self { binary, who, kind, path })
+        let named = |name: String| {
+            let known = CHANGES.into_iter().find(|change| change.to_string() == name);
+            known.ok_or(format!(
+                "unknown change `{name}`, expected `added`, `modified`, `deleted` or `blocked`"
+            ))
+        };
+        Ok(Self { binary, who, kind, path, change: change.map(named).transpose()? })
     }
 }
 

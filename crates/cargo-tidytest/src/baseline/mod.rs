@@ -6,7 +6,7 @@ mod bless;
 mod claims;
 mod entry;
 mod file;
-mod pattern;
+pub(crate) mod pattern;
 #[cfg(test)]
 mod tests;
 
@@ -64,11 +64,21 @@ impl Baseline {
     /// new baseline.
     pub(crate) fn review(&self, input: Input<'_>, blesses: bool) -> Review {
         let Input { run, findings, warnings, allowlist, .. } = input;
-        let of_findings = claims::of_findings(findings);
+        let of_findings = claims::of_findings(run, findings);
         let of_warnings: Vec<_> = warnings.iter().map(claims::of_warning).collect();
         let hidden = claims::hidden_by_other_tests(run, findings, allowlist);
 
-        let mut matcher = Matcher::new(&self.entries);
+        let in_place = claims::found_in_place(run);
+        // An entry with no kind of change is written afresh, if this run shows all that it stands for.
+        let is_outdated = |entry: &&Entry| {
+            blesses
+                && entry.lacks_change()
+                && was_checked(entry, input)
+                && !in_place.iter().any(|claim| entry.matches(claim))
+        };
+        let entries: BTreeSet<_> =
+            self.entries.iter().filter(|entry| !is_outdated(entry)).cloned().collect();
+        let mut matcher = Matcher::new(&entries);
         let mut missing: Vec<&Claim> = Vec::new();
         let mut accepts = |claims| {
             let before = missing.len();
@@ -79,24 +89,17 @@ impl Baseline {
             of_findings.iter().map(|claims| accepts(claims)).collect();
         let accepted_warnings: Vec<_> = of_warnings.iter().map(|claims| accepts(claims)).collect();
         accepts(&hidden);
-        let mut added =
-            if blesses { bless::entries(&missing, &run.words) } else { BTreeSet::new() };
+        let mut unmatched = Vec::new();
         // Untraced, any test of any binary that was running may have done it.
         for (change, accepted) in findings.iter().zip(&mut accepted_findings) {
-            let suspects = claims::of_suspects(change);
+            let suspects = claims::of_suspects(run, change);
             if !suspects.is_empty() && !matcher.accepts_any_of(&suspects) {
                 *accepted = false;
-                let any_test = |claim: Claim| Entry {
-                    binary: claim.origin.binary.clone(),
-                    who: Who::Test(ANY_TEST.to_owned()),
-                    kind: claim.kind,
-                    path: None,
-                };
-                added.extend(suspects.into_iter().map(any_test));
+                unmatched.extend(suspects);
             }
         }
-        for claim in claims::found_in_place(run) {
-            matcher.accepts(&claim);
+        for claim in &in_place {
+            matcher.accepts(claim);
         }
         let unused = matcher.unused().filter(|entry| was_checked(entry, input));
         // A search for races may miss one, so its silence proves nothing.
@@ -105,10 +108,15 @@ impl Baseline {
         let missed = note_on_missed(&missed);
 
         if blesses {
-            let kept = self.entries.iter().filter(|entry| !stale.contains(entry)).cloned();
-            let entries: BTreeSet<_> = kept.chain(added.iter().cloned()).collect();
+            missing.extend(&unmatched);
+            let kept = entries.iter().filter(|entry| !stale.contains(entry)).cloned();
+            let entries: BTreeSet<_> = kept.chain(bless::entries(&missing, &run.words)).collect();
             let size = counted(entries.len(), "entry", "entries");
-            let (name, new, old) = (file::NAME, added.len(), stale.len());
+            let (name, new, old) = (
+                file::NAME,
+                entries.difference(&self.entries).count(),
+                self.entries.difference(&entries).count(),
+            );
             let wrote = format!("wrote {name} with {size}: {new} added, {old} dropped");
             return Review {
                 accepted_findings: vec![true; findings.len()],

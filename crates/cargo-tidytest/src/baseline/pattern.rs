@@ -40,7 +40,8 @@ fn of_name(name: &str, words: &HashSet<String>) -> String {
     format!("{}*{}", escaped(start), escaped(extension.unwrap_or_default()))
 }
 
-fn escaped(text: &str) -> String {
+/// The glob that matches `text` alone.
+pub(crate) fn escaped(text: &str) -> String {
     text.chars()
         .flat_map(|c| "*?[]{}\\!".contains(c).then_some('\\').into_iter().chain([c]))
         .collect()

@@ -40,7 +40,7 @@ fn the_same_leak_is_accepted_in_any_schedule_and_a_new_one_is_not() {
     let crowd: String = (0..11).map(|n| format!("; t{n} write /t/suite/{n} left")).collect();
     let crowd = format!("a mkdir /t/suite left{crowd}");
     #[rustfmt::skip]
-    let table: [(&str, &str, &[&str], &[&str]); 10] = [
+    let table: [(&str, &str, &[&str], &[&str]); 16] = [
         // What is blessed, its entries, runs that stay green, and runs that turn red.
         ("a write /p/out left in=save", "app a out (tree)",
             &["b write /p/out left"], &["a write /p/other left in=save", "b write /p/other left in=save", "a write /t/out left"]),
@@ -57,8 +57,19 @@ fn the_same_leak_is_accepted_in_any_schedule_and_a_new_one_is_not() {
             &["b mkdir /t/suite left; b write /t/suite/g left; a write /t/suite/f left"], &["a mkdir /t/suite left; c write /t/suite/x left"]),
         ("a create /t/out lock=l; b remove /t/out lock=l", "app a out (temp)", &["a create /t/out left"], &["b create /t/log left"]),
         (&crowd, "suite/ (temp)", &["new mkdir /t/suite left; t1 write /t/suite/1 left"], &["t1 write /t/other left"]),
-        ("a write /p/out/f left; a write /p/out/g left; a write /p/out/x left; a write /p/out/y left", "app a out/ (tree)",
-            &["a write /p/out/z left"], &["b write /p/out/z left", "a write /p/z left"]),
+        ("a mkdir /p/out; a write /p/out/f left; a write /p/out/g left; a write /p/out/x left; a write /p/out/y left", "app a out/ (tree)",
+            &["a write /p/out/z left", "a write /p/out/z left untracked", "a remove /p/out/z left leftover",
+              "a remove /p/out/z left untracked; a rmdir /p/out old; a mkdir /p/out"],
+            &["b write /p/out/z left", "a write /p/z left", "a write /p/out/z left tracked", "a write /p/out/z left unknown",
+              "a remove /p/out/z left untracked", "a remove /p/out/z left rewritten"]),
+        ("a write /p/f left; a write /p/g left; a write /p/x left; a write /p/y left", "app a f (tree), app a g (tree), app a x (tree), app a y (tree)",
+            &["a write /p/f left unknown"], &["a write /p/z left", "a write /p/f left tracked", "a remove /p/f left untracked"]),
+        ("a write /p/17 left", "app a * (tree)",
+            &["a write /p/17 left rewritten"], &["a write /p/f left untracked", "a write /p/f left tracked"]),
+        ("a write /p/out-17 left untracked", "app a out-* (tree)", &["a write /p/out-18 left"], &["a write /p/out-17 left tracked"]),
+        ("a write /p/out-17 left tracked", "app a out-17 (tree)", &[], &["a write /p/out-18 left tracked", "a remove /p/out-17 left tracked"]),
+        ("a write /p/out left unknown", "app a out (tree)", &["a write /p/out left"], &["a remove /p/out left unknown"]),
+        ("a remove /p/f left tracked", "app a f (tree)", &[], &["a write /p/f left tracked", "a remove /p/g left tracked"]),
         ("a write /p/f once=init; a remove /p/f once=init", "app init (tree-write)",
             &["b write /p/f once=init; b remove /p/f once=init"], &["b write /p/f; b remove /p/f"]),
     ];
@@ -78,6 +89,35 @@ fn the_same_leak_is_accepted_in_any_schedule_and_a_new_one_is_not() {
         assert_eq!(
             review(&baseline, script, |_| {}, true).blessed.unwrap().entries,
             baseline.entries
+        );
+    }
+}
+
+#[test]
+fn an_entry_with_no_kind_of_change_accepts_harm_only_to_the_file_that_it_names() {
+    for (path, step, expected) in [
+        (None, "write /p/f left", true),
+        (None, "write /p/f left rewritten", true),
+        (None, "remove /p/f left leftover", true),
+        (None, "write /p/f left untracked", false),
+        (None, "write /p/f left tracked", false),
+        (None, "remove /p/f left untracked", false),
+        (Some("out/"), "write /p/out/f left untracked", true),
+        (Some("out/"), "write /p/out/f left tracked", false),
+        (Some("*.log"), "remove /p/f.log left tracked", false),
+        (Some("f"), "write /p/f left tracked", true),
+    ] {
+        let (binary, who, kind) =
+            (Some("app".into()), Who::Test("a".into()), Kind::Place(treeguard::Place::Tree));
+        let old = Baseline {
+            entries: [Entry { binary, who, kind, path: path.map(Into::into), change: None }].into(),
+        };
+        let script = format!("a {step}");
+        assert_eq!(accepts(&old, &script), expected, "{path:?}, {step}");
+        let new = review(&old, &script, |_| {}, true).blessed.unwrap();
+        assert!(
+            accepts(&new, &script) && !new.entries.iter().any(Entry::lacks_change),
+            "{path:?}, {step}"
         );
     }
 }

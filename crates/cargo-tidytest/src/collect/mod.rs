@@ -5,6 +5,7 @@
 mod changes;
 mod facts;
 mod origins;
+mod provenance;
 mod strays;
 
 use std::time::SystemTime;
@@ -14,6 +15,7 @@ use testmain::process::interrupted;
 use testmain::{Env, Status};
 use tidytest_trace::Tracer;
 
+use self::provenance::Added;
 use self::strays::Strays;
 use crate::evidence::Run;
 use crate::messages;
@@ -36,6 +38,7 @@ pub(crate) struct Request {
 
 pub(crate) fn run(project: &Project, request: Request) -> Result<Run> {
     let strays = Strays::load(&project.state_dir);
+    let added = Added::load(&project.state_dir);
     let (mut sandbox, mut config) = Sandbox::new(project)?;
     sandbox.watch_home(&config)?;
     config.lists_tests = request.has_baseline || request.is_searched;
@@ -85,6 +88,8 @@ pub(crate) fn run(project: &Project, request: Request) -> Result<Run> {
     origins::add(&mut run, project, tracer.as_mut(), &changes, request.has_baseline)?;
     run.changes = changes::describe(&run, changes, &saved);
     facts::add_side_channels(&mut run, &config);
+    run.tracked = provenance::tracked_files(&project.tree, &run);
+    added.update(&mut run);
     if request.blesses {
         run.words = facts::words(project, &run.areas);
     }

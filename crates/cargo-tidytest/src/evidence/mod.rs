@@ -11,6 +11,6 @@ mod warning;
 
 pub(crate) use launch::{Invocation, LaunchRecord, Untraced};
 pub(crate) use origin::{Frame, Location, Origin, TestKind, one_for_each_test};
-pub(crate) use run::{Content, Observed, Run, Scope};
+pub(crate) use run::{Content, Observed, Provenance, Run, Scope};
 pub(crate) use searched::{LeftOut, Searched};
 pub(crate) use warning::{Proof, Replay, Warning};

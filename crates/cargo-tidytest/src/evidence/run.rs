@@ -47,6 +47,8 @@ pub(crate) struct Run {
     pub(crate) cleared_credentials: Vec<String>,
     /// Where a check could not look, and what `--undo` will not be able to do.
     pub(crate) gaps: Vec<String>,
+    /// The files of the tree that git tracks, if it tracks any. They are listed only if the tree changed.
+    pub(crate) tracked: Option<HashSet<PathBuf>>,
     /// The words of the workspace's sources, if a baseline is to be written.
     pub(crate) words: HashSet<String>,
 }
@@ -99,6 +101,21 @@ pub(crate) struct Observed {
     pub(crate) is_lock_file: bool,
     /// Whether an earlier run left it, and a test found it in place of making it.
     pub(crate) is_from_earlier_run: bool,
+    pub(crate) provenance: Provenance,
+}
+
+/// Whose file a change is to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Provenance {
+    /// git tracks it.
+    Tracked,
+    /// There is no git to tell.
+    Unknown,
+    Untracked,
+    /// An earlier run added a file at this path. Something has written it since, as plain `cargo test` would.
+    Rewritten,
+    /// It is the tests' own: they have just made it, or it is as an earlier run left it.
+    Leftover,
 }
 
 /// How a file compares with the original that the tracer saved.
@@ -132,6 +149,7 @@ impl Run {
             tests: HashMap::new(),
             unguarded: Vec::new(),
             gaps: Vec::new(),
+            tracked: None,
             words: HashSet::new(),
         }
     }
@@ -188,6 +206,7 @@ impl Observed {
             purpose: None,
             is_lock_file: false,
             is_from_earlier_run: false,
+            provenance: Provenance::Leftover,
         }
     }
 

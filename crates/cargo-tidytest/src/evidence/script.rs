@@ -9,7 +9,7 @@ use treeguard::Change;
 
 use super::launch::LaunchRecord;
 use super::origin::{Frame, Location, Origin};
-use super::run::{Observed, Run, Scope};
+use super::run::{Observed, Provenance, Run, Scope};
 use crate::paths::Area;
 
 /// A whole, traced run of the binary `app`, in the tree `/p` with the temp directory `/t` and the home `/h`.
@@ -23,6 +23,7 @@ use crate::paths::Area;
 /// | `lock=NAME`, `read-lock=NAME` | was made under that lock |
 /// | `once=NAME` | was made in that shared set-up |
 /// | `via=FUNCTION`, `in=FUNCTION` | went through that function of another crate, or of the workspace |
+/// | `tracked`, `untracked`, `rewritten`, `unknown`, `leftover` | changed an older file of that provenance |
 /// | `left` | left its path as a change; in `/t`, the top-level entry is the change |
 ///
 /// `-` stands for no test.
@@ -84,12 +85,29 @@ fn add_step(run: &mut Run, words: &[&str]) {
     if words.contains(&"left") {
         let top = path.ancestors().find(|dir| dir.parent() == Some("/t".as_ref())).unwrap_or(path);
         if run.changes.iter().all(|change| change.finding.absolute != top) {
-            run.changes.push(Observed::new(run.areas.as_finding(top, &run.root, Change::Added)));
+            run.changes.push(observed(run, top, words));
         }
         let origin = run.origin(site).clone();
         let change = run.changes.iter_mut().find(|change| change.finding.absolute == top).unwrap();
         if top == path { &mut change.authors } else { &mut change.content_authors }.push(origin);
     }
+}
+
+fn observed(run: &Run, path: &Path, words: &[&str]) -> Observed {
+    use Provenance::*;
+    let is_named = |one: &Provenance| words.contains(&&*format!("{one:?}").to_lowercase());
+    let older = [Tracked, Untracked, Rewritten, Unknown, Leftover].into_iter().find(is_named);
+    let change = match (older, words[1]) {
+        (None, _) => Change::Added,
+        (_, "remove") => Change::Deleted,
+        _ => Change::Modified,
+    };
+    let mut finding = run.areas.as_finding(path, &run.root, change);
+    let is_made =
+        |dir: &&Path| run.trace.paths.get(dir.as_os_str()).is_some_and(|history| !history.existed);
+    let new_dir = path.ancestors().skip(1).filter(is_made).last();
+    finding.new_dir = new_dir.and_then(|dir| Some(dir.strip_prefix(&run.root).ok()?.to_owned()));
+    Observed { provenance: older.unwrap_or(Leftover), ..Observed::new(finding) }
 }
 
 fn add_site(run: &mut Run, words: &[&str]) -> Site {

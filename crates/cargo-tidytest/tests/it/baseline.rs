@@ -16,12 +16,12 @@ fn is_on(name: &str) -> bool { env::var_os(name).is_some() }
 #[test] fn scratches() { fs::create_dir("work").unwrap(); fs::remove_dir("work").unwrap() }
 #[test] fn other() { if is_on("NEW") { fs::write(format!("out-0{}", id()), "").unwrap() } assert!(!is_on("FAIL")) }
 "#;
-const ENTRIES: &str = r#"version = 2
+const ENTRIES: &str = r#"version = 3
 entries = [
-    { binary = "app", test = "random", place = "tree", path = "out-*" },
+    { binary = "app", test = "random", place = "tree", path = "out-*", change = "added" },
     { binary = "app", test = "scratches", lint = "tree-write" },
     { binary = "app", test = "spawns", place = "process" },
-    { binary = "app::doc/app", test = "src/lib.rs - f", place = "tree", path = "by-doctest" },
+    { binary = "app::doc/app", test = "src/lib.rs - f", place = "tree", path = "by-doctest", change = "added" },
 ]
 "#;
 
@@ -84,7 +84,9 @@ fn untraced_it_works_by_binary() {
     project.tidytest("--tests --no-trace").run_to_end().exits(1);
     assert_eq!(project.findings(), ["tree added stray"]);
     project.tidytest("--tests --no-trace --bless").run_to_end().exits(0);
-    assert!(project.read(FILE).contains(r#"{ binary = "app::io", test = "*", place = "tree" }"#));
+    assert!(project.read(FILE).contains(
+        r#"{ binary = "app::io", test = "*", place = "tree", path = "stray", change = "added" }"#
+    ));
     project.tidytest("--tests").run_to_end().exits(0);
 }
 
@@ -94,7 +96,8 @@ fn a_file_as_an_editor_saves_it_is_read_and_a_malformed_one_is_refused_with_its_
         Project::new("").file(FILE, "\u{feff}version = 1\r\n[[entries]]\r\nplace = 'tree'\r\n");
     project.exec("", "touch stray").run_to_end().exits(0);
     for (text, cause) in [
-        ("version = 3\nleaks = []", "reads versions up to 2, not 3"),
+        ("version = 4\nleaks = []", "reads versions up to 3, not 4"),
+        ("version = 3\nentries = [{ place = 'tree', change = 'moved' }]", "unknown change `moved`"),
         ("entries = []", "missing field `version`"),
         ("version = 1\nentries = [\n{ place = 'attic' }]", "line 3"),
         ("version = 1\nentries = [{ test = 'a' }]", "either `place` or `lint`"),
@@ -123,7 +126,8 @@ fn a_test_that_finds_its_own_stray_from_the_last_run_is_not_stale() {
 #[test]
 fn a_file_of_version_1_accepts_what_it_did_and_no_more() {
     let first = ENTRIES
-        .replace("version = 2", "version = 1")
+        .replace("version = 3", "version = 1")
+        .replace(r#", change = "added""#, "")
         .replace(r#", path = "out-*""#, "")
         .replace(r#", path = "by-doctest""#, "");
     let project = Project::new(&format!("{PRELUDE}{TESTS}")).file(FILE, &first);
@@ -166,4 +170,21 @@ fn a_leak_that_a_later_binary_replaces_is_blessed_too() {
     let project = Project::new("").file("tests/one.rs", &test).file("tests/two.rs", &test);
     project.tidytest("--bless --tests").run_to_end().exits(0);
     project.tidytest("--test one").run_to_end().exits(0).omits("stale");
+}
+
+#[test]
+fn a_wide_entry_of_version_2_accepts_its_leak_on_every_run_and_no_harm_to_the_users_files() {
+    let old = "version = 2\nentries = [{ place = 'tree' }]";
+    let leak = "for name in n s e w; do date +%N >$name.csv; done";
+    let project =
+        Project::empty().file(FILE, old).file("README.md", "").committed().file(".env", "mine");
+    for options in ["", "", "--no-trace"] {
+        project.exec(options, leak).run_to_end().exits(0);
+        project.shell(leak);
+    }
+    for harm in ["echo >README.md", "rm README.md", "echo >.env", "rm .env"] {
+        project.exec("", &format!("{leak}; {harm}")).run_to_end().exits(1);
+        assert_eq!(project.findings().len(), 1, "{harm}");
+        project.tidytest("--undo").run_to_end().exits(0);
+    }
 }

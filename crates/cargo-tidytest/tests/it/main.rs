@@ -6,6 +6,7 @@
 
 mod action;
 mod baseline;
+mod baseline_properties;
 mod cargo_test;
 mod clean_up;
 mod copies;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use proptest::prelude::*;
 use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed};
 use tidytest_tests::Project;
 
 /// A few names that collide often.
@@ -22,6 +23,17 @@ const WITH_ONE_PATH: &[&str] = &[
     "truncate -s2 ",
 ];
 const WITH_TWO_PATHS: &[&str] = &["mv -T", "cp -aT", "ln -sfT", "ln -fT"];
+
+/// A seeded run of so many `cases`, unless `TIDYTEST_SEQUENCES` asks for another number.
+pub(crate) fn config(cases: u32) -> Config {
+    Config {
+        cases: std::env::var("TIDYTEST_SEQUENCES").map_or(cases, |count| count.parse().unwrap()),
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        max_shrink_iters: 200,
+        ..Config::default()
+    }
+}
 
 /// The tree that they start from. Two of its files have one size and one time.
 pub(crate) fn project() -> Project {

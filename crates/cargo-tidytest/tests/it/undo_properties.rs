@@ -9,11 +9,10 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::{Config, RngSeed};
 use tidytest_tests::signals::{SIGKILL, send};
 use tidytest_tests::{Project, Run};
 
-use crate::operations::{self, PATHS, script_with, state};
+use crate::operations::{self, PATHS, config, script_with, state};
 
 /// Commands that replace a file with another, or close it to a user who is not root.
 /// The last two take the path as a comment.
@@ -132,6 +131,10 @@ impl User<'_> {
         let mut tracer = String::new();
         BufReader::new(run.stdout.as_mut().unwrap()).read_line(&mut tracer).unwrap();
         let tracer: std::num::NonZeroI32 = tracer.trim().parse().unwrap();
+        if let Some((_, true)) = episode.during {
+            // A write in place counts as the test's until the tracer has seen the file closed.
+            std::thread::sleep(Duration::from_millis(100));
+        }
         self.save(episode.during);
         // The script cannot end, nor the tracer's id be reused, before its input is closed.
         run.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
@@ -156,19 +159,8 @@ fn cut_undo(project: &Project, microseconds: u64) {
     undo.kill().and_then(|()| undo.wait()).unwrap();
 }
 
-fn config() -> Config {
-    let cases = std::env::var("TIDYTEST_SEQUENCES").map_or(100, |count| count.parse().unwrap());
-    Config {
-        cases,
-        rng_seed: RngSeed::Fixed(7),
-        failure_persistence: None,
-        max_shrink_iters: 200,
-        ..Config::default()
-    }
-}
-
 proptest! {
-    #![proptest_config(config())]
+    #![proptest_config(config(100))]
 
     #[test]
     fn the_tree_comes_back(has_git: bool, runs in prop::collection::vec(script_with(HARSH), 1..3), cut in proptest::option::of(0..12_000u64)) {
