@@ -1,9 +1,13 @@
 //! The `--allow` globs that would settle a group of findings.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use treeguard::{Change, Finding, Place, text};
+use treeguard::{Allowlist, Change, Finding, Place, text};
+
+use crate::baseline::pattern::escaped;
+use crate::evidence::Run;
+use crate::paths::Area;
 
 /// The names under which other languages' test tools keep their caches.
 const TOOL_CACHES: [&str; 15] = [
@@ -33,6 +37,31 @@ pub(super) fn of_tool_cache(finding: &Finding) -> Option<&'static str> {
     TOOL_CACHES.into_iter().find(is_own).filter(|_| finding.place == Place::Tree)
 }
 
+/// Whether `glob` would also accept a change to a file that git tracks. Where there is no git, that is
+/// any file of the tree which the `run` did not add.
+pub(super) fn covers_users_file(glob: &str, run: &Run) -> bool {
+    let mut list = Allowlist::new();
+    if list.add(glob, &run.root).is_err() {
+        return true;
+    }
+    let covers = |path: &Path| list.allows(&run.as_finding(path));
+    if let Some(tracked) = &run.tracked {
+        return tracked.iter().any(|path| covers(path));
+    }
+    let (added, others): (Vec<_>, Vec<_>) = run
+        .changes
+        .iter()
+        .map(|change| &change.finding)
+        .partition(|finding| finding.change == Change::Added);
+    let added: HashSet<_> = added.iter().map(|finding| finding.absolute.as_path()).collect();
+    let entries = walkdir::WalkDir::new(&run.root)
+        .into_iter()
+        .filter_entry(|entry| run.areas.of(entry.path()) == Area::Tree);
+    let mut files = entries.flatten().filter(|entry| !entry.file_type().is_dir());
+    others.iter().any(|finding| finding.place == Place::Tree && list.allows(finding))
+        || files.any(|file| !added.contains(file.path()) && covers(file.path()))
+}
+
 /// The narrowest glob that covers all of `findings`, which are of one place.
 ///
 /// There is none for a change to what was there before, since allowing that would hide real harm.
@@ -46,32 +75,50 @@ pub(super) fn covering(findings: &[&Finding]) -> Option<String> {
     }
     let parents: BTreeSet<_> =
         findings.iter().map(|one| one.path.parent().unwrap_or(Path::new(""))).collect();
-    let dir: PathBuf = parents
-        .first()?
-        .iter()
-        .zip(parents.last()?.iter())
-        .take_while(|(a, b)| a == b)
-        .map(|(a, _)| a)
-        .collect();
+    let shared = parents.first()?.iter().zip(parents.last()?.iter()).take_while(|(a, b)| a == b);
+    let dir: PathBuf = shared.map(|(a, _)| a).collect();
     let is_new =
         findings.iter().all(|one| one.new_dir.as_ref().is_some_and(|new| dir.starts_with(new)));
-    let name = if is_new || parents.len() > 1 { None } else { name_pattern(findings) };
-    let has_dir = dir.file_name().is_some();
-    let glob = match name {
-        // Without a slash, a name would match at any depth.
-        Some(name) if !has_dir && place == Place::Tree => format!("/{name}"),
-        Some(name) => text::path(&PathBuf::from(escaped(&text::path(&dir))).join(name)),
+    let mut glob = escaped(&text::path(&dir));
+    if !glob.is_empty() && !glob.ends_with('/') {
+        glob.push('/');
+    }
+    match name_pattern(findings) {
+        // A directory that the tests made is theirs, whatever they put in it next time.
+        _ if is_new && !glob.is_empty() => {}
+        Some(name) => glob += &(dirs_pattern(&parents, dir.iter().count()) + &name),
         // Outside, the directory may be all of `/tmp`.
-        None if has_dir && place != Place::Outside => escaped(&text::path(&dir)) + "/",
+        None if dir.file_name().is_some() && place != Place::Outside => {}
         None => return None,
-    };
-    Some(if place == Place::Tree { glob } else { format!("{}:{glob}", place.name()) })
+    }
+    Some(match place {
+        // Without a slash, a name would match at any depth.
+        Place::Tree if !glob.contains('/') => format!("/{glob}"),
+        Place::Tree => glob,
+        _ => format!("{}:{glob}", place.name()),
+    })
 }
 
-/// What the files' names share: a start, an extension or both, around a `*`.
+/// The glob for the parts of `dirs` after the first `shared` ones, with a `/` at its end. Each keeps its name if all have that.
+fn dirs_pattern(dirs: &BTreeSet<&Path>, shared: usize) -> String {
+    let parts: Vec<Vec<_>> = dirs.iter().map(|dir| dir.iter().skip(shared).collect()).collect();
+    if parts.iter().any(|other| other.len() != parts[0].len()) {
+        return "**/".to_owned();
+    }
+    let part = |(level, name): (usize, &&std::ffi::OsStr)| {
+        let is_common = parts.iter().all(|other| other[level] == *name);
+        if is_common { escaped(&text::path(name.as_ref())) + "/" } else { "*/".to_owned() }
+    };
+    parts[0].iter().enumerate().map(part).collect()
+}
+
+/// What the files' names share: all of it, or else a start, an extension or both, around a `*`.
 fn name_pattern(findings: &[&Finding]) -> Option<String> {
     let names: BTreeSet<_> =
         findings.iter().map(|one| one.path.file_name()?.to_str()).collect::<Option<_>>()?;
+    if names.len() == 1 {
+        return Some(escaped(names.first()?));
+    }
     let shared = names.first()?.chars().zip(names.last()?.chars()).take_while(|(a, b)| a == b);
     let prefix: String = shared.map(|(a, _)| a).collect();
     // A number that happens to start alike would not on the next run.
@@ -87,12 +134,6 @@ fn name_pattern(findings: &[&Finding]) -> Option<String> {
         .then(|| format!("{}*{}", escaped(prefix), escaped(&extension)))
 }
 
-fn escaped(name: &str) -> String {
-    name.chars()
-        .flat_map(|c| "*?[]{}!\\".contains(c).then_some('\\').into_iter().chain([c]))
-        .collect()
-}
-
 #[cfg(all(test, unix))]
 mod tests {
     use treeguard::Allowlist;
@@ -106,6 +147,14 @@ mod tests {
         for (place, new_dir, paths, expected) in [
             (Tree, "out", "out/a.csv out/b.csv out/c.csv", Some("out/")),
             (Tree, "", "tests/temp/a/1 tests/temp/b/2 tests/temp/c/3", Some("tests/temp/")),
+            (
+                Tree,
+                "",
+                "data/a/Cargo.lock data/b/Cargo.lock data/c/Cargo.lock",
+                Some("data/*/Cargo.lock"),
+            ),
+            (Tree, "", "a/out/1.log b/out/2.log c/out/3.log", Some("*/out/*.log")),
+            (Tree, "", "data/1.log data/b/2.log data/b/c/3.log", Some("data/**/*.log")),
             (Tree, "", "src/a.log src/b.log src/c.log", Some("src/*.log")),
             (Tree, "", "run-10.db run-11.db run-12.db", Some("/run-*.db")),
             (Tree, "a[1]", "a[1]/x a[1]/y a[1]/z", Some(r"a\[1\]/")),

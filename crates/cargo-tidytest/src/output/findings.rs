@@ -11,7 +11,7 @@ use treeguard::{Change, Finding, Place, Row};
 use super::diagnostic::Diagnostic;
 use super::screen::{Detail, more};
 use super::{allow_glob, repro, snippet, wording};
-use crate::evidence::{Origin, one_for_each_test};
+use crate::evidence::{Origin, Run, one_for_each_test};
 
 /// How many paths a row names. A source line that leaves more gets a single row.
 const MOST_NAMES: usize = 3;
@@ -39,18 +39,18 @@ struct Cause {
 pub(super) fn by_place(
     diagnostics: &[&Diagnostic<'_>],
     workspace: &Path,
-    is_cargo: bool,
+    run: &Run,
     is_verbose: bool,
 ) -> Vec<PlaceReport> {
     let places = diagnostics.chunk_by(|a, b| a.code() == b.code());
     let mut reports: Vec<_> =
-        places.map(|same| PlaceReport::new(same, workspace, is_cargo, is_verbose)).collect();
+        places.map(|same| PlaceReport::new(same, workspace, run, is_verbose)).collect();
     reports.sort_by_key(|report| Reverse(report.causes[0].harm()));
     reports
 }
 
 impl PlaceReport {
-    fn new(same: &[&Diagnostic<'_>], workspace: &Path, is_cargo: bool, is_verbose: bool) -> Self {
+    fn new(same: &[&Diagnostic<'_>], workspace: &Path, run: &Run, is_verbose: bool) -> Self {
         let findings: Vec<_> = same.iter().filter_map(|one| one.finding()).cloned().collect();
         let causes = causes(same, &findings, is_verbose);
         let at = causes
@@ -62,7 +62,7 @@ impl PlaceReport {
             place: findings[0].place,
             headline: Row::headline(&findings),
             snippet: at.and_then(|at| snippet::render(workspace, at)),
-            help: help(same, &findings, &causes, is_cargo),
+            help: help(same, &findings, &causes, run),
             causes,
         }
     }
@@ -162,24 +162,31 @@ fn help(
     same: &[&Diagnostic<'_>],
     findings: &[Finding],
     causes: &[Cause],
-    is_cargo: bool,
+    run: &Run,
 ) -> Vec<String> {
-    let caches: BTreeSet<_> = findings.iter().filter_map(allow_glob::of_tool_cache).collect();
-    let is_leak = |finding: &&Finding| allow_glob::of_tool_cache(finding).is_none();
+    let is_safe =
+        |glob: &str| findings[0].place != Place::Tree || !allow_glob::covers_users_file(glob, run);
+    let covering = |some: &[&Finding]| allow_glob::covering(some).filter(|glob| is_safe(glob));
+    let mut caches: BTreeSet<_> = findings.iter().filter_map(allow_glob::of_tool_cache).collect();
+    // With no git, a cache's older files cannot be told from the user's, and its name is enough.
+    caches.retain(|glob| run.tracked.is_none() || is_safe(glob));
+    let is_leak = |finding: &&Finding| {
+        allow_glob::of_tool_cache(finding).is_none_or(|glob| !caches.contains(glob))
+    };
     let leaks: Vec<_> = findings.iter().filter(is_leak).collect();
     let mut help = Vec::new();
     if !leaks.is_empty() {
         let kinds: Vec<_> =
             same.iter().flat_map(|one| &one.origins).map(|origin| origin.kind).collect();
-        help.push(wording::remedy_for_findings(findings, &kinds, is_cargo).to_owned());
+        help.push(wording::remedy_for_findings(findings, &kinds, run.scope.is_cargo).to_owned());
     }
     let in_largest = || {
         let largest = causes.iter().max_by_key(|cause| cause.findings.len())?;
         let own: Vec<_> = largest.findings.iter().filter(is_leak).collect();
-        Some((format!("{} of them", own.len()), allow_glob::covering(&own)?))
+        Some((format!("{} of them", own.len()), covering(&own)?))
     };
     if let Some((which, glob)) =
-        allow_glob::covering(&leaks).map(|glob| ("them".to_owned(), glob)).or_else(in_largest)
+        covering(&leaks).map(|glob| ("them".to_owned(), glob)).or_else(in_largest)
     {
         help.push(format!("to accept {which} instead, pass `{}`", allow_option(&glob)));
     }

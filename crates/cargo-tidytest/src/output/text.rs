@@ -36,7 +36,7 @@ pub(super) fn render(
     let failure_notes = fired.iter().filter_map(|warning| warnings::failure_note(run, warning));
     let mut sections = vec![Section::fixed(failure_notes.take(MOST_FAILURE_NOTES).collect())];
 
-    let places = findings::by_place(&found, &project.workspace, is_cargo, is_verbose);
+    let places = findings::by_place(&found, &project.workspace, run, is_verbose);
     sections.extend(
         places.iter().map(|one| {
             Section::new(Some(one.place.name()), is_verbose, |detail| one.render(detail))

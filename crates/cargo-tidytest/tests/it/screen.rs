@@ -103,3 +103,23 @@ fn under_exec_there_is_no_rust_advice_and_a_tools_cache_gets_its_allow() {
     let options = advice.next().unwrap().split('`').nth(1).unwrap().replace('\'', "");
     Project::empty().exec(&options, script).run_to_end().exits(0);
 }
+
+#[test]
+fn no_glob_is_suggested_that_covers_a_file_of_the_users() {
+    for has_git in [true, false] {
+        for (leak, glob) in [
+            ("touch data/a/lock data/b/lock data/c/lock", Some("'data/*/lock'")),
+            ("touch data/a/1.txt data/a/2.txt data/a/3.txt", None),
+            ("touch data/a/x data/b/y data/c/z", None),
+        ] {
+            let project = ["a", "b", "c"].iter().fold(Project::empty(), |project, dir| {
+                project.file(&format!("data/{dir}/input.txt"), "")
+            });
+            let project = if has_git { project.committed() } else { project };
+            let ran = project.exec("", leak).run_to_end().exits(1);
+            let suggested =
+                ran.stderr.split_once("`--allow ").and_then(|(_, rest)| rest.split('`').next());
+            assert_eq!(suggested, glob, "{ran}");
+        }
+    }
+}
