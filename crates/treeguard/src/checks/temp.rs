@@ -10,6 +10,7 @@ use super::check::Check;
 use crate::error::Error;
 use crate::finding::{Finding, Place};
 use crate::report::Report;
+use crate::sys;
 
 /// Gives a run its own temp directory, and lists the top-level entries that stay in it.
 #[derive(Debug)]
@@ -42,7 +43,9 @@ impl Check for TempCheck {
     fn finish(&self) -> Report {
         match fs_err::read_dir(&self.dir).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
             Ok(entries) => {
-                let left = entries.iter().filter(|entry| !is_scratch(&entry.path()));
+                let left = entries.iter().filter(|entry| {
+                    !is_scratch(&entry.path()) && !sys::is_system_cache(&entry.file_name())
+                });
                 left.map(|entry| Finding::added_whole(Place::Temp, &self.dir, entry.file_name()))
                     .collect()
             }

@@ -53,8 +53,8 @@ impl Check for TreeCheck {
     fn finish(&self) -> Report {
         let mut report = self.before.changes_until(&self.before.retake());
         if !report.is_clean() {
-            let outputs = sys::output_files();
-            report.findings.retain(|finding| !outputs.contains(&finding.absolute));
+            let receives_output = sys::receives_output();
+            report.findings.retain(|finding| !receives_output(&finding.absolute));
         }
         let prefix = match self.place {
             Place::Outside => self.before.root().to_owned(),

@@ -108,13 +108,60 @@ extern "C" fn on_interrupt(signal: i32, info: *mut libc::siginfo_t, _: *mut libc
         0 => {}
         target => {
             // SAFETY: the kernel passes a valid `siginfo_t` to an SA_SIGINFO handler.
-            let from_terminal = unsafe { (*info).si_pid() } == 0;
+            let sender = Sender::of(unsafe { (*info).si_pid() });
+            let from_terminal = is_from_terminal(signal, sender, is_in_foreground);
             if let Some(forward) = FORWARD.get() {
                 forward(target, signal, from_terminal);
             }
         }
     }
     errno::set_errno(errno);
+}
+
+/// Who sent a signal.
+#[derive(Clone, Copy, Debug)]
+enum Sender {
+    Kernel,
+    OwnSession,
+    OtherSession,
+    /// It has exited, as `kill` does.
+    Gone,
+}
+
+impl Sender {
+    fn of(pid: i32) -> Self {
+        // SAFETY: `getsid` touches no memory.
+        match unsafe { (libc::getsid(pid), libc::getsid(0)) } {
+            _ if pid == 0 => Self::Kernel,
+            (theirs, ours) if theirs == ours => Self::OwnSession,
+            (-1, _) if errno::errno().0 == libc::ESRCH => Self::Gone,
+            _ => Self::OtherSession,
+        }
+    }
+}
+
+/// Whether a terminal sent `signal`, and so sent it to this process's whole group.
+///
+/// macOS gives as the sender of a Ctrl-C whichever process fed that key to the terminal, such as
+/// Terminal, tmux or sshd. That one is never in the terminal's own session.
+fn is_from_terminal(signal: i32, sender: Sender, is_in_foreground: fn() -> bool) -> bool {
+    match sender {
+        Sender::Kernel => true,
+        Sender::OtherSession => signal == libc::SIGINT && is_in_foreground(),
+        Sender::OwnSession | Sender::Gone => false,
+    }
+}
+
+/// Whether this process has a terminal, and is in the group that gets its keys. It is async-signal-safe.
+fn is_in_foreground() -> bool {
+    // SAFETY: the path ends in NUL, and the descriptor is used only here.
+    unsafe {
+        let terminal =
+            libc::open(c"/dev/tty".as_ptr(), libc::O_RDONLY | libc::O_NONBLOCK | libc::O_CLOEXEC);
+        let group = libc::tcgetpgrp(terminal);
+        libc::close(terminal);
+        group == libc::getpgrp()
+    }
 }
 
 pub(crate) fn die_of(signal: i32) -> ! {
@@ -128,5 +175,31 @@ pub(crate) fn die_of(signal: i32) -> ! {
         libc::pthread_sigmask(libc::SIG_SETMASK, &set, std::ptr::null_mut());
         libc::raise(signal);
         libc::_exit(128 + signal)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use libc::{SIGINT, SIGTERM};
+
+    use super::*;
+
+    #[test]
+    fn only_a_key_of_the_terminal_has_reached_the_whole_group() {
+        let (foreground, background): (fn() -> bool, fn() -> bool) = (|| true, || false);
+        for (signal, sender, place, expected) in [
+            (SIGINT, Sender::Kernel, foreground, true),
+            (SIGINT, Sender::OtherSession, foreground, true),
+            (SIGINT, Sender::OtherSession, background, false),
+            (SIGTERM, Sender::OtherSession, foreground, false),
+            (SIGINT, Sender::OwnSession, foreground, false),
+            (SIGINT, Sender::Gone, foreground, false),
+        ] {
+            assert_eq!(
+                is_from_terminal(signal, sender, place),
+                expected,
+                "{signal} from {sender:?}"
+            );
+        }
     }
 }
