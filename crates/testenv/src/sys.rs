@@ -39,7 +39,9 @@ mod unix {
 
     /// Makes a directory and those above it, private as the XDG standard demands of the runtime one.
     pub(crate) fn create_private_dirs(path: &Path) -> io::Result<()> {
-        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot make the directory {path:?}: {error}"))
+        })
     }
 
     /// Whether a search of PATH would stop at this file. A `noexec` mount makes it false.

@@ -107,7 +107,9 @@ impl Env {
 
     /// The directory that the suite will run in.
     pub fn dir(&self) -> io::Result<PathBuf> {
-        self.dir.as_ref().map_or_else(std::env::current_dir, std::path::absolute)
+        self.dir.as_ref().map_or_else(std::env::current_dir, std::path::absolute).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot find the current directory: {error}"))
+        })
     }
 
     /// Makes the changes on `command`. They outrank what it already has.
@@ -130,7 +132,7 @@ impl Env {
     /// thread may be in C code that reads variables, such as a look-up of a host's name.
     pub fn enter(&self) -> io::Result<Entered> {
         let changes = self.changes().map(|(name, _)| (name.to_owned(), std::env::var_os(name)));
-        let dir = self.dir.as_ref().map(|_| std::env::current_dir()).transpose()?;
+        let dir = self.dir.as_ref().map(|_| Self::new().dir()).transpose()?;
         let entered = Entered(Self { changes: changes.collect(), dir, ..Self::default() });
         self.change_this_process().map(|()| entered)
     }

@@ -82,7 +82,7 @@ impl<S: Suite> Guard<S> {
     /// # Ok::<(), treeguard::Error>(())
     /// ```
     pub fn check(self, mut env: Env) -> Result<(Status, Report), Error> {
-        let root = dunce::canonicalize(env.dir()?)?;
+        let root = dunce::simplified(&fs_err::canonicalize(env.dir()?)?).to_owned();
         let allowlist = self.allowlist(&root)?;
         if env.outlives_run() {
             let env = deferred::add(env, self.places, &self.globs);

@@ -51,13 +51,14 @@ impl Journal {
     fn open(store: &Path, take_lock: impl Fn(&File) -> io::Result<()>) -> Result<Self> {
         let lock = loop {
             state::create(store)?;
-            let lock = fs_err::File::create(store.join(LOCK))?.into_file();
-            take_lock(&lock).with_context(|| format!("cannot lock {:?}", store.join(LOCK)))?;
+            let lock = fs_err::File::create(store.join(LOCK))?;
+            take_lock(lock.file())
+                .with_context(|| format!("cannot lock {:?}", store.join(LOCK)))?;
             // The last holder removes a store that it has emptied.
             if super::record::inode(&store.join(LOCK))
                 == crate::sys::inode_and_mode(&lock.metadata()?).0
             {
-                break lock;
+                break lock.into_file();
             }
         };
         let open =

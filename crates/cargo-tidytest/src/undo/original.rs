@@ -134,7 +134,7 @@ impl Fingerprint {
 
 /// What is at the canonical `path`. Nothing is, if a link or a file has replaced a directory above it.
 pub(super) fn look(path: &Path) -> io::Result<Option<Metadata>> {
-    match path.symlink_metadata() {
+    match fs_err::symlink_metadata(path) {
         Err(error)
             if error.kind() == io::ErrorKind::PermissionDenied && link_above(path).is_none() =>
         {

@@ -42,8 +42,9 @@ impl SharedDir {
     /// Replaces the file `name` in one step, so that no reader sees half of it.
     pub fn write(&self, name: &str, content: &[u8]) -> io::Result<()> {
         let draft = self.path.join(format!("{name}.{}.draft", std::process::id()));
-        fs_err::write(&draft, content)?;
-        fs_err::rename(draft, self.path.join(name))
+        let written = fs_err::write(&draft, content)
+            .and_then(|()| fs_err::rename(&draft, self.path.join(name)));
+        written.inspect_err(|_| drop(std::fs::remove_file(&draft)))
     }
 
     /// Writes the file `name` unless it is there. Other callers wait while the first makes it.
@@ -56,8 +57,7 @@ impl SharedDir {
         if is_there() {
             return Ok(());
         }
-        let turn = self.lock_file(name)?;
-        turn.lock()?;
+        let _turn = self.locked(name, File::lock)?;
         if is_there() { Ok(()) } else { self.write(name, &content()?) }
     }
 
@@ -66,7 +66,7 @@ impl SharedDir {
         // Windows cannot shorten a file that is open only to append.
         let mut log =
             fs_err::File::options().write(true).create(true).open(self.path.join(name))?;
-        log.file().lock()?;
+        log.file().lock().map_err(|error| self.cannot_lock(name, &error))?;
         let end = io::Seek::seek(&mut log, io::SeekFrom::End(0))?;
         let written = log.write_all(&[&(record.len() as u64).to_le_bytes(), record].concat());
         let written = written.inspect_err(|_| drop(log.set_len(end)));
@@ -92,9 +92,7 @@ impl SharedDir {
 
     /// Joins `group`, until the result is dropped or this process dies.
     pub fn register(&self, group: &str) -> io::Result<Registration> {
-        let file = self.lock_file(group)?;
-        file.lock_shared()?;
-        Ok(Registration(file))
+        self.locked(group, File::lock_shared).map(Registration)
     }
 
     /// Whether nobody is in `group`.
@@ -105,8 +103,17 @@ impl SharedDir {
 
     /// Waits until nobody is in `group`.
     pub fn wait_until_empty(&self, group: &str) -> io::Result<()> {
-        let file = self.lock_file(group)?;
-        file.lock().map(|()| release(&file))
+        self.locked(group, File::lock).map(|file| release(&file))
+    }
+
+    fn locked(&self, name: &str, lock: fn(&File) -> io::Result<()>) -> io::Result<File> {
+        let file = self.lock_file(name)?;
+        lock(&file).map_err(|error| self.cannot_lock(name, &error))?;
+        Ok(file)
+    }
+
+    fn cannot_lock(&self, name: &str, error: &io::Error) -> io::Error {
+        io::Error::new(error.kind(), format!("cannot lock {:?}: {error}", self.path.join(name)))
     }
 
     fn lock_file(&self, name: &str) -> io::Result<File> {

@@ -39,8 +39,11 @@ impl Tracer {
         own.read((&raw const own).addr() as u64, &mut [0]).map_err(|error| {
             io::Error::other(format!("process_vm_readv is not permitted: {error}"))
         })?;
-        let listener = UnixListener::bind(socket)?;
-        let connection = UnixStream::connect(socket)?;
+        let at_socket = |error: io::Error| {
+            io::Error::new(error.kind(), format!("cannot use the socket {socket:?}: {error}"))
+        };
+        let listener = UnixListener::bind(socket).map_err(at_socket)?;
+        let connection = UnixStream::connect(socket).map_err(at_socket)?;
         // It may outlive the run, so it takes no terminal signal, pipe or directory of the user's.
         command.stdin(OwnedFd::from(listener)).stdout(Stdio::null());
         if log::max_level() < log::Level::Debug {
@@ -50,7 +53,9 @@ impl Tracer {
             &mut command,
             proc::descriptors(own).map(|(number, _)| number).collect(),
         );
-        let mut process = command.process_group(0).current_dir("/").spawn()?;
+        let mut process = command.process_group(0).current_dir("/").spawn().map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot run {:?}: {error}", command.get_program()))
+        })?;
         // An owner may start thousands of tracers, and none must stay as a zombie.
         std::thread::Builder::new().stack_size(64 * 1024).spawn(move || process.wait())?;
         Ok(Self { connection })

@@ -76,7 +76,7 @@ impl SnapshotOptions {
     /// Lists `dir`.
     pub fn take(mut self, dir: impl AsRef<Path>) -> Result<Snapshot, Error> {
         fs_err::read_dir(dir.as_ref())?;
-        let root = dunce::canonicalize(dir)?;
+        let root = dunce::simplified(&fs_err::canonicalize(dir)?).to_owned();
         for path in self.skip {
             let path = dunce::canonicalize(&path).unwrap_or(path);
             self.scope.skip.extend(path.strip_prefix(&root).map(Name::from));

@@ -147,7 +147,7 @@ fn share(from: &Path, to: &Path) -> Result<()> {
             share(&from.join(&name), &to.join(&name))?;
         }
     } else if found.is_symlink() {
-        sys::symlink(&from.read_link()?, to)?;
+        sys::symlink(&fs_err::read_link(from)?, to)?;
     } else if is_compiled {
         sys::symlink(from, to)?;
     } else if found.is_file() {

@@ -297,7 +297,7 @@ impl<'p> Copies<'p> {
     fn args(&self, variant: &Variant, builds: &[Build], binary: Option<&str>) -> Result<Args> {
         let workspace = &self.cargo.workspace;
         let given = self.cargo.args.values("--manifest-path").last().map(PathBuf::from);
-        let start = resolved(&given.map_or_else(std::env::current_dir, Ok)?);
+        let start = resolved(&given.map_or_else(crate::paths::current_dir, Ok)?);
         let is_member = |dir: &&Path| workspace.members.iter().any(|member| member == dir);
         let dir = start.ancestors().find(is_member).unwrap_or(&workspace.root);
         let tree =

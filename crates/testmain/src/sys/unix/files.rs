@@ -73,7 +73,7 @@ pub(crate) fn entry_info(path: &Path) -> io::Result<EntryInfo> {
 }
 
 fn portable_entry_info(path: &Path) -> io::Result<EntryInfo> {
-    let metadata = path.symlink_metadata()?;
+    let metadata = fs_err::symlink_metadata(path)?;
     Ok(EntryInfo {
         is_dir: metadata.is_dir(),
         born: metadata.created().or_else(|_| metadata.modified())?,
@@ -86,9 +86,9 @@ fn portable_entry_info(path: &Path) -> io::Result<EntryInfo> {
 }
 
 pub(crate) fn unlock(path: &Path) -> io::Result<()> {
-    std::fs::set_permissions(path, Permissions::from_mode(0o700))
+    fs_err::set_permissions(path, Permissions::from_mode(0o700))
 }
 
 pub(crate) fn remove_file_or_link(path: &Path) -> io::Result<()> {
-    std::fs::remove_file(path)
+    fs_err::remove_file(path)
 }
