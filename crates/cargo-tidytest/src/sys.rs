@@ -129,3 +129,22 @@ pub(crate) fn free_space(_dir: &Path) -> Option<u64> {
     #[cfg(not(unix))]
     None
 }
+
+/// A file's user and group, unless both are this process's own.
+pub(crate) fn other_owner(_metadata: &Metadata) -> Option<(u32, u32)> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        let owner = (_metadata.uid(), _metadata.gid());
+        if owner != (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw()) {
+            return Some(owner);
+        }
+    }
+    None
+}
+
+/// Gives `path` this user and group, if this process may. It follows no link.
+pub(crate) fn set_owner(_path: &Path, (_user, _group): (u32, u32)) {
+    #[cfg(unix)]
+    let _ = std::os::unix::fs::lchown(_path, Some(_user), Some(_group));
+}

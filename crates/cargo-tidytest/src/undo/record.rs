@@ -51,6 +51,8 @@ pub(super) enum Event {
     Closed,
     /// The original was only linked, and has been copied now, since the tests are about to write to it.
     Saved(Original),
+    /// The original belongs to this user and group, and not to those of the run.
+    Owner(u32, u32),
 }
 
 impl RunInfo {

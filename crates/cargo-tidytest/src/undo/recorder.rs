@@ -115,6 +115,9 @@ impl Recorder {
             Some(metadata) => self.save(path, metadata),
         };
         self.append(path, Event::Before { original: original.clone(), found });
+        if let Some((user, group)) = metadata.as_ref().and_then(sys::other_owner) {
+            self.append(path, Event::Owner(user, group));
+        }
         self.tracked.insert(
             path.to_owned(),
             Tracked { original, found, digest, left: None, is_first_step },

@@ -228,7 +228,9 @@ impl Undo<'_> {
         match item.original() {
             Original::Dir { .. } if path.is_dir() => return Ok(()),
             Original::Dir { .. } => {
-                return fs_err::create_dir(path).and_then(|()| sys::set_mode(path, OWNER_ALL));
+                fs_err::create_dir(path)?;
+                give_back(path, item);
+                return sys::set_mode(path, OWNER_ALL);
             }
             Original::Symlink { target } => sys::symlink(target, draft)?,
             Original::File { copy, mode, modified, link } => {
@@ -261,6 +263,7 @@ impl Undo<'_> {
             }
             Original::Absent | Original::Leftover => return Ok(()),
         }
+        give_back(draft, item);
         if look(path)?.is_some() {
             self.take_away(item, false)?;
         }
@@ -308,6 +311,17 @@ impl Undo<'_> {
             })
         {
             let _ = sys::set_mode(dir, *mode);
+        }
+    }
+}
+
+/// Gives what is at `path` the owner of the item's original, as far as this user may. Root in a container needs that.
+fn give_back(path: &Path, item: &Item<'_>) {
+    if let Some(owner) = item.chain[0].owner {
+        sys::set_owner(path, owner);
+        // A new owner clears the set-user-id bit.
+        if let Original::File { mode, .. } = item.original() {
+            let _ = sys::set_mode(path, *mode);
         }
     }
 }

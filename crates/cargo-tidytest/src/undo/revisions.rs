@@ -27,6 +27,8 @@ pub(super) struct Revision {
     pub(super) found: Option<Fingerprint>,
     /// How they left it; `None` if the run was killed first.
     pub(super) left: Option<Option<Fingerprint>>,
+    /// The original's user and group, unless they are those of the run.
+    pub(super) owner: Option<(u32, u32)>,
     pub(super) is_wanted: bool,
     pub(super) is_undoing: bool,
     pub(super) has_failed: bool,
@@ -97,6 +99,7 @@ impl Revisions {
                 ];
                 let events = [Event::Before { original: revision.original, found: revision.found }]
                     .into_iter()
+                    .chain(revision.owner.map(|(user, group)| Event::Owner(user, group)))
                     .chain(revision.left.map(Event::After));
                 let events = events
                     .chain(flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, event)| event));
@@ -119,6 +122,7 @@ fn apply(revisions: &mut Vec<Revision>, run: u64, event: Event) {
             original,
             found,
             left: None,
+            owner: None,
             is_wanted: false,
             is_undoing: false,
             has_failed: false,
@@ -126,6 +130,7 @@ fn apply(revisions: &mut Vec<Revision>, run: u64, event: Event) {
         (Event::Closed, _) => revisions.clear(),
         (Event::After(left), Some(own)) => revisions[own].left = Some(left),
         (Event::Saved(original), Some(own)) => revisions[own].original = original,
+        (Event::Owner(user, group), Some(own)) => revisions[own].owner = Some((user, group)),
         (Event::Again, Some(own)) => revisions[own].left = None,
         (Event::Wanted, Some(own)) => revisions[own].is_wanted = true,
         (Event::Undoing, Some(own)) => revisions[own].is_undoing = true,
@@ -169,6 +174,7 @@ fn shortened(revisions: &[Revision]) -> Vec<Revision> {
                     run: last.run,
                     original: last.original.clone(),
                     found: last.found,
+                    owner: last.owner,
                     ..revision.clone()
                 }
             }
@@ -229,6 +235,7 @@ mod tests {
             original: Original::Absent,
             found: None,
             left: Some(Some(Fingerprint::Dir { mode: 0o755 })),
+            owner: None,
             is_wanted: false,
             is_undoing: false,
             has_failed: false,

@@ -169,6 +169,18 @@ fn a_large_file_comes_back_whatever_the_tests_do_to_it() {
 }
 
 #[test]
+fn a_path_gets_its_owner_back() {
+    let project = project();
+    // A user who is not root can give a file only to another group of their own.
+    project.shell("chown -hR 7:8 a b d || chgrp -hR $(id -G | tr ' ' '\\n' | tail -1) a b d");
+    let owners = || project.shell("stat -c %u:%g a b b/c/a d");
+    let before = owners();
+    project.exec("", "echo junk >a; rm -r b d").run_to_end().exits(1);
+    undo(&project, "");
+    assert_eq!(owners(), before);
+}
+
+#[test]
 fn a_directory_is_one_line() {
     let project = project();
     project.shell("mkdir old; cd old; touch $(seq 40)");
