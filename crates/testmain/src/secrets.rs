@@ -6,9 +6,9 @@ use std::path::Path;
 const MASK: &str = "***";
 /// The words that make a name a secret's. A name may also end in one of the first five, as `PGPASSWORD` does.
 #[rustfmt::skip]
-const WORDS: [&str; 18] = [
-    "token", "secret", "password", "passwd", "apikey", "auth", "authorization", "cookie", "credential", "credentials",
-    "dsn", "jwt", "key", "oauth", "pass", "passphrase", "pat", "webhook",
+const WORDS: [&str; 20] = [
+    "token", "secret", "password", "passwd", "apikey", "auth", "authorization", "bearer", "cookie", "credential", "credentials",
+    "dsn", "jwt", "key", "oauth", "pass", "passphrase", "pat", "signature", "webhook",
 ];
 const ENDINGS: usize = 5;
 /// The words that may stand between `Authorization:` and its secret.
@@ -47,17 +47,49 @@ impl Secrets {
                 self.values.push(value.to_string_lossy().trim().to_owned());
             }
         }
+        self.tidy();
+    }
+
+    /// Adds the secrets in the environment and the arguments of a running process. Only Linux tells those.
+    ///
+    /// A command line no longer shows where an argument ends, and a password or a header may hold spaces.
+    pub fn add_process(&mut self, pid: u32) {
+        let [variables, arguments] = ["environ", "cmdline"].map(|name| {
+            String::from_utf8_lossy(
+                &std::fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default(),
+            )
+            .into_owned()
+        });
+        self.add_arguments(&Vec::from_iter(arguments.split('\0')));
+        let pairs = variables.split('\0').filter_map(|variable| variable.split_once('='));
+        self.add(pairs.map(|(name, value)| (name.into(), value.into())));
+    }
+
+    fn add_arguments(&mut self, arguments: &[&str]) {
+        let is_mysql = ["mysql", "mariadb"]
+            .iter()
+            .any(|name| arguments[0].rsplit('/').next().unwrap_or_default().starts_with(name));
+        for pair in arguments.windows(2) {
+            let (option, argument) = (pair[0], pair[1]);
+            let is_name = |name: &str| name.chars().all(is_in_name) && is_secret_name(name);
+            let header = argument.strip_prefix("--header=").unwrap_or(argument);
+            let value = match header.find([':', '=']) {
+                _ if option.starts_with('-') && is_name(option) && !argument.starts_with('-') => {
+                    Some(argument)
+                }
+                Some(end) if is_name(&header[..end]) => value_after(&header[..end], &header[end..]),
+                _ if is_mysql => argument.strip_prefix("-p"),
+                _ => None,
+            };
+            self.values.extend(value.map(str::to_owned));
+        }
+        self.tidy();
+    }
+
+    fn tidy(&mut self) {
         self.values.retain(|value| value.len() >= SHORTEST_VALUE && value.parse::<bool>().is_err());
         self.values.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         self.values.dedup();
-    }
-
-    /// Adds the secrets in the environment of a running process. Only Linux tells those.
-    pub fn add_process(&mut self, pid: u32) {
-        let variables = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-        let variables = String::from_utf8_lossy(&variables);
-        let pairs = variables.split('\0').filter_map(|variable| variable.split_once('='));
-        self.add(pairs.map(|(name, value)| (name.into(), value.into())));
     }
 
     /// Any `text`, without the values that are too long to be there by chance.
@@ -103,12 +135,16 @@ fn mask_word(text: &str, value: &str) -> String {
         let end = start + value.len();
         let is_inside = text[..start].ends_with(char::is_alphanumeric)
             || text[end..].starts_with(char::is_alphanumeric);
-        if !(is_word && is_inside) {
+        if !(is_word && is_inside) || text[..start].ends_with(" -p") {
             masked.extend([&text[done..start], MASK]);
             done = end;
         }
     }
     masked + &text[done..]
+}
+
+fn is_in_name(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '_' | '-')
 }
 
 fn ends_value(c: char) -> bool {
@@ -146,19 +182,21 @@ fn mask_uris(text: &str) -> String {
 
 /// Masks each value that follows a secret's name.
 fn mask_by_name(mut text: &str) -> String {
-    let is_in_name = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
     let mut masked = String::new();
     while let Some(start) = text.find(is_in_name) {
         let end =
             text[start..].find(|c| !is_in_name(c)).map_or(text.len(), |length| start + length);
         let (name, rest) = (&text[start..end], &text[end..]);
+        let opening = text[..start].chars().last().filter(|_| rest.starts_with(':'));
         masked += &text[..end];
         text = rest;
         if let Some(value) = value_after(name, rest) {
             let before = &rest[..rest.len() - value.len()];
-            // A quoted value may hold spaces.
-            let length = match before.chars().last() {
-                Some(quote @ ('"' | '\'')) => value.find(quote),
+            // A quoted value may hold spaces, and so may a quoted header.
+            let length = match (before.chars().last(), opening) {
+                (Some(quote @ ('"' | '\'')), _) | (_, Some(quote @ ('"' | '\''))) => {
+                    value.find(quote)
+                }
                 _ => value.find(ends_value),
             };
             masked.extend([before, MASK]);
@@ -245,6 +283,28 @@ mod tests {
             &temp,
         ] {
             assert_eq!(secrets().mask_command(line), line);
+        }
+    }
+
+    #[test]
+    fn a_secret_with_spaces_is_masked_to_the_end_of_its_argument() {
+        for (arguments, expected) in [
+            ("tool|--password|two words|file", "tool --password *** file"),
+            ("curl|-H|Cookie: a=b; sid=c|url", "curl -H Cookie: *** url"),
+            (
+                "curl|--header=Authorization: Digest user=a, response=b",
+                "curl --header=Authorization: ***",
+            ),
+            (
+                "sh|-c|curl -H 'Authorization: AWS4 a, b' url",
+                "sh -c curl -H 'Authorization: ***' url",
+            ),
+            ("mysql|-pletters|db", "mysql -p*** db"),
+            ("mkdir|-parents|auth::token", "mkdir -parents auth::token"),
+        ] {
+            let mut secrets = Secrets::default();
+            secrets.add_arguments(&Vec::from_iter(arguments.split('|')));
+            assert_eq!(secrets.mask_command(&arguments.replace('|', " ")), expected);
         }
     }
 
