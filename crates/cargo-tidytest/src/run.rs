@@ -1,5 +1,7 @@
 //! One run, from the command line to the exit status: collect, search, decide, act.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use testmain::Status;
 use treeguard::{Change, Place};
@@ -7,7 +9,7 @@ use treeguard::{Change, Place};
 use crate::baseline::Baseline;
 use crate::cli::{Mode, Options};
 use crate::collect::{self, Request};
-use crate::evidence::{Content, Observed};
+use crate::evidence::{Content, Observed, Provenance};
 use crate::levels::Level;
 use crate::project::Project;
 use crate::verdict::{self, Disposition, Rules, Verdict};
@@ -73,8 +75,12 @@ fn close_journal(project: &Project, verdict: &Verdict<'_>) {
         matches!(change.finding.place, Place::Tree | Place::Outside)
             && change.finding.change != Change::Blocked
     };
-    let mut closing =
-        undo::Closing { run: verdict.run.id, wanted: Vec::new(), findings: Vec::new() };
+    let mut closing = undo::Closing {
+        run: verdict.run.id,
+        wanted: Vec::new(),
+        blessed: HashSet::new(),
+        findings: Vec::new(),
+    };
     for (change, disposition) in verdict.changes.iter().filter(|(change, _)| is_lasting(change)) {
         let (path, kind) = (change.finding.absolute.as_path(), change.finding.change);
         match disposition {
@@ -91,6 +97,9 @@ fn close_journal(project: &Project, verdict: &Verdict<'_>) {
                     && change.content != Content::Same =>
             {
                 closing.findings.push((path, kind == Change::Added && !change.authors.is_empty()))
+            }
+            Disposition::Baselined if change.provenance != Provenance::Tracked => {
+                closing.blessed.insert(path);
             }
             _ => {}
         }

@@ -19,7 +19,7 @@ pub(crate) const NAME: &str = "tidytest";
 pub(crate) fn dir(root: &Path, target_dir: &Path) -> PathBuf {
     let may_make =
         |dir: &PathBuf| dir.ancestors().find(|dir| dir.exists()).is_some_and(sys::may_write);
-    let in_git = root.ancestors().find_map(git::own_dir).map(|dir| dir.join(NAME));
+    let in_git = root.ancestors().find_map(git::own_dir).map(|dir| for_user(&dir));
     let in_state = || Some(user_dir()?.join(format!("{}-{}", path_id(root), directory_id(root))));
     let found = in_git.filter(may_make).or_else(|| in_state().filter(may_make));
     resolved(&found.unwrap_or_else(|| target_dir.join(NAME)))
@@ -30,7 +30,7 @@ pub(crate) fn dir(root: &Path, target_dir: &Path) -> PathBuf {
 /// There can be several, since a test or the user may have run `git init`, or moved the project.
 pub(crate) fn all(root: &Path) -> Vec<PathBuf> {
     let mut stores: Vec<_> =
-        root.ancestors().filter_map(git::own_dir).map(|dir| dir.join(NAME)).collect();
+        root.ancestors().filter_map(git::own_dir).map(|dir| for_user(&dir)).collect();
     let (path, directory) = (path_id(root), directory_id(root));
     for entry in user_dir().and_then(|dir| dir.read_dir().ok()).into_iter().flatten().flatten() {
         let name = entry.file_name();
@@ -54,12 +54,31 @@ pub(crate) fn create(path: &Path) -> io::Result<SharedDir> {
     Ok(SharedDir::at(path))
 }
 
+/// The stores that other users have for the workspace at `root`, as root has after a run under `sudo`.
+pub(crate) fn of_other_users(root: &Path) -> Vec<PathBuf> {
+    let entries = root
+        .ancestors()
+        .filter_map(git::own_dir)
+        .flat_map(|dir| dir.read_dir().into_iter().flatten().flatten());
+    let stores = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(NAME));
+    stores.map(|entry| entry.path()).filter(|store| sys::stranger_id(store).is_some()).collect()
+}
+
+/// The path for this tool's files in `dir`. A user who does not own `dir` gets another, since the
+/// owner could not write to what that user makes.
+fn for_user(dir: &Path) -> PathBuf {
+    match dir.ancestors().find(|dir| dir.exists()).and_then(sys::stranger_id) {
+        Some(user) => dir.join(format!("{NAME}-{user}")),
+        None => dir.join(NAME),
+    }
+}
+
 /// The directory with a store for each workspace that has no git directory.
 fn user_dir() -> Option<PathBuf> {
     let named =
         std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
     let in_home = || Some(std::env::home_dir().filter(|home| home.is_dir())?.join(".local/state"));
-    Some(named.or_else(in_home)?.join(NAME))
+    Some(for_user(&named.or_else(in_home)?))
 }
 
 fn path_id(root: &Path) -> String {

@@ -148,3 +148,15 @@ pub(crate) fn set_owner(_path: &Path, (_user, _group): (u32, u32)) {
     #[cfg(unix)]
     let _ = std::os::unix::fs::lchown(_path, Some(_user), Some(_group));
 }
+
+/// This user's id, if `path` belongs to another user.
+pub(crate) fn stranger_id(_path: &Path) -> Option<u32> {
+    #[cfg(unix)]
+    {
+        let user = rustix::process::geteuid().as_raw();
+        if _path.metadata().is_ok_and(|found| std::os::unix::fs::MetadataExt::uid(&found) != user) {
+            return Some(user);
+        }
+    }
+    None
+}

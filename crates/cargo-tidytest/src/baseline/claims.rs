@@ -8,12 +8,13 @@ use tidytest_trace::{Action, Effect, History, Touch};
 use treeguard::{Allowlist, Change, Finding, Place, ToolOutput, text};
 
 use super::entry::{ANY_TEST, Claim, Kind, Who};
+use super::shape::Shapes;
 use crate::evidence::{Content, Observed, Origin, Provenance, Run, Warning};
 use crate::levels::SearchKind;
 use crate::paths::Area;
 
 /// The claims of each finding. One that no call explains has a claim with no names.
-pub(super) fn of_findings(run: &Run, findings: &[&Observed]) -> Vec<Vec<Claim>> {
+pub(super) fn of_findings(added: &Shapes, findings: &[&Observed]) -> Vec<Vec<Claim>> {
     let mut content_authors: HashMap<_, HashSet<_>> = HashMap::new();
     for change in findings.iter().filter(|change| change.finding.new_dir.is_some()) {
         let key = (change.finding.place, &change.finding.new_dir);
@@ -24,7 +25,7 @@ pub(super) fn of_findings(run: &Run, findings: &[&Observed]) -> Vec<Vec<Claim>> 
     }
     let of_finding = |change: &&Observed| {
         let finding = &change.finding;
-        let claim = |origin| claim(finding, provenance(run, change), origin);
+        let claim = |origin| claim(finding, provenance(added, change), origin);
         let is_only_author = content_authors
             .get(&(finding.place, &finding.new_dir))
             .is_some_and(|tests| tests.len() == 1);
@@ -47,37 +48,32 @@ pub(super) fn of_findings(run: &Run, findings: &[&Observed]) -> Vec<Vec<Claim>> 
 }
 
 /// A claim for each untraced binary that may have left `change`.
-pub(super) fn of_suspects(run: &Run, change: &Observed) -> Vec<Claim> {
+pub(super) fn of_suspects(added: &Shapes, change: &Observed) -> Vec<Claim> {
     let claim = |suspect: &Rc<Origin>| {
         let any_test = Origin { test: Some(ANY_TEST.to_owned()), ..Origin::clone(suspect) };
-        claim(&change.finding, provenance(run, change), &any_test.into())
+        claim(&change.finding, provenance(added, change), &any_test.into())
     };
     change.suspects.iter().map(claim).collect()
 }
 
-/// Whose file `change` is to. Two kinds of change show that an untracked file is a test's own leak.
-fn provenance(run: &Run, change: &Observed) -> Provenance {
-    let was_done = |dir: &Path, action| {
-        run.trace
-            .touches(dir)
-            .iter()
-            .any(|touch| (touch.action, touch.effect) == (action, Effect::Done))
-    };
-    let is_made_afresh =
-        |dir: &Path| was_done(dir, Action::Remove) && was_done(dir, Action::Create);
-    let finding = &change.finding;
-    match (finding.change, change.provenance) {
+/// Whose file `change` is to. Two things show that an untracked file is a test's own leak.
+fn provenance(added: &Shapes, change: &Observed) -> Provenance {
+    match (change.finding.change, change.provenance) {
         (_, Provenance::Tracked | Provenance::Leftover) => change.provenance,
         // The test wrote what was there already.
         (Change::Modified, _) if change.content == Content::Same => Provenance::Rewritten,
-        // The test starts by clearing its directory of what the last run left.
-        (Change::Deleted, Provenance::Untracked | Provenance::Rewritten)
-            if finding.absolute.ancestors().skip(1).any(is_made_afresh) =>
-        {
-            Provenance::Leftover
-        }
+        // The test clears away what its last run left, under another random name.
+        (Change::Deleted, _) if added.has_like(&change.finding.path_text()) => Provenance::Leftover,
         (_, provenance) => provenance,
     }
+}
+
+/// The shapes of the paths that `findings` add to the tree.
+pub(super) fn added(findings: &[&Observed]) -> Shapes {
+    let all = findings.iter().map(|change| &change.finding);
+    all.filter(|one| (one.place, one.change) == (Place::Tree, Change::Added))
+        .map(Finding::path_text)
+        .collect()
 }
 
 pub(super) fn of_warning(warning: &Warning) -> Vec<Claim> {

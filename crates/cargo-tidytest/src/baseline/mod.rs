@@ -7,6 +7,7 @@ mod claims;
 mod entry;
 mod file;
 pub(crate) mod pattern;
+mod shape;
 #[cfg(test)]
 mod tests;
 
@@ -64,7 +65,8 @@ impl Baseline {
     /// new baseline.
     pub(crate) fn review(&self, input: Input<'_>, blesses: bool) -> Review {
         let Input { run, findings, warnings, allowlist, .. } = input;
-        let of_findings = claims::of_findings(run, findings);
+        let added = claims::added(findings);
+        let of_findings = claims::of_findings(&added, findings);
         let of_warnings: Vec<_> = warnings.iter().map(claims::of_warning).collect();
         let hidden = claims::hidden_by_other_tests(run, findings, allowlist);
 
@@ -92,7 +94,7 @@ impl Baseline {
         let mut unmatched = Vec::new();
         // Untraced, any test of any binary that was running may have done it.
         for (change, accepted) in findings.iter().zip(&mut accepted_findings) {
-            let suspects = claims::of_suspects(run, change);
+            let suspects = claims::of_suspects(&added, change);
             if !suspects.is_empty() && !matcher.accepts_any_of(&suspects) {
                 *accepted = false;
                 unmatched.extend(suspects);

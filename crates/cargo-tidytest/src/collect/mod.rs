@@ -38,7 +38,7 @@ pub(crate) struct Request {
 
 pub(crate) fn run(project: &Project, request: Request) -> Result<Run> {
     let strays = Strays::load(&project.state_dir);
-    let added = Added::load(&project.state_dir);
+    let added = if request.has_baseline { Some(Added::load(&project.state_dir)) } else { None };
     let (mut sandbox, mut config) = Sandbox::new(project)?;
     sandbox.watch_home(&config)?;
     config.lists_tests = request.has_baseline || request.is_searched;
@@ -89,7 +89,9 @@ pub(crate) fn run(project: &Project, request: Request) -> Result<Run> {
     run.changes = changes::describe(&run, changes, &saved);
     facts::add_side_channels(&mut run, &config);
     run.tracked = provenance::tracked_files(&project.tree, &run);
-    added.update(&mut run);
+    if let Some(added) = added {
+        added.update(&mut run);
+    }
     if request.blesses {
         run.words = facts::words(project, &run.areas);
     }

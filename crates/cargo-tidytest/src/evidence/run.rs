@@ -101,6 +101,7 @@ pub(crate) struct Observed {
     pub(crate) is_lock_file: bool,
     /// Whether an earlier run left it, and a test found it in place of making it.
     pub(crate) is_from_earlier_run: bool,
+    /// It is worked out only where there is a baseline.
     pub(crate) provenance: Provenance,
 }
 

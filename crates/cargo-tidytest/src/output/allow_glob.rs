@@ -123,7 +123,9 @@ fn name_pattern(findings: &[&Finding]) -> Option<String> {
     let prefix: String = shared.map(|(a, _)| a).collect();
     // A number that happens to start alike would not on the next run.
     let prefix = prefix.trim_end_matches(|c: char| c.is_ascii_digit());
-    let prefix = if prefix.len() < SHORTEST_PREFIX { "" } else { prefix };
+    let are_numbered =
+        names.iter().all(|name| name[prefix.len()..].starts_with(|c: char| c.is_ascii_digit()));
+    let prefix = if prefix.len() < SHORTEST_PREFIX && !are_numbered { "" } else { prefix };
     let extension = names.first()?[prefix.len()..]
         .rsplit_once('.')
         .map(|(_, extension)| format!(".{extension}"));
@@ -157,6 +159,7 @@ mod tests {
             (Tree, "", "data/1.log data/b/2.log data/b/c/3.log", Some("data/**/*.log")),
             (Tree, "", "src/a.log src/b.log src/c.log", Some("src/*.log")),
             (Tree, "", "run-10.db run-11.db run-12.db", Some("/run-*.db")),
+            (Tree, "", "t1.db t2.db t3.db", Some("/t*.db")),
             (Tree, "a[1]", "a[1]/x a[1]/y a[1]/z", Some(r"a\[1\]/")),
             (Tree, "", "a b c", None),
             (Tree, "out", "out/a out/b", None),

@@ -16,6 +16,8 @@ pub(crate) struct Closing<'c> {
     pub(crate) run: u64,
     /// The paths that the user allowed or asked for. They stay, with all that they hold.
     pub(crate) wanted: Vec<&'c Path>,
+    /// The untracked files that the baseline lets the tests write on every run.
+    pub(crate) blessed: HashSet<&'c Path>,
     /// The findings in traced tests' files, each with whether a test is known to have added it.
     pub(crate) findings: Vec<(&'c Path, bool)>,
 }
@@ -23,7 +25,7 @@ pub(crate) struct Closing<'c> {
 /// Marks what is to stay, adds the findings that the tracer did not see coming, and drops the
 /// records that no longer count.
 pub(crate) fn close_run(workspace: &Path, store: &Path, closing: Closing<'_>) -> Result<()> {
-    let Closing { run, wanted, findings } = closing;
+    let Closing { run, wanted, blessed, findings } = closing;
     if findings.is_empty() && !Journal::exists(store) {
         return Ok(());
     }
@@ -86,7 +88,7 @@ pub(crate) fn close_run(workspace: &Path, store: &Path, closing: Closing<'_>) ->
     records.extend(new);
     let before = Revisions::of(Revisions::of(records.clone()).to_records());
     let mut after = before.clone();
-    compact(&mut after, store, workspace, run);
+    compact(&mut after, store, workspace, run, &blessed);
     let fewest = after.to_records();
     if fewest != records || fewest.is_empty() {
         journal.replace(&fewest)?;

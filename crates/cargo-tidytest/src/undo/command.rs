@@ -42,6 +42,12 @@ pub(crate) fn main(roots: &[PathBuf], targets: &[PathBuf], options: &Options) ->
             "there is nothing to undo; only traced runs are recorded, since an untraced one cannot tell the tests' files from yours",
         );
     }
+    for store in roots.iter().flat_map(|root| state::of_other_users(root)).collect::<HashSet<_>>() {
+        messages::note(&format!(
+            "another user's runs are recorded in {}; only that user can undo them",
+            shown(&store)
+        ));
+    }
     let has_failed = |outcome: &Restoration| {
         matches!(
             outcome,

@@ -210,6 +210,7 @@ impl Recorder {
     pub(crate) fn finish(&mut self) -> Saved {
         let (mut saved, mut records, mut needless) = (Saved::default(), Vec::new(), Vec::new());
         self.read_ahead.clear();
+        self.copy_those_that_moved();
         for (path, mut tracked) in std::mem::take(&mut self.tracked) {
             let now = Fingerprint::at(&path).ok();
             let mut add = |event| {
@@ -249,6 +250,23 @@ impl Recorder {
         }
         self.journal = None;
         Saved { error: self.error.take(), ..saved }
+    }
+
+    /// Copies each file that was only linked, and that is now at another path. Anyone may write to it there.
+    fn copy_those_that_moved(&mut self) {
+        let has_moved = |path: &&PathBuf| {
+            let inode = |file: Option<Fingerprint>| match file {
+                Some(Fingerprint::Other { inode, .. }) => Some(inode),
+                _ => None,
+            };
+            let now = inode(Fingerprint::at(path).ok().flatten());
+            now.is_some_and(|now| self.uncopied.contains_key(&now))
+                && now != inode(self.tracked[*path].found)
+        };
+        if !self.uncopied.is_empty() {
+            let moved: Vec<_> = self.tracked.keys().filter(has_moved).cloned().collect();
+            moved.iter().for_each(|path| self.before_write(path));
+        }
     }
 
     fn is_as_found(&self, path: &Path, tracked: &Tracked, now: Option<Fingerprint>) -> bool {

@@ -14,8 +14,8 @@ use super::original::{Fingerprint, Original};
 use super::record::RunInfo;
 use super::restore::keep_copy;
 use super::revisions::{Revision, Revisions};
-use crate::paths::{CACHE_TAG, StoredPath};
-use crate::{messages, state};
+use crate::paths::{CACHE_TAG, StoredPath, resolved};
+use crate::{messages, state, sys};
 
 /// The files by which an old store kept out of git and backups, and its locks.
 const MARKERS: [&str; 4] = [CACHE_TAG, ".gitignore", "made-parent", "migration.lock"];
@@ -31,7 +31,7 @@ pub(crate) fn old_stores(target_dir: &Path) -> [PathBuf; 2] {
 /// What cannot be moved stays where it is, and `--undo` still finds it there.
 pub(crate) fn relocate(target_dir: &Path, root: &Path, store: &Path) {
     let old = old_stores(target_dir);
-    if !old[0].is_dir() || crate::paths::resolved(&old[0]) == store {
+    if !old[0].is_dir() || resolved(&old[0]) == store || sys::stranger_id(&old[0]).is_some() {
         return;
     }
     let moved = old.iter().try_for_each(|old| move_runs(old, root, store)).and_then(|()| {

@@ -139,3 +139,25 @@ fn a_user_with_no_home_has_it_in_the_target_directory() {
     }
     assert_eq!(state(&project), before);
 }
+
+#[test]
+fn it_does_not_grow_when_plain_runs_rewrite_a_blessed_leak() {
+    let (project, leak) = (project().committed(), "date +%N >log");
+    project.exec("--bless", leak).run_to_end().exits(0);
+    for _ in 0..5 {
+        project.shell(leak);
+        project.exec("", leak).run_to_end().exits(0);
+    }
+    assert_eq!(project.shell("cat .git/tidytest/originals/*/*").lines().count(), 2);
+}
+
+#[test]
+fn a_large_file_that_one_run_moves_and_the_next_overwrites_comes_back() {
+    let project = project();
+    project.shell("truncate -s 65M large");
+    for script in ["mv large moved", "echo junk >moved"] {
+        project.exec("", script).run_to_end().exits(1);
+    }
+    undo(&project);
+    assert_eq!(project.dir().join("large").metadata().unwrap().len(), 65 << 20);
+}
