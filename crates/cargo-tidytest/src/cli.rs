@@ -2,12 +2,14 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::{Result, bail};
-use clap::{CommandFactory, Parser, ValueHint};
+use anyhow::{Context, Result, bail};
+use clap::{ArgGroup, CommandFactory, Parser, ValueHint};
 
 use crate::cargo::{Harness, nextest_subcommand};
 use crate::levels::LintName;
+use crate::settings;
 
 const USAGE: &str = "\
 cargo tidytest [OPTIONS] [cargo test's arguments]
@@ -22,6 +24,7 @@ const AFTER_HELP: &str = r#"Lasting settings go in Cargo.toml, under [workspace.
   home-env = { MYAPP_HOME = ".myapp" }
   unblock = ["secret-tool"]
   untraced = ["app::debugger"]
+  margin = 100
   lints = { network = "deny" }
 
 Exit status: 0 clean; 1 the tests passed and left something; 2 they could not be run; else their own"#;
@@ -30,6 +33,8 @@ Exit status: 0 clean; 1 the tests passed and left something; 2 they could not be
 /// process, and names the test and the line.
 #[derive(Debug, Parser)]
 #[command(name = "cargo-tidytest", version, override_usage = USAGE, after_help = AFTER_HELP)]
+#[command(group(ArgGroup::new("for_flaky_tests").args(["races", "flaky", "why"]).conflicts_with_all(["undo", "no_trace", "no_blame", "replay"])))]
+#[command(group(ArgGroup::new("search").args(["races", "flaky", "why", "portable"]).multiple(true)))]
 pub(crate) struct Options {
     /// Accept what matches: a glob as in .gitignore, which `tree:`, `temp:`, `home:`, `outside:` or
     /// `process:` limits to one place; `server:ADDRESS` lets a search reach that server
@@ -44,24 +49,40 @@ pub(crate) struct Options {
     #[arg(long)]
     pub(crate) bless: bool,
 
+    /// Then look for every cause of flaky tests: timing, random bytes, directory order and races
+    #[arg(long)]
+    pub(crate) flaky: bool,
+
+    /// Run one test, and spend everything on finding why it is flaky
+    #[arg(long, value_name = "TEST", conflicts_with = "portable")]
+    pub(crate) why: Option<String>,
+
     /// Then force other schedules on the tests, and name those that break each other
-    #[arg(long, conflicts_with_all = ["undo", "no_trace", "no_blame"])]
+    #[arg(long)]
     pub(crate) races: bool,
 
     /// Then test what the package ships, as a packager would, and name what each failing test needs
     #[arg(long, conflicts_with_all = ["undo", "no_blame", "replay"])]
     pub(crate) portable: bool,
 
-    /// How many schedules --races tries on each binary [default: 10]
-    #[arg(long, value_name = "N", requires = "races", value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    /// How hard a search for flaky tests tries; its time grows with N [default: 10]
+    #[arg(long, value_name = "N", requires = "for_flaky_tests", value_parser = clap::value_parser!(u32).range(1..=10_000))]
     pub(crate) rounds: Option<u32>,
 
-    /// The seed of those schedules [default: 0]
-    #[arg(long, value_name = "N", requires = "races")]
+    /// The seed of that search [default: 0]
+    #[arg(long, value_name = "N", requires = "for_flaky_tests")]
     pub(crate) seed: Option<u64>,
 
-    /// Run the schedule that --races printed
-    #[arg(long, value_name = "TOKEN", conflicts_with_all = ["races", "undo", "bless", "no_trace", "report_json", "report_junit"])]
+    /// The longest that it holds a thread, in milliseconds [default: 250, and 5000 with --why]
+    #[arg(long, value_name = "MS", requires = "for_flaky_tests", allow_negative_numbers = true, value_parser = settings::margin)]
+    pub(crate) margin: Option<Duration>,
+
+    /// End any search after this time [default: none, and 120 with --why]
+    #[arg(long, value_name = "SECONDS", requires = "search", allow_negative_numbers = true, value_parser = time_limit)]
+    pub(crate) time_limit: Option<Duration>,
+
+    /// Make a failure that a search printed happen again
+    #[arg(long, value_name = "TOKEN", conflicts_with_all = ["undo", "bless", "no_trace", "report_json", "report_junit"])]
     pub(crate) replay: Option<String>,
 
     /// Run no test: remove what earlier runs added, and bring back what they changed
@@ -119,6 +140,11 @@ pub(crate) fn parse(args: Vec<OsString>) -> Result<(Options, Mode)> {
         std::process::exit(0);
     }
     Ok((options, mode(theirs)?))
+}
+
+fn time_limit(text: &str) -> Result<Duration> {
+    let given = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    given.filter(|limit| !limit.is_zero()).context("a time limit is a number of seconds, above 0")
 }
 
 /// Our options may stand anywhere before `--`, or before the command of `exec`.

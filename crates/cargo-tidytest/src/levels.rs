@@ -17,6 +17,9 @@ pub(crate) enum Lint {
     Race,
     Order,
     BusyExecutable,
+    Timing,
+    Random,
+    DirectoryOrder,
     UnshippedFile,
     GitCheckout,
     BuildLayout,
@@ -29,6 +32,8 @@ pub(crate) enum Lint {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum SearchKind {
     Races,
+    /// The half of `--flaky` and `--why` that looks inside one test.
+    Flaky,
     Portable,
 }
 
@@ -69,7 +74,7 @@ pub(crate) struct Levels {
 }
 
 impl Lint {
-    pub(crate) const ALL: [Self; 15] = [
+    pub(crate) const ALL: [Self; 18] = [
         Self::SharedPath,
         Self::SharedPort,
         Self::Network,
@@ -79,6 +84,9 @@ impl Lint {
         Self::Race,
         Self::Order,
         Self::BusyExecutable,
+        Self::Timing,
+        Self::Random,
+        Self::DirectoryOrder,
         Self::UnshippedFile,
         Self::GitCheckout,
         Self::BuildLayout,
@@ -98,6 +106,9 @@ impl Lint {
             Self::Race => "race",
             Self::Order => "order",
             Self::BusyExecutable => "busy-executable",
+            Self::Timing => "timing",
+            Self::Random => "random",
+            Self::DirectoryOrder => "directory-order",
             Self::UnshippedFile => "unshipped-file",
             Self::GitCheckout => "git-checkout",
             Self::BuildLayout => "build-layout",
@@ -110,6 +121,7 @@ impl Lint {
     pub(crate) fn search(self) -> Option<SearchKind> {
         match self {
             Self::Race | Self::Order | Self::BusyExecutable => Some(SearchKind::Races),
+            Self::Timing | Self::Random | Self::DirectoryOrder => Some(SearchKind::Flaky),
             Self::UnshippedFile
             | Self::GitCheckout
             | Self::BuildLayout
@@ -118,6 +130,11 @@ impl Lint {
             | Self::Program => Some(SearchKind::Portable),
             _ => None,
         }
+    }
+
+    /// Whether it makes one test fail now and then. A search may miss such a fault.
+    pub(crate) fn is_flaky(self) -> bool {
+        matches!(self.search(), Some(SearchKind::Races | SearchKind::Flaky))
     }
 
     pub(crate) fn named(name: &str) -> Option<Self> {
@@ -130,6 +147,7 @@ impl SearchKind {
     pub(crate) fn option(self) -> &'static str {
         match self {
             Self::Races => "--races",
+            Self::Flaky => "--flaky",
             Self::Portable => "--portable",
         }
     }

@@ -10,7 +10,7 @@ use crate::baseline::Baseline;
 use crate::cli::{Mode, Options};
 use crate::collect::{self, Request};
 use crate::evidence::{Content, Observed, Provenance};
-use crate::levels::Level;
+use crate::levels::{Level, SearchKind};
 use crate::project::Project;
 use crate::verdict::{self, Disposition, Rules, Verdict};
 use crate::{messages, output, search, undo};
@@ -25,8 +25,8 @@ pub(crate) fn run(options: &Options, mode: Mode) -> Result<Status> {
     let baseline =
         Baseline::load(&project.workspace)?.or_else(|| options.bless.then(Baseline::default));
     let request = Request {
-        is_searched: options.races || options.portable,
-        has_one_thread: options.races,
+        is_searched: !project.settings.levels.searches.is_empty(),
+        has_one_thread: project.settings.levels.searches.contains(&SearchKind::Races),
         keeps_temp: options.keep_temp,
         has_baseline: baseline.is_some(),
         blesses: options.bless,

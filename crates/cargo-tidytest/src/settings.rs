@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use treeguard::Allowlist;
 
 use crate::levels::{Levels, LintName, LintSetting};
+
+pub(crate) const DEFAULT_MARGIN: Duration = Duration::from_millis(250);
+pub(crate) const LONGEST_MARGIN: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default)]
 pub(crate) struct Settings {
@@ -19,6 +23,8 @@ pub(crate) struct Settings {
     /// The ids of the binaries that run untraced.
     pub(crate) untraced: Vec<String>,
     pub(crate) levels: Levels,
+    /// The longest that a search holds a thread.
+    pub(crate) margin: Option<Duration>,
 }
 
 /// The settings that shape the tests' environment.
@@ -54,6 +60,7 @@ struct Table {
     clear_env: Vec<String>,
     home_env: Option<HomeEnv>,
     unblock: Vec<String>,
+    margin: Option<i64>,
     trace: Option<bool>,
     untraced: Vec<String>,
     lints: BTreeMap<LintName, LintSetting>,
@@ -139,11 +146,21 @@ impl Settings {
             }
             None => {}
         }
+        self.margin =
+            self.margin.max(table.margin.map(|count| margin(&count.to_string())).transpose()?);
         self.no_trace |= table.trace == Some(false);
         self.untraced.extend(table.untraced);
         self.levels.add_table(table.lints);
         Ok(())
     }
+}
+
+/// Reads a margin, which is given in milliseconds.
+pub(crate) fn margin(text: &str) -> Result<Duration> {
+    let given = text.parse().ok().map(Duration::from_millis);
+    given.filter(|margin| !margin.is_zero() && *margin <= LONGEST_MARGIN).with_context(|| {
+        format!("a margin is a number of milliseconds, from 1 to {}", LONGEST_MARGIN.as_millis())
+    })
 }
 
 impl SandboxSettings {

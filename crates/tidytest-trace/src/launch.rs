@@ -23,6 +23,8 @@ pub struct Launch {
     pub watches_lookups: bool,
     /// The order that is forced on its tests. It needs `lists_tests`.
     pub schedule: Option<crate::Schedule>,
+    /// How its tests are steered. It does not go with a `schedule`.
+    pub steering: Option<crate::Steering>,
 }
 
 impl Launch {

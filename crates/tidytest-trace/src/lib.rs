@@ -55,6 +55,7 @@ mod call_site;
 mod launch;
 mod policy;
 mod schedule;
+mod steering;
 mod trace;
 
 #[cfg_attr(
@@ -74,6 +75,7 @@ pub use policy::{
     FilePolicy, Leftovers, NetworkPolicy, Observer, Policy, Process, ProcessPolicy, Refusal, Zone,
 };
 pub use schedule::{Changed, Forced, Pause, Points, Schedule, Step, Turns};
+pub use steering::{Course, Hold, ListingOrder, Moment, Point, Steered, Steering, Visit};
 pub use trace::{
     Action, Address, Binding, BlindSpot, Caller, Effect, Harness, History, Lock, Program, Site,
     Touch, Trace, inside,

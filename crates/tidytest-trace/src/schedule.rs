@@ -23,6 +23,10 @@ pub struct Schedule {
     pub is_serial: bool,
     /// Whether each step gets its [`site`](Step::site). That unwinds the stack at each pause.
     pub has_sites: bool,
+    /// Whether a thread that a test has started pauses too, while the test's others wait for it.
+    pub pauses_workers: bool,
+    /// One test, and a time after which any other that has started goes on and never pauses again.
+    pub short_pauses: Option<(usize, Duration)>,
 }
 
 /// When one test takes each step.
@@ -56,12 +60,16 @@ pub enum Pause {
     ReadVariable,
     /// Before it sets or removes a variable.
     WriteVariable,
+    /// Before it reads the time of day, the first few times.
+    Clock,
     /// As it starts to panic.
     Panic,
     /// After it has changed the current directory.
     ChangeDir,
     /// After it has opened a file to write, and before it closes that.
     Open,
+    /// After it has opened a file to read, the first few times.
+    Read,
     /// After another call that changes a path or uses a socket.
     Call,
     /// After it has made a child process, and before that starts its program.
@@ -103,7 +111,7 @@ pub struct Step {
 pub enum Changed {
     /// Nothing that was seen.
     Nothing,
-    /// A path or a socket.
+    /// A path or a socket; or it is about to read the time, after which a path may be named.
     Path,
     /// What all threads share: a static, a variable or the current directory.
     ProcessState,

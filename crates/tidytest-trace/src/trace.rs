@@ -44,6 +44,8 @@ pub struct Trace {
     pub endings: BTreeMap<u64, crate::Ending>,
     /// What happened under the schedule, if one launch had one.
     pub forced: crate::Forced,
+    /// What happened in the launches that were steered.
+    pub steered: crate::Steered,
 }
 
 /// A program that was started, or a script's interpreter.

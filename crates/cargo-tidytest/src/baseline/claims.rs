@@ -10,7 +10,6 @@ use treeguard::{Allowlist, Change, Finding, Place, ToolOutput, text};
 use super::entry::{ANY_TEST, Claim, Kind, Who};
 use super::shape::Shapes;
 use crate::evidence::{Content, Observed, Origin, Provenance, Run, Warning};
-use crate::levels::SearchKind;
 use crate::paths::Area;
 
 /// The claims of each finding. One that no call explains has a claim with no names.
@@ -88,9 +87,9 @@ pub(super) fn of_warning(warning: &Warning) -> Vec<Claim> {
     };
     // Partners, lines and subjects may differ from one search to the next.
     if let Some(proof) = &warning.proof {
-        let is_race = warning.lint.search() == Some(SearchKind::Races);
+        let is_flaky = warning.lint.is_flaky();
         let victim = |origin: &Rc<Origin>| {
-            let test = if is_race { proof.tests.first().cloned() } else { origin.test.clone() };
+            let test = if is_flaky { proof.tests.first().cloned() } else { origin.test.clone() };
             Claim {
                 path: None,
                 ..claim(&Origin { binary: origin.binary.clone(), test, ..Origin::default() }.into())
@@ -99,7 +98,7 @@ pub(super) fn of_warning(warning: &Warning) -> Vec<Claim> {
         return warning
             .origins
             .iter()
-            .take(if is_race { 1 } else { usize::MAX })
+            .take(if is_flaky { 1 } else { usize::MAX })
             .map(victim)
             .collect();
     }

@@ -104,9 +104,9 @@ impl Baseline {
             matcher.accepts(claim);
         }
         let unused = matcher.unused().filter(|entry| was_checked(entry, input));
-        // A search for races may miss one, so its silence proves nothing.
-        let is_race = |entry: &&Entry| matches!(entry.kind, Kind::Lint(lint) if lint.search() == Some(SearchKind::Races));
-        let (missed, stale): (BTreeSet<_>, BTreeSet<_>) = unused.partition(is_race);
+        // A search for flaky tests may miss one, so its silence proves nothing.
+        let is_flaky = |entry: &&Entry| matches!(entry.kind, Kind::Lint(lint) if lint.is_flaky());
+        let (missed, stale): (BTreeSet<_>, BTreeSet<_>) = unused.partition(is_flaky);
         let missed = note_on_missed(&missed);
 
         if blesses {

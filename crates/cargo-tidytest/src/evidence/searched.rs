@@ -20,7 +20,7 @@ pub(crate) struct Searched {
 }
 
 /// A test, or a whole binary, that a search could not check.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct LeftOut {
     /// The search's option, such as `--races`.
     pub(crate) search: &'static str,

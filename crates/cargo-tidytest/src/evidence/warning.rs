@@ -1,6 +1,7 @@
 //! One firing of a lint.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use super::origin::Origin;
 use crate::levels::Lint;
@@ -25,6 +26,10 @@ pub(crate) struct Proof {
     pub(crate) tests: Vec<String>,
     /// What to show beside each origin.
     pub(crate) captions: Vec<String>,
+    /// Who runs each origin's line, where that is not the test's own thread.
+    pub(crate) actors: Vec<Option<&'static str>>,
+    /// The shortest hold that fails.
+    pub(crate) margin: Option<Duration>,
     pub(crate) replay: Replay,
     /// The other doctests of the first origin's package, which a replay must not select.
     pub(crate) doctests: Vec<String>,
@@ -41,6 +46,13 @@ pub(crate) enum Replay {
     Umask(u32),
     /// `--portable`, on the first test.
     Portable,
+}
+
+impl Proof {
+    pub(crate) fn new(headline: String, tests: Vec<String>, replay: Replay) -> Self {
+        let (captions, actors, doctests) = Default::default();
+        Self { headline, tests, captions, actors, margin: None, replay, doctests }
+    }
 }
 
 impl Warning {

@@ -30,6 +30,9 @@ pub(super) fn of(
                 args.drain(at..at + 2);
             }
             args.retain(|arg| arg != "--test-args=--quiet");
+            if !names.is_empty() {
+                args = without_doctest_filters(args);
+            }
             // rustdoc splits a filter at spaces, so only the line's number can be given.
             let lines = names.iter().filter_map(|name| name.rsplit(' ').next());
             args.extend(lines.map(|line| format!("--test-args={line}").into()));
@@ -40,10 +43,12 @@ pub(super) fn of(
         Harness::Libtest => args = without(args, &OUTPUT_OPTIONS),
     }
     let mut added = Vec::new();
-    if scenario.plan().is_some() || scenario.has(Process::OneThread) {
+    let is_at_once =
+        scenario.plan().is_some() || scenario.hold().is_some() && !scenario.has(Process::OneThread);
+    if is_at_once || scenario.has(Process::OneThread) {
         args = without(args, &ORDER_OPTIONS);
-        // A schedule needs every test to start at once, each on a thread of its own.
-        let threads = if scenario.plan().is_some() { names.len().max(2) } else { 1 };
+        // A schedule needs every test to start at once, each on a thread of its own. Holds overlap so.
+        let threads = if is_at_once { names.len().max(2) } else { 1 };
         added.push(format!("--test-threads={threads}"));
     }
     match purpose {
@@ -56,6 +61,22 @@ pub(super) fn of(
         args.extend(["--exact", "--"].iter().chain(&names).map(OsString::from));
     }
     added.into_iter().map(OsString::from).chain(args).collect()
+}
+
+/// rustdoc's arguments, with only the options among those that it passes to its harness.
+fn without_doctest_filters(args: Vec<OsString>) -> Vec<OsString> {
+    let (mut args, mut own, mut passed) = (args.into_iter(), Vec::new(), String::new());
+    while let Some(arg) = args.next() {
+        match arg.to_string_lossy().strip_prefix("--test-args") {
+            Some("") => passed += &format!(" {}", args.next().unwrap_or_default().display()),
+            Some(attached) => passed += &format!(" {}", &attached[1..]),
+            None => own.push(arg.clone()),
+        }
+    }
+    // The name of a doctest has a lone dash, which is no option.
+    let passed = libtest::Args::parse(passed.split_whitespace().filter(|word| *word != "-"));
+    own.extend(passed.options().iter().map(|option| format!("--test-args={option}").into()));
+    own
 }
 
 fn without(args: Vec<OsString>, options: &[(&str, bool)]) -> Vec<OsString> {
@@ -103,9 +124,9 @@ mod tests {
             (Harness::Other, "--format x --quiet", &named, "--format x"),
             (
                 Harness::Rustdoc,
-                "--test --test-args --quiet",
+                "--test --test-args --quiet --test-args --exact --test-args=io --test-args --ignored",
                 &named,
-                "--test --test-args=a --test-args=3)",
+                "--test --test-args=--ignored --test-args=a --test-args=3)",
             ),
         ] {
             let gave: Vec<_> = gave.split(' ').map(OsString::from).collect();

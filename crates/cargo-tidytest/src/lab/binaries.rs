@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tidytest_trace::{Effect, Site};
 
-use super::scenario::{Process, Scenario, Traced};
+use super::scenario::{Process, Scenario, TestId, Traced};
 use crate::cargo::Cargo;
 use crate::cargo::binaries::holds_variable;
 use crate::evidence::{LaunchRecord, Run, TestKind};
@@ -33,6 +33,8 @@ pub(crate) struct Binary {
     pub(super) launch: Option<LaunchRecord>,
     took: Duration,
     times: BTreeMap<String, Duration>,
+    /// Whether experiments may run tests that the ordinary run did not.
+    has_untimed_tests: bool,
     pub(super) needs: Mutex<Needs>,
 }
 
@@ -81,6 +83,9 @@ impl Binary {
                 binary.harness = Harness::Other;
             }
             binary.times = results.map(|own| own.times.clone()).unwrap_or_default();
+            let own_launches = launches.iter().filter(|_| binary.harness != Harness::Libtest);
+            let own_times = own_launches.filter_map(|one| Some((one.test.clone()?, one.took())));
+            binary.times.extend(Vec::from_iter(own_times));
             // In place, a test would find there what an earlier run left.
             let has_target_temp = holds_variable(&binary.executable, "CARGO_TARGET_TMPDIR");
             let is_among =
@@ -119,6 +124,7 @@ impl Binary {
             took: launch
                 .map_or_else(|| launches.iter().map(|one| one.took()).sum(), |one| one.took()),
             times: BTreeMap::new(),
+            has_untimed_tests: false,
             needs: Mutex::default(),
         }
     }
@@ -126,6 +132,28 @@ impl Binary {
     /// Whether its tests have been seen to write in the tree or the target directory.
     pub(crate) fn writes(&self) -> bool {
         self.needs.lock().unwrap().writes
+    }
+
+    /// Whether an experiment can list its tests.
+    pub(crate) fn is_listable(&self) -> bool {
+        self.harness == Harness::Libtest && self.is_traceable
+    }
+
+    /// How long `test` took in the ordinary run.
+    pub(crate) fn time_of(&self, test: &TestId) -> Duration {
+        self.times.get(test.label()).copied().unwrap_or_default()
+    }
+
+    /// Takes `filter`, which only the ordinary run was to have, out of its arguments.
+    pub(super) fn forget_filter(&mut self, filter: &str) {
+        self.has_untimed_tests = true;
+        let invocation = self.launch.as_mut().and_then(|launch| launch.invocation.as_mut());
+        if let Some(args) =
+            invocation.filter(|_| self.harness == Harness::Libtest).map(|one| &mut one.args)
+            && let Some(index) = args.iter().position(|arg| arg == filter)
+        {
+            args.remove(index);
+        }
     }
 
     /// How long `scenario` may take.
@@ -139,12 +167,16 @@ impl Binary {
                     + own
                     + self.times.values().max().copied().unwrap_or_default()
             }
+            None if self.has_untimed_tests => self.took + UNTIMED,
             _ if scenario.has(Process::OneThread) => self.took + all,
             _ => self.took,
         };
         let waits = scenario.traced().map(|traced| match traced {
             Traced::Schedule(plan) => STEP * plan.steps.len() as u32,
             Traced::Delays(delays) => delays.last().copied().unwrap_or_default(),
+            Traced::Hold(_, hold) => {
+                hold.length + Duration::from_secs(hold.start_within.is_some().into())
+            }
             _ => Duration::ZERO,
         });
         SHORTEST_DEADLINE + SLOWDOWN * expected + waits.sum::<Duration>()

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use testmain::Status;
-use tidytest_trace::Site;
+use tidytest_trace::{Points, Site};
 
 use super::binaries::{Binary, Harness};
 use super::copy::{Built, Location};
@@ -15,7 +16,7 @@ use super::points::LineCache;
 use super::process::{self, Ended, Setup};
 use super::results::{self, Ending};
 use super::scenario::{Condition, Process, Scenario, TestId, Traced};
-use super::{accesses, arguments};
+use super::{accesses, arguments, steering};
 use crate::cargo::{self, Cargo};
 use crate::evidence::LaunchRecord;
 use crate::libtest::{self, Printer};
@@ -40,6 +41,8 @@ pub(super) struct Experiment<'e> {
     pub(super) may_write: bool,
     pub(super) is_traced: bool,
     pub(super) ordinary_run: Option<&'e Path>,
+    /// The time that the search has left.
+    pub(super) time_left: Duration,
 }
 
 impl Experiment<'_> {
@@ -51,8 +54,10 @@ impl Experiment<'_> {
     ) -> Result<(Outcome, Option<Ended>)> {
         let Self { binary, scenario, purpose, .. } = *self;
         // A condition may break the build. If the build breaks with none, nothing can be told.
-        let may_not_build =
-            scenario.plan().is_none() && !self.lists() && !scenario.suspects().is_empty();
+        let may_not_build = scenario.seed().is_none()
+            && scenario.plan().is_none()
+            && !self.lists()
+            && !scenario.suspects().is_empty();
         let launch = match self.built {
             Some(built) if built.failure.is_some() && may_not_build => None,
             Some(built) => built.launch(&binary.id)?,
@@ -69,14 +74,29 @@ impl Experiment<'_> {
             let with_library = scenario.has(Traced::LibraryLines);
             let lines = lines.get(&launch.executable, self.location(), with_library, locator)?;
             confinement.schedule = lines.schedule(scenario, purpose, self.built.is_some());
+        } else if let Some(seed) = scenario.seed() {
+            let program =
+                self.built.map_or(Some(&*binary.executable), |built| built.program(&binary.id));
+            // A doctest is compiled anew for each run.
+            let points = || match program.filter(|_| binary.harness != Harness::Rustdoc) {
+                Some(program) => lines
+                    .get(program, self.location(), true, locator)
+                    .map(|lines| lines.points.clone()),
+                None => Ok(Points::default()),
+            };
+            confinement.steering = Some(steering::of(scenario, seed, purpose, points)?);
         }
-        let setup =
-            Setup { confinement, is_traced: self.is_traced, deadline: binary.deadline(scenario) };
+        let deadline = binary.deadline(scenario).min(self.time_left);
+        let setup = Setup { confinement, is_traced: self.is_traced, deadline };
         self.check_version(launch)?;
         let ended = process::run(self.project, setup, |config| self.command(launch, config));
         self.check_version(launch)?;
         let mut ended = ended?;
-        ensure!(!ended.trace.forced.lacks_breakpoints, "the tracer could not make its tests pause");
+        let (forced, steered) = (&ended.trace.forced, &ended.trace.steered);
+        ensure!(
+            !forced.lacks_breakpoints && !steered.lacks_breakpoints,
+            "the tracer could not make its tests pause"
+        );
         Ok((self.outcome(&mut ended)?, Some(ended)))
     }
 
@@ -172,6 +192,10 @@ impl Experiment<'_> {
         let mut outcome = Outcome::of(results.into_iter().map(|(name, result)| (id(name), result)));
         outcome.accesses = accesses::of(ended, self.scenario, self.location());
         outcome.steps = std::mem::take(&mut ended.trace.forced.steps);
+        let steered = std::mem::take(&mut ended.trace.steered);
+        outcome.courses =
+            steered.tests.into_iter().map(|(name, own)| (id(Some(name)), own)).collect();
+        outcome.held = steered.held.into_iter().map(|name| id(Some(name))).collect();
         (outcome.status, outcome.is_in_copy) = (ended.status, self.built.is_some());
         outcome.reached_server = ended.reached_server();
         outcome.is_opaque = self.binary.harness != Harness::Nextest
@@ -235,7 +259,13 @@ impl Experiment<'_> {
     /// Adds the stacks that a report may show. Reading debug information is slow, so no other is read.
     fn add_stacks(&self, outcome: &mut Outcome, ended: &mut Ended) -> Result<()> {
         let mut sites: Vec<Site> = outcome.steps.iter().filter_map(|step| step.site).collect();
-        if self.purpose == Purpose::Survey && self.scenario.plan().is_none() {
+        if self.purpose == Purpose::Explain {
+            let visits = outcome.courses.values().flat_map(|course| &course.visits);
+            sites.extend(visits.map(|visit| visit.site));
+        } else if self.purpose == Purpose::Survey
+            && self.scenario.plan().is_none()
+            && self.scenario.seed().is_none()
+        {
             sites.extend(outcome.accesses.iter().map(|access| access.site));
         }
         sites.sort_unstable();

@@ -8,7 +8,8 @@
 //! | `narrow`, `bisect` | from a failure to its smallest confirmed cause |
 //! | `batch`, `pool` | many scenarios at once, each to its last test |
 //! | `run` | the `Lab`: where a scenario runs, and what it must not overlap with |
-//! | `binaries`, `points` | what is known of each test binary, and where its tests can pause |
+//! | `progress` | the count of experiments, and the time limit |
+//! | `binaries`, `points`, `steering` | what is known of each test binary, and where its tests can pause or be held |
 //! | `copy/` | the copies of the workspace, and their builds |
 //! | `experiment`, `arguments`, `process`, `capture` | one run of a scenario: its command, its confinement and its output |
 //! | `results`, `accesses` | what each test did, from the output and the trace |
@@ -27,9 +28,11 @@ mod plan;
 mod points;
 mod pool;
 mod process;
+mod progress;
 mod results;
 mod run;
 mod scenario;
+mod steering;
 pub(crate) mod token;
 
 pub(crate) use batch::run_all;
@@ -38,5 +41,7 @@ pub(crate) use copy::Package;
 pub(crate) use narrow::{Cause, Narrowed, narrow, sharing};
 pub(crate) use outcome::{Access, Experiments, Outcome, Purpose, Refused, Target, TestResult};
 pub(crate) use plan::Plan;
+pub(crate) use pool::map;
+pub(crate) use progress::OutOfTime;
 pub(crate) use run::Lab;
 pub(crate) use scenario::{Build, Condition, Process, Scenario, TestId, Traced};

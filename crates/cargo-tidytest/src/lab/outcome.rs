@@ -1,13 +1,13 @@
 //! How an experiment went, as plain data. Its paths and names are the checkout's, even if it ran in a copy.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::Result;
 use testmain::Status;
-use tidytest_trace::{Address, BlindSpot, CallSite, Frame, Program, Site, Step};
+use tidytest_trace::{Address, BlindSpot, CallSite, Course, Frame, Program, Site, Step, Visit};
 
 use super::scenario::{Scenario, TestId};
 use crate::evidence::Origin;
@@ -53,6 +53,9 @@ pub(crate) struct Outcome {
     pub(crate) results: BTreeMap<TestId, TestResult>,
     /// The steps under a schedule. Their tests are indexes into the scenario's.
     pub(crate) steps: Vec<Step>,
+    /// What each steered test did, and the tests that came to their hold.
+    pub(crate) courses: BTreeMap<TestId, Course>,
+    pub(crate) held: BTreeSet<TestId>,
     pub(crate) accesses: Vec<Access>,
     /// The stacks of the steps and the accesses, as far as the purpose needs them.
     pub(crate) sites: HashMap<Site, CallSite>,
@@ -104,6 +107,15 @@ impl TestResult {
     pub(crate) fn is_failure(self) -> bool {
         matches!(self, Self::Failed | Self::Hung | Self::Aborted)
     }
+
+    /// The word for a failure.
+    pub(crate) fn verb(self) -> &'static str {
+        match self {
+            Self::Hung => "hangs",
+            Self::Aborted => "aborts",
+            _ => "fails",
+        }
+    }
 }
 
 impl Outcome {
@@ -112,6 +124,8 @@ impl Outcome {
         Self {
             results: results.into_iter().collect(),
             steps: Vec::new(),
+            courses: BTreeMap::new(),
+            held: BTreeSet::new(),
             accesses: Vec::new(),
             sites: HashMap::new(),
             frames: Vec::new(),
@@ -125,6 +139,10 @@ impl Outcome {
 
     pub(crate) fn result(&self, test: &TestId) -> TestResult {
         self.results.get(test).copied().unwrap_or(TestResult::NotRun)
+    }
+
+    pub(crate) fn visits(&self, test: &TestId) -> &[Visit] {
+        self.courses.get(test).map_or(&[], |course| &course.visits)
     }
 
     pub(crate) fn failures(&self) -> impl Iterator<Item = &TestId> {

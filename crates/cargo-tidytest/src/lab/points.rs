@@ -16,7 +16,7 @@ use crate::locate::Locator;
 
 /// The points of one binary.
 pub(super) struct Lines {
-    points: Points,
+    pub(super) points: Points,
     /// How many lines of the workspace are not test code.
     pub(super) in_library: usize,
 }
@@ -83,12 +83,16 @@ impl Lines {
         is_in_copy: bool,
     ) -> Option<Schedule> {
         let plan = scenario.plan()?;
-        let (mut delays, mut only) = (&[][..], None);
+        let (mut delays, mut only, mut short_pauses) = (&[][..], None, None);
         for traced in scenario.traced() {
             match traced {
                 Traced::Delays(all) => delays = all,
                 Traced::OnlyPoints { addresses, is_in_copy: there } if *there == is_in_copy => {
                     only = Some(addresses)
+                }
+                Traced::ShortPauses(spared, longest) => {
+                    let spared = scenario.tests.iter().position(|test| test.label() == &**spared);
+                    short_pauses = spared.map(|index| (index, *longest));
                 }
                 _ => {}
             }
@@ -122,6 +126,8 @@ impl Lines {
             points,
             is_serial: plan.is_serial,
             has_sites: purpose == Purpose::Explain,
+            pauses_workers: scenario.has(Traced::WorkerPauses) && (is_detailed || !plan.is_serial),
+            short_pauses,
         })
     }
 }

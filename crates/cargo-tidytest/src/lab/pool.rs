@@ -15,7 +15,7 @@ const MOST_JOBS_PER_CORE: usize = 8;
 const LOOK: Duration = Duration::from_millis(25);
 
 /// The result of `work` on each of `jobs`, in order. After an error no further job starts.
-pub(super) fn map<J: Send, T: Send>(
+pub(crate) fn map<J: Send, T: Send>(
     jobs: Vec<J>,
     work: impl Fn(J) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {

@@ -113,7 +113,9 @@ pub(super) fn build_in_place(
 ) -> Result<(Vec<LaunchRecord>, Areas)> {
     let (_sandbox, mut config) = Sandbox::new(project)?;
     (config.starts_tests, config.keeps_invocations) = (false, true);
-    let command = runner::cargo_command(cargo, &cargo.args, &mut config)?;
+    // Our runners start no test, but nextest would still run its set-up scripts.
+    let args = if cargo.nextest.is_some() { &cargo.args.for_build_only() } else { &cargo.args };
+    let command = runner::cargo_command(cargo, args, &mut config)?;
     config.save()?;
     let tests = runner::run_cargo(command, &config, &Env::new())?;
     ensure!(tests.status.passed(), "the tests could not be built; cargo gives the cause above");

@@ -10,7 +10,6 @@ use std::sync::{Mutex, RwLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use indicatif::ProgressBar;
 use testmain::process::interrupted;
 
 use super::binaries::{Binary, Harness, Needs};
@@ -19,11 +18,11 @@ use super::experiment::Experiment;
 use super::outcome::{Experiments, Outcome, Purpose, TestResult};
 use super::points::LineCache;
 use super::process::Ended;
+use super::progress::Progress;
 use super::scenario::{Build, Condition, Scenario, TestId};
 use crate::cargo::Cargo;
 use crate::evidence::{LaunchRecord, Run};
 use crate::locate::Locator;
-use crate::messages;
 use crate::paths::{Area, Areas};
 use crate::project::Project;
 
@@ -45,14 +44,25 @@ pub(crate) struct Lab<'p> {
     lines: LineCache,
     /// Held by an experiment that uses what the whole machine shares.
     machine: Mutex<()>,
-    progress: ProgressBar,
+    progress: Progress,
 }
 
 impl<'p> Lab<'p> {
-    /// The lab for the binaries of the ordinary `run`.
-    pub(crate) fn after(project: &'p Project, cargo: &'p Cargo, run: &Run) -> Self {
-        let mut lab =
-            Self::new(project, cargo, run.areas.clone(), Binary::all(cargo, run), run.has_tracer);
+    /// The lab for the binaries of the ordinary `run`. After `limit` each experiment is an error.
+    pub(crate) fn after(
+        project: &'p Project,
+        cargo: &'p Cargo,
+        run: &Run,
+        limit: Option<Duration>,
+    ) -> Self {
+        let mut lab = Self::new(
+            project,
+            cargo,
+            run.areas.clone(),
+            Binary::all(cargo, run),
+            run.has_tracer,
+            limit,
+        );
         lab.ordinary_run = Some(run.ipc_dir.clone());
         lab.copies.get_mut().unwrap().note_leftovers(run);
         lab
@@ -62,7 +72,14 @@ impl<'p> Lab<'p> {
     pub(crate) fn without_run(project: &'p Project, cargo: &'p Cargo) -> Result<Self> {
         let (launches, areas) = super::process::build_in_place(project, cargo)?;
         let untimed = |launch: &LaunchRecord| Binary::untimed(cargo, launch);
-        Ok(Self::new(project, cargo, areas, launches.iter().filter_map(untimed).collect(), true))
+        Ok(Self::new(
+            project,
+            cargo,
+            areas,
+            launches.iter().filter_map(untimed).collect(),
+            true,
+            None,
+        ))
     }
 
     fn new(
@@ -71,6 +88,7 @@ impl<'p> Lab<'p> {
         areas: Areas,
         binaries: Vec<Binary>,
         has_tracer: bool,
+        limit: Option<Duration>,
     ) -> Self {
         Self {
             project,
@@ -82,7 +100,7 @@ impl<'p> Lab<'p> {
             ordinary_run: None,
             lines: LineCache::default(),
             machine: Mutex::new(()),
-            progress: messages::progress(),
+            progress: Progress::start(limit),
         }
     }
 
@@ -96,6 +114,16 @@ impl<'p> Lab<'p> {
 
     pub(crate) fn binaries(&self) -> &[Binary] {
         &self.binaries
+    }
+
+    /// Lets experiments run the tests that `filter` kept out of the ordinary run.
+    pub(crate) fn forget_filter(&mut self, filter: &str) {
+        self.binaries.iter_mut().for_each(|binary| binary.forget_filter(filter));
+    }
+
+    /// How many experiments have run to their end.
+    pub(crate) fn experiments(&self) -> usize {
+        self.progress.finished()
     }
 
     pub(crate) fn locator(&self) -> Locator<'_> {
@@ -150,8 +178,12 @@ impl<'p> Lab<'p> {
                 may_write: needs.writes,
                 is_traced: self.has_tracer && binary.is_traced,
                 ordinary_run: self.ordinary_run.as_deref(),
+                time_left: self.progress.time_left()?,
             };
-            experiment.run(&self.lines, self.locator())
+            let ended = experiment.run(&self.lines, self.locator())?;
+            // It may have been killed for the limit, which is no hang.
+            self.progress.time_left()?;
+            anyhow::Ok(ended)
         };
         let (outcome, ended);
         let (mut is_outdated, mut copy_dir) = (false, None);
@@ -215,8 +247,8 @@ impl<'p> Lab<'p> {
 
 impl Experiments for Lab<'_> {
     fn run(&self, scenario: &Scenario, purpose: Purpose) -> Result<Outcome> {
-        self.progress.set_message(treeguard::text::printable(scenario.binary()));
-        self.progress.inc(1);
+        self.progress.time_left()?;
+        self.progress.begin_experiment(scenario.binary());
         if scenario.tests == [TestId::build()] {
             let built =
                 self.copies.write().unwrap().build(&builds(scenario, Needs::default()), None)?;
@@ -235,6 +267,7 @@ impl Experiments for Lab<'_> {
                     outcome.results.iter().filter(|(_, result)| **result != TestResult::Passed);
                 let others: Vec<_> = others.map(|(test, result)| (test.label(), result)).collect();
                 log::debug!("after {:?}, all passed but {others:?}: {scenario}", started.elapsed());
+                self.progress.finish_experiment();
                 return Ok(outcome);
             }
         }

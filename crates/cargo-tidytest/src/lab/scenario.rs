@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tidytest_trace::{Hold, ListingOrder, Point};
 use treeguard::text::listed;
 
 use super::plan::Plan;
@@ -81,6 +82,17 @@ pub(crate) enum Traced {
     },
     /// The least time from a test's first step to each.
     Delays(Vec<Duration>),
+    /// The threads that tests start pause too.
+    WorkerPauses,
+    /// A test that has started, other than the one with this name, pauses for no longer than this.
+    ShortPauses(Arc<str>, Duration),
+    /// The tests are steered, and their random bytes have this seed. The rest need this.
+    Steered(u64),
+    /// The test with this name is held once.
+    Hold(Arc<str>, Hold),
+    /// The draws at this point, or else all, have another seed.
+    OtherSeed(u64, Option<Point>),
+    Listing(ListingOrder),
 }
 
 impl TestId {
@@ -121,7 +133,10 @@ impl Condition {
         match self {
             Self::Build(build) => *build > Build::PackageCopy,
             Self::Process(process) => *process != Process::OneThread,
-            Self::Traced(traced) => matches!(traced, Traced::ReadOnlySources | Traced::Offline),
+            Self::Traced(traced) => {
+                use Traced::*;
+                matches!(traced, ReadOnlySources | Offline | Hold(..) | OtherSeed(..) | Listing(_))
+            }
         }
     }
 }
@@ -171,7 +186,23 @@ impl Scenario {
         })
     }
 
-    pub(super) fn traced(&self) -> impl Iterator<Item = &Traced> {
+    /// The seed of its random bytes, if it is steered.
+    pub(crate) fn seed(&self) -> Option<u64> {
+        self.traced().find_map(|traced| match traced {
+            Traced::Steered(seed) => Some(*seed),
+            _ => None,
+        })
+    }
+
+    /// Its first hold.
+    pub(crate) fn hold(&self) -> Option<&Hold> {
+        self.traced().find_map(|traced| match traced {
+            Traced::Hold(_, hold) => Some(hold),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn traced(&self) -> impl Iterator<Item = &Traced> {
         self.conditions.iter().filter_map(|condition| match condition {
             Condition::Traced(traced) => Some(traced),
             _ => None,

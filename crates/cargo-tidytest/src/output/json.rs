@@ -52,6 +52,8 @@ struct JsonWarning<'r> {
     denied: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     replay: Option<&'r str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    margin_ms: Option<u128>,
     #[serde(flatten)]
     blame: Blame<'r>,
 }
@@ -133,6 +135,7 @@ fn lists<'r>(diagnostics: impl IntoIterator<Item = &'r Diagnostic<'r>>) -> Lists
                 subject: &warning.subject,
                 denied: diagnostic.severity == Severity::Denied,
                 replay: diagnostic.replay.as_deref(),
+                margin_ms: diagnostic.proof().and_then(|proof| Some(proof.margin?.as_millis())),
                 blame,
             }),
         }

@@ -77,10 +77,14 @@ impl Failure<'_> {
     /// A row for each step: its test, its line and its caption.
     fn steps(&self, most: usize) -> String {
         let origins = &self.warning.origins;
-        let rows: Vec<_> = (origins.iter().take(most))
-            .map(|origin| {
-                [origin.test.clone(), origin.location.as_ref().map(ToString::to_string)]
-                    .map(Option::unwrap_or_default)
+        let actor = |index: usize| Some((*self.proof.actors.get(index)?)?.to_owned());
+        let rows: Vec<_> = (origins.iter().take(most).enumerate())
+            .map(|(index, origin)| {
+                [
+                    actor(index).or(origin.test.clone()),
+                    origin.location.as_ref().map(ToString::to_string),
+                ]
+                .map(Option::unwrap_or_default)
             })
             .collect();
         let [tests, lines] = [0, 1]

@@ -72,7 +72,8 @@ pub(super) fn replay(options: &Options, driver: &Driver, origin: &Origin, proof:
 
 fn with_token(cargo: &Cargo, origin: &Origin, token: &str, tests: &[String]) -> Vec<String> {
     let binary = origin.binary.as_ref().and_then(|id| cargo.workspace.binaries.with_id(id));
-    let mut words: Vec<_> = cargo.args.without_selection().map(text).collect();
+    let subcommand = cargo.nextest.iter().flat_map(|_| ["nextest", "run"]).map(text);
+    let mut words: Vec<_> = subcommand.chain(cargo.args.without_selection().map(text)).collect();
     words.extend(binary.into_iter().flat_map(|binary| binary.selector()));
     words.extend(["--replay", token, "--"].map(str::to_owned));
     [&words, cargo.args.harness_args().options(), &["--exact".to_owned()], tests].concat()

@@ -33,6 +33,9 @@ pub(super) fn headline(lint: Lint) -> &'static str {
         }
         Lint::Program => "tests run programs that a packager must provide",
         Lint::Order => "tests depend on their order",
+        Lint::Timing => "a test fails when a thread or a process is late",
+        Lint::Random => "a test depends on random bytes",
+        Lint::DirectoryOrder => "a test depends on the order in which a directory is listed",
         Lint::BusyExecutable => "a test can get \"Text file busy\"",
     }
 }
@@ -82,6 +85,11 @@ pub(super) fn remedy(lint: Lint, deletes: bool, is_cargo: bool) -> &'static str 
         }
         Lint::HomeRead => "pass the directory in, or use `testenv::main!()`",
         Lint::Program => "list them as what the tests need, and find each through `PATH`",
+        Lint::Timing => {
+            "wait for the event itself: join the thread, or poll with a long deadline; read a clock once, or pass the time in"
+        }
+        Lint::Random => "sort what comes out of a hash table, and give a generator a fixed seed",
+        Lint::DirectoryOrder => "sort the entries before you use them",
         Lint::Order => "make each test set up what it needs, and put back what it changes",
         Lint::BusyExecutable => {
             "let a child process write the program, pass it to its interpreter, or make both hold one lock"

@@ -86,6 +86,7 @@ pub(crate) struct Confinement {
     /// Each with its value, or with none to remove it.
     pub(crate) variables: Vec<(String, Option<OsString>)>,
     pub(crate) schedule: Option<Schedule>,
+    pub(crate) steering: Option<tidytest_trace::Steering>,
 }
 
 /// What a runner must know of the cargo that starts it. It is empty under `exec`.

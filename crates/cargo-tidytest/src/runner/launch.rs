@@ -178,6 +178,7 @@ impl Launch<'_> {
         if let Some(confinement) = &self.config.confinement {
             traced.watches_lookups = confinement.watches_lookups;
             traced.schedule.clone_from(&confinement.schedule);
+            traced.steering.clone_from(&confinement.steering);
         }
         traced
     }

@@ -3,27 +3,56 @@
 //! A search only reads the ordinary run, and returns plain data. Whatever stops it becomes one of
 //! its errors, so the ordinary run always gets its report.
 
+mod flaky;
 mod portable;
 mod races;
 mod replay;
 
+use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use testmain::process::interrupted;
+use treeguard::text::counted;
 
+use self::flaky::why;
 pub(crate) use self::replay::replay;
 use crate::cli::Options;
 use crate::evidence::{Run, Searched};
-use crate::lab::Lab;
+use crate::lab::{Lab, OutOfTime};
 use crate::levels::SearchKind;
-use crate::project::Project;
+use crate::project::{Driver, Project};
+use crate::settings::DEFAULT_MARGIN;
+
+const DEFAULT_ROUNDS: u32 = 10;
+
+/// How hard the searches for flaky tests try.
+#[derive(Clone, Copy)]
+struct Effort {
+    rounds: u32,
+    seed: u64,
+    /// The longest that a thread is held.
+    margin: Duration,
+}
 
 /// Refuses a driver that the searches in `options` cannot work with, and sets the ordinary run up for them.
 pub(crate) fn prepare(project: &mut Project, options: &Options) -> Result<()> {
-    if options.races || options.replay.is_some() {
+    let steers = options.flaky || options.why.is_some() || options.replay.is_some();
+    if steers {
+        flaky::prepare(project)?;
+        project.settings.levels.searches.push(SearchKind::Flaky);
+    }
+    // Under nextest no two tests share a process, so only the causes inside one are looked for.
+    if options.races || steers && project.cargo().is_some_and(|cargo| cargo.nextest.is_none()) {
         races::prepare(project)?;
         project.settings.levels.searches.push(SearchKind::Races);
+    }
+    if let (Some(name), Driver::Cargo(cargo)) = (&options.why, &mut project.driver) {
+        cargo.args.add_flag(why::filter(name)?);
+        if cargo.nextest.is_some() && !cargo.args.has("--no-tests") {
+            cargo.args.add_flag("--no-tests=pass");
+        }
     }
     if options.portable {
         portable::prepare(project)?;
@@ -39,26 +68,83 @@ pub(crate) fn all(project: &Project, options: &Options, run: &Run) -> Searched {
     let (Some(cargo), false) = (project.cargo(), kinds.is_empty()) else {
         return searched;
     };
-    let lab = Lab::after(project, cargo, run);
-    for &kind in kinds {
-        // The panic's own message has been printed by then.
-        let result = catch_unwind(AssertUnwindSafe(|| match kind {
-            _ if interrupted().is_some() => Ok(()),
-            SearchKind::Races => races::search(&lab, options, run, &mut searched),
-            SearchKind::Portable => portable::search(&lab, run, &mut searched),
-        }))
-        .unwrap_or_else(|_| Err(anyhow!("the search panicked")));
-        searched.interrupt = interrupted();
-        if searched.interrupt.is_some() {
-            searched.errors.push(format!(
-                "`{}` was interrupted before it had checked every test",
-                kind.option()
-            ));
-        } else if let Err(error) = result {
-            searched
-                .errors
-                .push(format!("`{}` could not check the tests: {error:#}", kind.option()));
-        }
+    let limit = options.time_limit.or(options.why.as_ref().map(|_| why::TIME_LIMIT));
+    let mut lab = Lab::after(project, cargo, run, limit);
+    if let Some(Ok(filter)) = options.why.as_deref().map(why::filter) {
+        lab.forget_filter(filter);
     }
+    for &kind in kinds.iter().filter(|&&kind| options.why.is_none() || kind != SearchKind::Races) {
+        let (option, before) = (option_for(kind, options), searched.left_out.len());
+        // The panic's own message has been printed by then.
+        let result =
+            catch_unwind(AssertUnwindSafe(|| one(kind, &lab, options, run, &mut searched)))
+                .unwrap_or_else(|_| Err(anyhow!("the search panicked")));
+        searched.left_out.iter_mut().skip(before).for_each(|one| one.search = option);
+        searched.interrupt = interrupted();
+        let error = match result {
+            _ if searched.interrupt.is_some() => {
+                "was interrupted before it had checked every test".to_owned()
+            }
+            Ok(()) => continue,
+            Err(error) => {
+                let is_out_of_time = error.is::<OutOfTime>();
+                let note = limit.filter(|_| is_out_of_time).map(|limit| on_time_limit(&lab, limit));
+                searched.notes.extend(note.filter(|note| !searched.notes.contains(note)));
+                // Each experiment of the other searches counts by itself.
+                if is_out_of_time && kind != SearchKind::Portable && lab.experiments() > 0 {
+                    continue;
+                }
+                format!("could not check the tests: {error:#}")
+            }
+        };
+        searched.errors.push(format!("`{option}` {error}"));
+    }
+    // Both halves of `--flaky` may leave a test out for one reason.
+    let mut seen = HashSet::new();
+    searched.left_out.retain(|one| seen.insert(one.clone()));
+    searched.errors.dedup();
     searched
+}
+
+fn one(
+    kind: SearchKind,
+    lab: &Lab<'_>,
+    options: &Options,
+    run: &Run,
+    searched: &mut Searched,
+) -> Result<()> {
+    let effort = Effort {
+        rounds: options.rounds.unwrap_or(DEFAULT_ROUNDS),
+        seed: options.seed.unwrap_or(0),
+        margin: options.margin.or(lab.project().settings.margin).unwrap_or(DEFAULT_MARGIN),
+    };
+    match (kind, &options.why) {
+        _ if interrupted().is_some() => Ok(()),
+        (SearchKind::Flaky, Some(name)) => {
+            let longest = options.margin.unwrap_or(why::LONGEST_HOLD.max(effort.margin));
+            let effort = Effort { margin: effort.margin.min(DEFAULT_MARGIN), ..effort };
+            why::search(lab, name, (effort, longest), run, searched)
+        }
+        (SearchKind::Flaky, None) => flaky::search(lab, effort, run, searched),
+        (SearchKind::Races, _) => races::search(lab, effort, options.races, run, searched),
+        (SearchKind::Portable, _) => portable::search(lab, run, searched),
+    }
+}
+
+/// The option with which the user asked for the search of this `kind`.
+fn option_for(kind: SearchKind, options: &Options) -> &'static str {
+    match kind {
+        SearchKind::Portable => kind.option(),
+        _ if options.why.is_some() => "--why",
+        _ if options.flaky => SearchKind::Flaky.option(),
+        _ => kind.option(),
+    }
+}
+
+fn on_time_limit(lab: &Lab<'_>, limit: Duration) -> String {
+    format!(
+        "the time limit of {} s ended the search after {}; the less likely ones were not tried",
+        limit.as_secs_f64(),
+        counted(lab.experiments(), "experiment", "experiments")
+    )
 }

@@ -5,15 +5,22 @@ use std::io::Write;
 use anyhow::{Context, Result, bail};
 use testmain::Status;
 use testmain::process::interrupted;
+use tidytest_trace::Visit;
 use treeguard::text::listed;
 
-use crate::lab::{Binary, Experiments, Lab, Outcome, Purpose, Scenario, TestId, TestResult, token};
+use super::flaky::text_at;
+use crate::lab::{
+    Binary, Experiments, Harness, Lab, Outcome, Purpose, Scenario, TestId, TestResult, Traced,
+    token,
+};
 use crate::messages;
 use crate::project::Project;
 
 const MOST_NAMES: usize = 5;
+/// How often a test is run to bring it to its hold. It may come there only on some runs.
+const MOST_ATTEMPTS: usize = 10;
 
-/// Runs the tests that the arguments name under the schedule of `token`.
+/// Runs the tests that the arguments name under the conditions of `token`.
 pub(crate) fn replay(project: &Project, token: &str) -> Result<Status> {
     // An interrupt is no error.
     run(project, token).or_else(|error| interrupted().map(Status::Signalled).ok_or(error))
@@ -22,7 +29,7 @@ pub(crate) fn replay(project: &Project, token: &str) -> Result<Status> {
 fn run(project: &Project, token: &str) -> Result<Status> {
     let (token, cargo) = (token::read(token)?, project.cargo().context("it needs cargo")?);
     if project.settings.no_trace {
-        bail!("no schedule can be forced without tracing, and `trace = false` turned it off");
+        bail!("nothing can be replayed without tracing, and `trace = false` turned it off");
     }
     let lab = Lab::without_run(project, cargo)?;
     let mut names = cargo.args.harness_args().filters().to_vec();
@@ -36,15 +43,43 @@ fn run(project: &Project, token: &str) -> Result<Status> {
     let found = lab.binaries().iter().find_map(|binary| Some((binary, scenario_of(binary)?)));
     let (binary, scenario) = found.context(
         "the token is from another build: its binary, its tests, its profile or the version of cargo tidytest differs\n\
-         help: run `--races` again for a new one",
+         help: search again for a new one",
     )?;
-    lab.find_lines(binary)?;
-    let outcome = lab.run(&scenario, Purpose::Replay)?;
+    if binary.harness == Harness::Libtest {
+        lab.find_lines(binary)?;
+    }
+    let mut outcome = lab.run(&scenario, Purpose::Replay)?;
+    for _ in 1..MOST_ATTEMPTS {
+        if scenario.hold().is_none() || !outcome.held.is_empty() || outcome.failures().count() > 0 {
+            break;
+        }
+        outcome = lab.run(&with_moved_hold(&lab, &scenario, token.held_line)?, Purpose::Replay)?;
+    }
     drop(lab);
     // As with any other message, a closed pipe is no error.
     let _ = std::io::stderr().write_all(outcome.output[1].as_bytes());
     let _ = std::io::stdout().write_all(outcome.output[0].as_bytes());
     conclude(&scenario, &outcome)
+}
+
+/// `scenario`, with its hold at the line that has this `fingerprint`. A new build moves every point.
+fn with_moved_hold(lab: &Lab<'_>, scenario: &Scenario, fingerprint: u16) -> Result<Scenario> {
+    let (test, Some(hold)) = (&scenario.tests[0], scenario.hold()) else {
+        return Ok(scenario.clone());
+    };
+    let outcome =
+        lab.run(&scenario.with_suspects(&[]).with(Traced::LibraryLines), Purpose::Explain)?;
+    let mut locator = lab.locator();
+    let is_same = |visit: &&Visit| {
+        (&visit.point.thread, visit.point.moment) == (&hold.point.thread, hold.point.moment)
+            && token::fingerprint(&text_at(&outcome, test, visit, &mut locator)) == fingerprint
+    };
+    let same = outcome.visits(test).iter().filter(is_same);
+    let mut hold = hold.clone();
+    if let Some(visit) = same.min_by_key(|visit| visit.point != hold.point) {
+        hold.point = visit.point.clone();
+    }
+    Ok(scenario.with_suspects(&[Traced::Hold(test.label().into(), hold).into()]))
 }
 
 fn conclude(scenario: &Scenario, outcome: &Outcome) -> Result<Status> {
@@ -72,8 +107,16 @@ fn conclude(scenario: &Scenario, outcome: &Outcome) -> Result<Status> {
     if let Some(refused) = outcome.accesses.iter().find_map(|access| access.refused()) {
         bail!("{}", refused.after_pass());
     }
-    messages::note(
-        "this schedule passes; an edit can shift its steps, so run `--races` again to be sure",
-    );
+    messages::note(match (scenario.plan(), scenario.hold()) {
+        (Some(_), _) => {
+            "this schedule passes; an edit can shift its steps, so run `--races` again to be sure"
+        }
+        (_, Some(_)) if outcome.held.is_empty() => {
+            "the test passes, but no longer comes to the line at which it was held; run `--why` on it to be sure"
+        }
+        _ => {
+            "this replay passes; an edit can shift what it forces, so run `--why` on the test to be sure"
+        }
+    });
     Ok(outcome.status)
 }

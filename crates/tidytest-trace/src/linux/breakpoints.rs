@@ -68,6 +68,11 @@ impl<'p> Breakpoints<'p> {
         self.originals.len() == self.points.code.len()
     }
 
+    /// Whether they were set in process `pid`, and not only copied to it.
+    pub(super) fn are_in(&self, pid: Tid) -> bool {
+        self.pid == pid
+    }
+
     /// If `tid` stopped at one of these breakpoints, moves it back to that instruction and says which.
     pub(super) fn hit(&self, tid: Tid) -> Option<(u64, Pause)> {
         let registers = tid.registers()?;

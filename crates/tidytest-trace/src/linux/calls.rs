@@ -4,12 +4,14 @@ use libc::{AT_FDCWD, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW};
 
 use super::failures;
 use super::sys::Condition::{self, AnyBit, Equals};
-use super::sys::{Filter, legacy};
+use super::sys::{Filter, Tid, legacy};
 use crate::{BlindSpot, Launch, Pause};
 
 const FCHMODAT2: i64 = 452;
 const SETXATTRAT: i64 = 463;
 const REMOVEXATTRAT: i64 = 466;
+/// How the paths of the system's own files start.
+const SYSTEM_DIRS: [&[u8; 4]; 6] = [b"/pro", b"/sys", b"/dev", b"/etc", b"/usr", b"/lib"];
 const WRITES: i32 = libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC;
 
 /// A path as a call names it.
@@ -56,6 +58,10 @@ pub(super) enum Call {
     TryWait(Option<u32>),
     /// It cannot work as it would untraced, and asks for this.
     Denied(&'static str),
+    /// It opens the path at this address to read.
+    OpenToRead(u64),
+    /// It draws random bytes or lists a directory, which is the steerer's business.
+    Steered,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -242,12 +248,19 @@ const NAMING: &[Entry] =
 const FORCED: &[Entry] = &[
     (libc::SYS_chdir, &[], |a| Call::ChangeDir(Some(cwd(a[0])))),
     (libc::SYS_fchdir, &[], |_| Call::ChangeDir(None)),
+    (libc::SYS_openat, &[], |a| Call::OpenToRead(a[1])),
+];
+
+const STEERED: &[Entry] = &[
+    (libc::SYS_getrandom, &[], |_| Call::Steered),
+    (libc::SYS_getdents64, &[], |_| Call::Steered),
 ];
 
 fn entries(launch: &Launch) -> impl Iterator<Item = &'static Entry> {
     let groups = [
         (true, CALLS),
-        (launch.lists_tests, NAMING),
+        (launch.lists_tests || launch.steering.is_some(), NAMING),
+        (launch.steering.is_some(), STEERED),
         (launch.schedule.is_some(), FORCED),
         (launch.watches_lookups, LOOKUPS),
     ];
@@ -282,8 +295,13 @@ impl Call {
     }
 
     /// The pause that follows it under a forced schedule.
-    pub(super) fn pause_after(self) -> Option<Pause> {
+    pub(super) fn pause_after(self, tid: Tid) -> Option<Pause> {
         match self {
+            // libc reads the system's files for whichever test first needs them.
+            Self::OpenToRead(path) => {
+                let start: [u8; 4] = tid.read_array(path).ok()?;
+                (!SYSTEM_DIRS.contains(&&start)).then_some(Pause::Read)
+            }
             Self::ChangeDir(_) => Some(Pause::ChangeDir),
             Self::File(FileCall::Open { .. }) => Some(Pause::Open),
             Self::File(FileCall::LookUp(_)) | Self::Socket(SocketCall::OwnAddress { .. }) => None,

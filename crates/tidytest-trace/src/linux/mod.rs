@@ -9,6 +9,7 @@
 //! | `history`, `settle`, `log` | the record, and when the tests are done with a path |
 //! | `changes`, `refusal`, `files`, `locks`, `sockets`, `programs` | what is recorded or refused |
 //! | `points`, `breakpoints`, `sleep`, `hang`, `scheduler` | a forced order of the tests' steps |
+//! | `vdso`, `steerer` | holds, seeded random bytes and the order of listings, inside each test |
 //! | `tasks`, `session` | the processes of one launch, and the loop over their stops |
 //! | `symbols` | functions and lines, after the run |
 //! | `protocol`, `server`, `client` | the socket between the tracer and the other processes |
@@ -40,11 +41,13 @@ mod session;
 mod settle;
 mod sleep;
 mod sockets;
+mod steerer;
 mod symbols;
 mod sys;
 mod tasks;
 mod timeouts;
 mod unwind;
+mod vdso;
 
 pub use client::{Tracer, attach, enter, outcome};
 pub use points::points;

@@ -12,7 +12,7 @@ use crate::{Pause, Points};
 
 /// The ends of the names of std's functions, in any recent version. Those of libc are no place to
 /// pause, since std calls them with a lock held that every other test may need.
-const STD_FUNCTIONS: [(&str, Pause); 8] = [
+const STD_FUNCTIONS: [(&str, Pause); 10] = [
     ("::getenv", Pause::ReadVariable),
     ("::env::_var_os", Pause::ReadVariable),
     ("::env::_var", Pause::ReadVariable),
@@ -20,6 +20,8 @@ const STD_FUNCTIONS: [(&str, Pause); 8] = [
     ("::unsetenv", Pause::WriteVariable),
     ("::env::_set_var", Pause::WriteVariable),
     ("::env::_remove_var", Pause::WriteVariable),
+    ("std::time::SystemTime::now", Pause::Clock),
+    ("std::time::SystemTime::elapsed", Pause::Clock),
     ("rust_begin_unwind", Pause::Panic),
 ];
 const STD_CRATES: [&str; 5] = ["std::", "<std::", "core::", "test::", "std_detect::"];
@@ -47,8 +49,11 @@ pub fn points(
                 (!STD_CRATES.iter().any(|start| plain.starts_with(start))).then_some(range),
             );
         } else if symbol.kind() != SymbolKind::Text {
-        } else if let Some(pause) =
-            (name.contains("env") || name.contains("unwind")).then(|| std_pause(&plain())).flatten()
+        } else if let Some(pause) = ["env", "unwind", "SystemTime"]
+            .iter()
+            .any(|word| name.contains(word))
+            .then(|| std_pause(&plain().replace(['<', '>'], "")))
+            .flatten()
         {
             points.code.insert(range.start, pause);
         } else {

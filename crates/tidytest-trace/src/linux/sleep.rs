@@ -21,6 +21,18 @@ pub(super) enum Sleep {
     Locked,
 }
 
+/// Whether it waits for another thread or for a child, with no timeout.
+pub(super) fn is_endless(tid: Tid) -> bool {
+    match proc::current_call(tid) {
+        Some((libc::SYS_futex, _)) => of(tid) == Sleep::Locked,
+        Some((libc::SYS_wait4 | libc::SYS_waitid, _)) => true,
+        Some((legacy::EPOLL_WAIT | libc::SYS_epoll_pwait, args)) => (args[3] as i32) < 0,
+        Some((legacy::POLL, args)) => (args[2] as i32) < 0,
+        Some((libc::SYS_ppoll, args)) => args[2] == 0,
+        _ => false,
+    }
+}
+
 pub(super) fn of(tid: Tid) -> Sleep {
     let Some((call, args)) = proc::current_call(tid) else { return Sleep::Awake };
     let milliseconds = |count: u64| u64::try_from(count as i32).ok().map(Duration::from_millis);

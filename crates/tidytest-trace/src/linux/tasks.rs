@@ -93,6 +93,21 @@ impl Task {
         self.role == Role::Test
     }
 
+    /// Whether it is a thread that a test started in its own process.
+    pub(super) fn is_worker(&self) -> bool {
+        self.role == Role::Worker
+    }
+
+    /// Whether its program is the tests' own.
+    pub(super) fn runs_own_code(&self) -> bool {
+        self.program.code.is_some()
+    }
+
+    /// Whether its program is one doctest, or several that rustdoc has merged.
+    pub(super) fn runs_doctest(&self) -> bool {
+        self.program.path.as_ref().is_some_and(|path| path.ends_with(DOCTEST_NAME))
+    }
+
     /// Whether it must stop before it ends, to show whether it ends with its test.
     pub(super) fn reports_exit(&self) -> bool {
         self.role == Role::Worker
@@ -332,7 +347,8 @@ impl Task {
         Some(harness)
     }
 
-    fn stack(&self, context: &mut Context<'_>, registers: &Registers) -> Option<Stack> {
+    /// Its stack, if it runs the tests' own code.
+    pub(super) fn stack(&self, context: &mut Context<'_>, registers: &Registers) -> Option<Stack> {
         let mut code = self.program.code.as_ref()?.borrow_mut();
         let buffers = context.buffers.get_or_insert_with(Buffers::new);
         Some(code.stack(self.tid, registers, buffers, &context.shared.files))

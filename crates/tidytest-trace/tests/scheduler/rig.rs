@@ -68,7 +68,7 @@ impl Binary {
         let mut points =
             tidytest_trace::points(&self.path, &["subject".into()], is_wanted).unwrap();
         points.code.retain(|_, pause| *pause == tidytest_trace::Pause::Line);
-        Schedule { tests, points, is_serial: false, has_sites: false }
+        Schedule { tests, points, ..Schedule::default() }
     }
 
     /// What the tests wrote to stderr, and what the scheduler saw. `shell` runs first.

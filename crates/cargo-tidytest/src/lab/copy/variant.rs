@@ -52,6 +52,12 @@ pub(crate) struct Built {
 }
 
 impl Built {
+    /// The program of `binary`, which nextest too has started to list its tests.
+    pub(crate) fn program(&self, binary: &str) -> Option<&Path> {
+        let own = self.launches.iter().find(|launch| launch.binary.as_deref() == Some(binary));
+        Some(&own?.executable)
+    }
+
     /// How Cargo would start `binary`, unless the copy lacks it or nextest starts it.
     pub(crate) fn launch(&self, binary: &str) -> Result<Option<&LaunchRecord>> {
         if let Some(errors) = &self.failure {

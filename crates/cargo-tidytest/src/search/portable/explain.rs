@@ -212,7 +212,7 @@ impl<'e, 'p> Explainer<'e, 'p> {
         }
         let tests = origins.iter().filter_map(|origin| origin.test.clone()).collect();
         let proof =
-            Proof { headline, tests, captions, replay: conditions::replay(cause), doctests };
+            Proof { captions, doctests, ..Proof::new(headline, tests, conditions::replay(cause)) };
         Warning {
             proof: Some(proof),
             ..Warning::new(conditions::lint(&cause[0]), subject, origins)

@@ -2,21 +2,17 @@
 
 use std::rc::Rc;
 
-use tidytest_trace::{Changed, Pause, Step};
+use tidytest_trace::{Pause, Step};
 use treeguard::text::listed;
 
 use crate::evidence::{Origin, Proof, Replay, Warning};
-use crate::lab::{Binary, Build, Cause, Lab, TestId, TestResult, token};
+use crate::lab::{Binary, Build, Cause, Lab, TestId, token};
 use crate::levels::Lint;
 
 const MOST_STEPS: usize = 8;
 
 pub(super) fn warning(lab: &Lab<'_>, binary: &Binary, cause: Cause) -> Warning {
-    let verb = match cause.outcome.result(&cause.victim) {
-        TestResult::Hung => "hangs",
-        TestResult::Aborted => "aborts",
-        _ => "fails",
-    };
+    let verb = cause.outcome.result(&cause.victim).verb();
     let (lint, when) = lint_and_circumstance(&cause);
     let subject = format!("{} {verb} {when} ({})", cause.victim.label(), binary.id);
     let (origins, captions) = rows(lab, &cause, verb).into_iter().unzip();
@@ -29,8 +25,8 @@ pub(super) fn warning(lab: &Lab<'_>, binary: &Binary, cause: Cause) -> Warning {
     let scenario =
         if binary.writes() { cause.scenario.with(Build::CheckoutCopy) } else { cause.scenario };
     let replay =
-        Replay::Token(token::write(&scenario, &token::profile(&lab.cargo().workspace, binary)));
-    let proof = Proof { headline: subject.clone(), tests, captions, replay, doctests: Vec::new() };
+        Replay::Token(token::write(&scenario, &token::profile(&lab.cargo().workspace, binary), ""));
+    let proof = Proof { captions, ..Proof::new(subject.clone(), tests, replay) };
     Warning { proof: Some(proof), ..Warning::new(lint, subject, origins) }
 }
 
@@ -111,7 +107,10 @@ fn steps_to_show(steps: &[Step], victim: usize, hangs: bool) -> Vec<&Step> {
     }
     let telling = runs.into_iter().filter_map(|run| {
         let placed = run.iter().filter(|step| step.site.is_some());
-        placed.max_by_key(|step| if hangs { Changed::Nothing } else { step.changed })
+        placed.max_by_key(|step| {
+            // A variable is set on purpose, where a static may only count or cache.
+            (!hangs).then_some((step.changed, step.from == Pause::WriteVariable))
+        })
     });
     let mut shown: Vec<_> = telling.chain(failing.filter(|step| step.site.is_some())).collect();
     shown.split_off(shown.len().saturating_sub(MOST_STEPS))

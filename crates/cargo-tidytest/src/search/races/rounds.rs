@@ -133,7 +133,7 @@ impl Rounds {
         self.steps.len() > MOST_UNDER_WAY
     }
 
-    fn changed(&self, test: usize) -> Changed {
+    pub(super) fn changed(&self, test: usize) -> Changed {
         self.steps[test].iter().map(|step| step.changed).max().unwrap_or(Changed::Nothing)
     }
 
@@ -227,14 +227,14 @@ impl Rounds {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
 
-    /// In each test's text, `w` is a step that writes a static and `.` is any other.
-    fn rounds(tests: &[&str]) -> Rounds {
+    /// In each test's text, `w` is a step that writes a static, `r` one that follows an open to read, and `.` any other.
+    pub(in super::super) fn rounds(tests: &[&str]) -> Rounds {
         let step = |mark| Step {
             test: 0,
-            from: Pause::Line,
+            from: if mark == 'r' { Pause::Read } else { Pause::Line },
             point: None,
             began: Default::default(),
             changed: if mark == 'w' { Changed::ProcessState } else { Changed::Nothing },

@@ -3,9 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail, ensure};
+use tidytest_trace::Changed;
 
-use super::explain;
+use super::super::Effort;
+use super::interruptions::{self, Budget};
 use super::rounds::Rounds;
+use super::{explain, fairness};
 use crate::evidence::{Run, Searched};
 use crate::lab::{
     Binary, Cause, Condition, Experiments, Lab, Narrowed, Outcome, Plan, Purpose, Refused,
@@ -24,10 +27,20 @@ const MOST_ATTEMPTS: u32 = 3;
 const MOST_FURTHER_CAUSES: u32 = 2;
 /// How many rounds run at once. The tests that one lot shows to be useless are left out of the next.
 const ROUNDS_AT_ONCE: usize = 20;
+/// How many plans that interrupt one test are tried for each round, and so many times as many for `--why`.
+const INTERRUPTIONS: usize = 4;
+const FOCUS: usize = 10;
+/// The most tests that also pause in their threads and in a large library, and the most steps that
+/// all of its lines could give them.
+const MOST_DEEP_TESTS: usize = 16;
+const MOST_DEEP_STEPS: usize = 20_000;
 
 pub(super) struct Suite<'s, 'p> {
     lab: &'s Lab<'p>,
     binary: &'s Binary,
+    effort: Effort,
+    /// The one test whose failures count, under `--why`.
+    focus: Option<&'s TestId>,
     /// The tests, sorted.
     tests: Vec<TestId>,
     /// The conditions of every scenario.
@@ -56,13 +69,14 @@ struct Victim {
 }
 
 impl<'s, 'p> Suite<'s, 'p> {
-    /// Tries so many rounds with this seed on `binary`. It gives the number of tests that were
+    /// Tries the rounds on `binary`. It gives the number of tests that were
     /// tried, which is 1 only for a binary that has no second test.
     pub(super) fn search(
         lab: &'s Lab<'p>,
         binary: &'s Binary,
+        focus: Option<&'s TestId>,
+        effort: Effort,
         run: &Run,
-        (count, seed): (u32, u64),
         searched: &'s mut Searched,
     ) -> Result<usize> {
         let ordinary = run.tests.get(&Some(binary.id.clone()));
@@ -71,7 +85,8 @@ impl<'s, 'p> Suite<'s, 'p> {
             return Ok(tests.len());
         }
         let mut conditions = Vec::new();
-        if (1..=MOST_LIBRARY_STEPS).contains(&(lab.find_lines(binary)? * tests.len())) {
+        let library_lines = lab.find_lines(binary)?;
+        if (1..=MOST_LIBRARY_STEPS).contains(&(library_lines * tests.len())) {
             conditions.push(Traced::LibraryLines.into());
         }
         // Many experiments run at once, and share the limit.
@@ -79,13 +94,16 @@ impl<'s, 'p> Suite<'s, 'p> {
             sys::most_threads().map_or(MOST_THREADS, |most| (most / 8).clamp(4, MOST_THREADS));
         let rounds = Rounds {
             steps: vec![Vec::new(); tests.len()],
-            seed,
+            seed: effort.seed,
             is_serial: run.scope.is_serial,
             most_threads,
         };
+        let before = searched.warnings.len();
         let mut suite = Self {
             lab,
             binary,
+            effort,
+            focus,
             tests,
             conditions,
             rounds,
@@ -100,11 +118,79 @@ impl<'s, 'p> Suite<'s, 'p> {
         for name in ordinary.iter().flat_map(|results| &results.failed) {
             suite.look_into_ordinary_failure(&TestId::whole(&binary.id).sibling(name))?;
         }
-        suite.survey()?;
-        for rounds in Vec::from_iter(1..count).chunks(ROUNDS_AT_ONCE) {
-            suite.try_rounds(rounds)?;
+        let result = suite.try_all(library_lines);
+        // A test that needs more partners is often only a bystander of a smaller race.
+        suite.searched.warnings[before..]
+            .sort_by_key(|warning| warning.proof.as_ref().map(|proof| proof.tests.len()));
+        result.map(|()| suite.finish())
+    }
+
+    /// Tries every plan, the likeliest first.
+    fn try_all(&mut self, library_lines: usize) -> Result<()> {
+        self.survey()?;
+        let rounds = Vec::from_iter(1..self.effort.rounds);
+        for (index, rounds) in rounds.chunks(ROUNDS_AT_ONCE).enumerate() {
+            let interrupts = index == 0 && !self.rounds.is_serial;
+            if interrupts {
+                self.try_plans(self.interruptions(&self.remaining()))?;
+            }
+            self.try_plans(self.plans(rounds))?;
+            if interrupts {
+                self.try_deeper(library_lines)?;
+            }
         }
-        Ok(suite.finish())
+        Ok(())
+    }
+
+    /// Interrupts a few tests in their threads and in the library too, which would cost too much for all.
+    fn try_deeper(&mut self, library_lines: usize) -> Result<()> {
+        let mut tests = self.remaining();
+        tests.sort_by_key(|&test| {
+            (
+                self.focus != Some(&self.tests[test]),
+                self.rounds.changed(test) != Changed::ProcessState,
+            )
+        });
+        tests.truncate((MOST_DEEP_STEPS / library_lines.max(1)).clamp(2, MOST_DEEP_TESTS));
+        if tests.len() < 2 || self.is_done() {
+            return Ok(());
+        }
+        let deep = vec![Traced::LibraryLines.into(), Traced::WorkerPauses.into()];
+        let shallow = (std::mem::replace(&mut self.conditions, deep), self.rounds.steps.clone());
+        tests.iter().for_each(|&test| self.rounds.steps[test].clear());
+        let surveys =
+            tests.chunks(2).map(|some| self.scenario(&Plan::serial(some.iter().copied())));
+        for (scenario, outcome) in
+            run_all(self.lab, surveys.collect(), Purpose::Survey, |_, _| true)?
+        {
+            self.note_steps(&scenario, &outcome);
+        }
+        if tests.iter().any(|&test| self.rounds.steps[test].len() > shallow.1[test].len()) {
+            self.try_plans(self.interruptions(&tests))?;
+        }
+        (self.conditions, self.rounds.steps) = shallow;
+        Ok(())
+    }
+
+    /// Whether `--why` has its answer.
+    fn is_done(&self) -> bool {
+        self.focus
+            .is_some_and(|test| self.victims.contains_key(test) || self.left_out.contains_key(test))
+    }
+
+    /// Keeps the steps of each test that ran, and gives those tests.
+    fn note_steps(&mut self, scenario: &Scenario, outcome: &Outcome) -> Vec<TestId> {
+        let mut seen = Vec::new();
+        for steps in outcome.steps.chunk_by(|a, b| a.test == b.test) {
+            let test = &scenario.tests[steps[0].test];
+            if let (Ok(index), true) =
+                (self.tests.binary_search(test), outcome.result(test) != TestResult::NotRun)
+            {
+                self.rounds.steps[index].extend_from_slice(steps);
+                seen.push(test.clone());
+            }
+        }
+        seen
     }
 
     fn look_into_ordinary_failure(&mut self, victim: &TestId) -> Result<()> {
@@ -115,7 +201,7 @@ impl<'s, 'p> Suite<'s, 'p> {
 
     /// Runs round 0, which learns the steps of each test.
     fn survey(&mut self) -> Result<()> {
-        let scenarios = self.scenarios(&[0]);
+        let scenarios = self.scenarios(self.plans(&[0]));
         let runs = run_all(self.lab, scenarios, Purpose::Survey, |_, _| true)?;
         let mut unseen: BTreeSet<_> =
             self.tests.iter().filter(|test| !self.left_out.contains_key(test)).cloned().collect();
@@ -127,14 +213,8 @@ impl<'s, 'p> Suite<'s, 'p> {
                     self.refused.entry(access.test.clone()).or_insert_with(|| refused.clone());
                 }
             }
-            for steps in outcome.steps.chunk_by(|a, b| a.test == b.test) {
-                let test = &scenario.tests[steps[0].test];
-                if let (Ok(index), true) =
-                    (self.tests.binary_search(test), outcome.result(test) != TestResult::NotRun)
-                {
-                    self.rounds.steps[index].extend_from_slice(steps);
-                    unseen.remove(test);
-                }
+            for test in self.note_steps(scenario, outcome) {
+                unseen.remove(&test);
             }
         }
         self.left_out.extend(
@@ -165,10 +245,13 @@ impl<'s, 'p> Suite<'s, 'p> {
         Ok(())
     }
 
-    fn try_rounds(&mut self, rounds: &[u32]) -> Result<()> {
+    fn try_plans(&mut self, plans: Vec<Plan>) -> Result<()> {
+        if self.is_done() {
+            return Ok(());
+        }
         let has_failure = |_: &Scenario, outcome: &Outcome| outcome.failures().next().is_some();
         for (scenario, outcome) in
-            run_all(self.lab, self.scenarios(rounds), Purpose::Check, has_failure)?
+            run_all(self.lab, self.scenarios(plans), Purpose::Check, has_failure)?
         {
             self.check_binary(&scenario, &outcome)?;
             let taken = as_taken(&scenario, &outcome);
@@ -212,12 +295,13 @@ impl<'s, 'p> Suite<'s, 'p> {
     ) -> Result<()> {
         let is_given_up =
             self.unexplained.get(victim).is_some_and(|(attempts, _)| *attempts >= MOST_ATTEMPTS);
-        if is_given_up || self.left_out.contains_key(victim) {
+        let is_other = self.focus.is_some_and(|test| test != victim);
+        if is_given_up || is_other || self.is_done() || self.left_out.contains_key(victim) {
             return Ok(());
         } else if self.victims.contains_key(victim) {
             return self.look_for_further_cause(victim, failing);
         }
-        match narrow(self.lab, victim, failing, &self.partners)? {
+        match self.narrow(victim, failing)? {
             Narrowed::Cause(cause) => {
                 self.unexplained.remove(victim);
                 self.add_cause(*cause);
@@ -252,12 +336,18 @@ impl<'s, 'p> Suite<'s, 'p> {
             return Ok(());
         }
         known.attempts_left -= 1;
-        if let Narrowed::Cause(cause) =
-            narrow(self.lab, victim, &as_taken(&rest, &outcome), &self.partners)?
-        {
+        if let Narrowed::Cause(cause) = self.narrow(victim, &as_taken(&rest, &outcome))? {
             self.add_cause(*cause);
         }
         Ok(())
+    }
+
+    fn narrow(&self, victim: &TestId, failing: &Scenario) -> Result<Narrowed> {
+        Ok(match narrow(self.lab, victim, failing, &self.partners)? {
+            Narrowed::Cause(cause) => fairness::within(self.lab, *cause, self.effort.margin)?
+                .map_or(Narrowed::Unconfirmed, |cause| Narrowed::Cause(cause.into())),
+            other => other,
+        })
     }
 
     /// Reports `cause`, unless its victim has been reported under the same lint.
@@ -279,19 +369,35 @@ impl<'s, 'p> Suite<'s, 'p> {
         Scenario::scheduled(&self.tests, plan, self.conditions.clone())
     }
 
-    fn scenarios(&self, rounds: &[u32]) -> Vec<Scenario> {
-        let is_in = |index: &usize| !self.left_out.contains_key(&self.tests[*index]);
-        let tests: Vec<_> = (0..self.tests.len()).filter(is_in).collect();
-        if tests.len() < 2 {
-            return Vec::new();
-        }
+    /// The tests that are not left out.
+    fn remaining(&self) -> Vec<usize> {
+        (0..self.tests.len())
+            .filter(|&index| !self.left_out.contains_key(&self.tests[index]))
+            .collect()
+    }
+
+    fn plans(&self, rounds: &[u32]) -> Vec<Plan> {
+        let tests = self.remaining();
+        let rounds = rounds.iter().filter(|_| tests.len() > 1);
+        rounds.flat_map(|&round| self.rounds.plans(round, &tests)).collect()
+    }
+
+    fn interruptions(&self, tests: &[usize]) -> Vec<Plan> {
+        let focus = self.focus.and_then(|test| self.tests.binary_search(test).ok());
+        let rounds = self.effort.rounds as usize * if focus.is_some() { FOCUS } else { 1 };
+        let plans = rounds * INTERRUPTIONS;
+        let budget = Budget { plans, runs: (rounds * tests.len() / 4).max(3 * plans) };
+        interruptions::plans(&self.rounds.steps, tests, focus, budget, self.effort.seed)
+    }
+
+    fn scenarios(&self, plans: Vec<Plan>) -> Vec<Scenario> {
         let with_points = |plan: Plan| match self.rounds.points_needed(&plan) {
             Some(addresses) => self
                 .scenario(&plan)
                 .with(Traced::OnlyPoints { addresses, is_in_copy: self.is_surveyed_in_copy }),
             None => self.scenario(&plan),
         };
-        rounds.iter().flat_map(|&round| self.rounds.plans(round, &tests)).map(with_points).collect()
+        plans.into_iter().map(with_points).collect()
     }
 
     /// Names what was not checked, and gives the number of tests that were.
@@ -310,17 +416,16 @@ impl<'s, 'p> Suite<'s, 'p> {
             }));
             tried = 0;
         }
+        let is_wanted = |(test, _): &(TestId, String)| self.focus.is_none_or(|own| own == test);
         let mut unexplained = Vec::new();
         for (test, (_, refused)) in
             self.unexplained.into_iter().filter(|(test, _)| !self.left_out.contains_key(test))
         {
-            let reason = match refused {
-                Some(refused) => format!("it failed beside other tests, but perhaps only since {refused}"),
-                None => "it failed under some schedule, but no partner makes it fail each time; it may dislike delay".to_owned(),
-            };
-            unexplained.push((test, reason));
+            let reason =
+                |refused| format!("it failed beside other tests, but perhaps only since {refused}");
+            unexplained.extend(refused.map(|refused| (test, reason(refused))));
         }
-        for (test, reason) in self.left_out.into_iter().chain(unexplained) {
+        for (test, reason) in self.left_out.into_iter().chain(unexplained).filter(is_wanted) {
             self.searched.leave_out(SearchKind::Races, &test.binary, test.name.as_deref(), &reason);
         }
         tried

@@ -49,10 +49,13 @@ impl<'s> Session<'s> {
         if served_mounts.is_empty() {
             shared.settle();
         }
-        if self.scheduler.is_some() && task.runs_test() {
-            let is_start = matches!(call, Some(Call::NameThread(_)));
-            let pause =
-                if is_start { Some(Pause::Start) } else { call.and_then(Call::pause_after) };
+        if self.scheduler.as_ref().is_some_and(|scheduler| scheduler.may_pause(task)) {
+            let is_start = task.runs_test() && matches!(call, Some(Call::NameThread(_)));
+            let pause = if is_start {
+                Some(Pause::Start)
+            } else {
+                call.and_then(|call| call.pause_after(tid))
+            };
             self.pauses.extend(pause.map(|pause| (tid, pause)));
         }
         let who = || task.who(&mut self.context, &registers);
@@ -122,7 +125,9 @@ impl<'s> Session<'s> {
                 self.deny(what.to_owned());
                 Ok(Decision::Proceed)
             }
-            Some(Call::Heading(_) | Call::ChangeDir(None)) => Ok(Decision::Proceed),
+            Some(
+                Call::Heading(_) | Call::ChangeDir(None) | Call::OpenToRead(_) | Call::Steered,
+            ) => Ok(Decision::Proceed),
             // A filter of the test's own has asked for a tracer, and untraced it would find none.
             None => Ok(Decision::Fail(libc::ENOSYS)),
         };
@@ -177,7 +182,9 @@ impl<'s> Session<'s> {
     }
 
     pub(super) fn call_exit(&mut self, tid: Tid) -> Resume {
-        if let Some(Pending::Failures) = self.pending.get(&tid) {
+        if let Some(resume) = self.scheduler.as_mut().and_then(|all| all.readings.at_call(tid)) {
+            return resume;
+        } else if let Some(Pending::Failures) = self.pending.get(&tid) {
             if self.read_failure(tid) {
                 return Resume::UntilCallExit;
             }

@@ -17,14 +17,15 @@ use super::history::PathCall;
 use super::locks::Held;
 use super::log::Shared;
 use super::owner::Owner;
-use super::proc;
 use super::refusal::Need;
 use super::resolve::View;
 use super::scheduler::{Scheduler, Stop};
 use super::sockets::PendingSocket;
+use super::steerer::Steerer;
 use super::sys::{self, Event, Resume, Tid};
 use super::tasks::{Context, Task};
 use super::timeouts::Timeouts;
+use super::{proc, vdso};
 use crate::{Action, BlindSpot, Effect, Launch, Pause, Touch, Tracing};
 
 /// How long to poll for the next stop before sleeping. Waking costs more than a call does, and a
@@ -61,6 +62,7 @@ struct Session<'s> {
     timeouts: Timeouts,
     view_may_differ: bool,
     scheduler: Option<Scheduler<'s>>,
+    steerer: Option<Steerer<'s>>,
     /// The tasks that the scheduler may hold at their next stop.
     pauses: HashMap<Tid, Pause>,
     /// The threads of tests that have yet to reach their start, and the thread that starts them.
@@ -96,6 +98,7 @@ pub(super) fn run(shared: &Shared, launch: Launch, root: Tid, owner: Owner, is_e
         timeouts: Timeouts::default(),
         view_may_differ: false,
         scheduler: launch.schedule.as_ref().map(|schedule| Scheduler::new(shared, schedule)),
+        steerer: launch.steering.as_ref().map(|steering| Steerer::new(shared, steering)),
         pauses: HashMap::default(),
         starting: BTreeSet::new(),
         harness_thread: None,
@@ -137,9 +140,14 @@ impl<'s> Session<'s> {
         let mut spins = false;
         while let Ok(next) = self.next_event(spins) {
             if let Some((tid, event)) = next {
-                spins =
-                    matches!(event, Event::CallEntry | Event::CallExit) || self.scheduler.is_some();
+                spins = matches!(event, Event::CallEntry | Event::CallExit)
+                    || self.scheduler.is_some()
+                    || self.steerer.is_some();
                 self.handle(tid, event);
+            }
+            if let Some(steerer) = &mut self.steerer {
+                spins &= next.is_some();
+                steerer.release_those_due();
             }
             match (&mut self.scheduler, next) {
                 (Some(scheduler), Some(_)) => scheduler.advance(),
@@ -177,7 +185,10 @@ impl<'s> Session<'s> {
         }
         // Nothing wakes a wait at a given time, so it polls while anything is due.
         let next = sys::wait(
-            self.unannounced.is_empty() && self.timeouts.is_empty() && self.scheduler.is_none(),
+            self.unannounced.is_empty()
+                && self.timeouts.is_empty()
+                && self.scheduler.is_none()
+                && !self.steerer.as_ref().is_some_and(Steerer::is_holding),
         )?;
         if next.is_none() && !(spins && self.scheduler.is_some()) {
             std::thread::sleep(self.poll_interval());
@@ -203,9 +214,10 @@ impl<'s> Session<'s> {
 
     /// Tests that have slept for a while are looked at less often, so that other runs can use the time.
     fn poll_interval(&self) -> Duration {
-        match &self.scheduler {
+        let of_steerer = || self.steerer.as_ref().map(Steerer::quiet_time);
+        match self.scheduler.as_ref().map(Scheduler::quiet_time).or_else(of_steerer) {
             _ if !self.unannounced.is_empty() => SHORT_POLL,
-            Some(scheduler) => (scheduler.quiet_time() / 20).clamp(LONG_POLL, 5 * LONG_POLL),
+            Some(quiet_time) => (quiet_time / 20).clamp(LONG_POLL, 5 * LONG_POLL),
             None => LONG_POLL,
         }
     }
@@ -232,6 +244,12 @@ impl<'s> Session<'s> {
             && let Some(stop) = scheduler.breakpoint(&self.tasks[&tid])
         {
             return self.resume(tid, Resume::Continue, Some(stop));
+        }
+        if let (Event::Signal(libc::SIGTRAP), Some(steerer), Some(task)) =
+            (event, &mut self.steerer, self.tasks.get_mut(&tid))
+            && steerer.trap(task, &mut self.context)
+        {
+            return;
         }
         let resume = match event {
             Event::CallEntry => self.call_entry(tid),
@@ -262,6 +280,9 @@ impl<'s> Session<'s> {
                 entered.detach(tid);
             }
             self.dead(tid);
+        }
+        if let (Some(steerer), Some(task)) = (&mut self.steerer, self.tasks.get_mut(&tid)) {
+            return steerer.stop(task, &mut self.context, event, resume);
         }
         let is_due = |pause: &&Pause| event != Event::CallEntry || **pause == Pause::Start;
         let pause =
@@ -346,6 +367,7 @@ impl<'s> Session<'s> {
         }
         if let (Some(child), Some(parent)) = (tid.other_of_event(), self.tasks.get_mut(&tid)) {
             let task = parent.spawn(&mut self.context, child);
+            self.steerer.iter_mut().for_each(|steerer| steerer.spawned(parent, &task));
             if self.scheduler.is_some() && parent.runs_test() && task.pid == child {
                 self.pauses.insert(child, Pause::Spawn);
             }
@@ -397,6 +419,9 @@ impl<'s> Session<'s> {
         }
         task.exec(&self.context);
         self.scheduler.iter_mut().for_each(|scheduler| scheduler.exec(&task));
+        if self.steerer.is_some() || self.scheduler.is_some() && task.runs_own_code() {
+            vdso::hide(pid);
+        }
         if let Some(privilege) =
             shared.fuse.served_mounts(pid).is_empty().then(|| task.denied_privilege()).flatten()
         {
@@ -422,6 +447,7 @@ impl<'s> Session<'s> {
         self.unannounced.remove(&tid);
         self.unstarted.remove(&tid);
         self.starting.remove(&tid);
+        self.steerer.iter_mut().for_each(|steerer| steerer.ended(tid));
         if let Some(task) = self.tasks.remove(&tid) {
             task.ended(self.tasks.values());
             self.pauses.remove(&tid);

@@ -25,6 +25,7 @@ pub(crate) mod legacy {
     pub(crate) const OPEN: i64 = -2;
     pub(crate) const EPOLL_WAIT: i64 = -20;
     pub(crate) const POLL: i64 = -21;
+    pub(crate) const TIME: i64 = -22;
     pub(crate) const STAT: i64 = -17;
     pub(crate) const LSTAT: i64 = -18;
     pub(crate) const ACCESS: i64 = -19;

@@ -55,6 +55,8 @@ pub(crate) enum Resume {
     Continue,
     /// Until the current call returns, or else until it enters the next.
     UntilCallExit,
+    /// For one instruction, after which it gets a `SIGTRAP`.
+    Step,
     WithSignal(i32),
     /// With a signal, until it enters a call.
     WithSignalUntilCall(i32),
@@ -129,6 +131,7 @@ impl Tid {
         let result = match how {
             Resume::Continue => self.request(libc::PTRACE_CONT as _, 0),
             Resume::UntilCallExit => self.request(libc::PTRACE_SYSCALL as _, 0),
+            Resume::Step => self.request(libc::PTRACE_SINGLESTEP as _, 0),
             Resume::WithSignal(signal) => self.request(libc::PTRACE_CONT as _, signal as usize),
             Resume::WithSignalUntilCall(signal) => {
                 self.request(libc::PTRACE_SYSCALL as _, signal as usize)
@@ -177,8 +180,13 @@ impl Tid {
     }
 
     /// At `CallEntry`, makes the call return `errno` without running. With 0 it seems to work.
-    pub(crate) fn fail_call(self, mut registers: Registers, errno: i32) {
-        registers.skip_call(-i64::from(errno));
+    pub(crate) fn fail_call(self, registers: Registers, errno: i32) {
+        self.answer_call(registers, -i64::from(errno));
+    }
+
+    /// At `CallEntry`, makes the call return `result` without running.
+    pub(crate) fn answer_call(self, mut registers: Registers, result: i64) {
+        registers.skip_call(result);
         self.set_registers(registers);
         if let Some(set) = CALL_NUMBER_SET {
             self.set_register_set(set, &mut -1i32);
@@ -214,6 +222,16 @@ impl Tid {
         // SAFETY: `local` is the buffer, and only the kernel follows `remote`.
         let length = unsafe { libc::process_vm_readv(self.0 as i32, &local, 1, &remote, 1, 0) };
         usize::try_from(length).map_err(|_| io::Error::last_os_error())
+    }
+
+    /// Writes all of `bytes` to memory that the thread could write itself.
+    pub(crate) fn write(self, address: u64, bytes: &[u8]) -> io::Result<()> {
+        let local = libc::iovec { iov_base: bytes.as_ptr() as *mut _, iov_len: bytes.len() };
+        let remote = libc::iovec { iov_base: address as *mut _, iov_len: bytes.len() };
+        // SAFETY: the kernel only reads `local`, and only the kernel follows `remote`.
+        let length = unsafe { libc::process_vm_writev(self.0 as i32, &local, 1, &remote, 1, 0) };
+        let is_whole = length == bytes.len() as isize;
+        is_whole.then_some(()).ok_or(io::Error::from_raw_os_error(libc::EFAULT))
     }
 
     /// Reads exactly `N` bytes.

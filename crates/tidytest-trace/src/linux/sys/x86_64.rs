@@ -23,6 +23,7 @@ pub(crate) mod legacy {
     pub(crate) const OPEN: i64 = libc::SYS_open;
     pub(crate) const EPOLL_WAIT: i64 = libc::SYS_epoll_wait;
     pub(crate) const POLL: i64 = libc::SYS_poll;
+    pub(crate) const TIME: i64 = libc::SYS_time;
     pub(crate) const STAT: i64 = libc::SYS_stat;
     pub(crate) const LSTAT: i64 = libc::SYS_lstat;
     pub(crate) const ACCESS: i64 = libc::SYS_access;

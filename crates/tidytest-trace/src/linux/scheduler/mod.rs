@@ -10,6 +10,9 @@
 //!
 //! A serial schedule has only the first of these.
 
+mod readings;
+mod workers;
+
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::os::unix::fs::MetadataExt;
@@ -18,6 +21,8 @@ use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 
+use self::readings::Readings;
+use self::workers::Waiting;
 use super::breakpoints::Breakpoints;
 use super::hang::DeadlockWatch;
 use super::log::Shared;
@@ -29,6 +34,8 @@ use crate::{Changed, Pause, Schedule, Site, Step};
 
 /// A test pauses at no more calls and variables than this, since a loop may make millions.
 const MOST_REPEATED_PAUSES: usize = 200;
+/// The same for readings of the clock and of files, of which only the first few tell anything.
+const MOST_READING_PAUSES: usize = 4;
 /// How long a test that stays awake keeps the others waiting. It may be polling for one of them, so
 /// the time is halved whenever it runs out.
 const FIRST_SLICE: Duration = Duration::from_secs(1);
@@ -57,6 +64,8 @@ pub(super) struct Scheduler<'s> {
     seems_asleep: bool,
     deadlock: DeadlockWatch,
     statics: u64,
+    workers: Vec<Waiting>,
+    pub(super) readings: Readings,
 }
 
 #[derive(Default)]
@@ -66,6 +75,11 @@ struct Test {
     steps: Vec<usize>,
     seen_lines: HashSet<u64>,
     repeated_pauses: usize,
+    reading_pauses: usize,
+    paused_at: Option<Instant>,
+    /// Whether it pauses no more, and whether its workers do not.
+    is_free: bool,
+    has_free_workers: bool,
     first_step: Option<Instant>,
     pause: Option<Stop>,
     next_site: Option<Site>,
@@ -100,6 +114,8 @@ impl<'s> Scheduler<'s> {
             seems_asleep: false,
             deadlock: DeadlockWatch::default(),
             statics: 0,
+            workers: Vec::new(),
+            readings: Readings::default(),
         }
     }
 
@@ -107,6 +123,11 @@ impl<'s> Scheduler<'s> {
     pub(super) fn breakpoint(&self, task: &Task) -> Option<Stop> {
         let (address, pause) = self.breakpoints.as_ref()?.hit(task.tid)?;
         Some(Stop { pause, breakpoint: Some(address) })
+    }
+
+    /// Whether `task` is a thread that can pause.
+    pub(super) fn may_pause(&self, task: &Task) -> bool {
+        task.runs_test() || self.schedule.pauses_workers && task.is_worker()
     }
 
     /// Holds the stopped `task` if its test is to pause here, and otherwise lets it go on.
@@ -120,31 +141,56 @@ impl<'s> Scheduler<'s> {
         if stop.pause == Pause::Start {
             self.start(task);
         }
-        let Some(index) =
-            self.test_of(task).filter(|&index| self.tests[index].pauses_at(task.tid, stop))
-        else {
+        let is_worker = task.is_worker() && self.schedule.pauses_workers;
+        let pauses = |&index: &usize| {
+            let test = &self.tests[index];
+            let is_its_thread = |own| own == task.tid || stop.pause == Pause::Spawn;
+            let waits = is_worker && !test.has_free_workers && stop.pause != Pause::Panic;
+            test.thread.is_some_and(|own| is_its_thread(own) || waits) && test.pauses_at(stop)
+        };
+        let Some(index) = self.test_of(task).filter(pauses) else {
             if let (Some(breakpoints), Some(address)) = (&mut self.breakpoints, stop.breakpoint) {
                 breakpoints.lift(task.pid, address);
             }
             return task.tid.resume(resume);
         };
-        self.tests[index].held.push((task.tid, resume));
-        if self.tests[index].pause.is_some() {
-            return;
-        }
         let site =
             (self.schedule.has_sites && stop.pause != Pause::Start).then(|| site(task)).flatten();
+        if is_worker {
+            let (tid, since) = (task.tid, Instant::now());
+            self.workers.push(Waiting {
+                test: index,
+                tid,
+                stop,
+                resume,
+                site,
+                since,
+                seems_alone: false,
+            });
+        } else {
+            self.tests[index].count_pause(stop);
+            self.pause(index, task.tid, stop, resume, site);
+        }
+    }
+
+    /// Pauses the test with this `index`, whose thread `tid` is at `stop`.
+    fn pause(&mut self, index: usize, tid: Tid, stop: Stop, resume: Resume, site: Option<Site>) {
+        self.tests[index].held.push((tid, resume));
+        if self.tests[index].pause.is_some() {
+            return;
+        } else if stop.pause == Pause::Clock {
+            self.readings.pause(tid);
+        }
         self.end_step(index, Some((stop.pause, site)));
         let (test, turns) = (&mut self.tests[index], &self.schedule.tests[index].turns);
         if stop.pause == Pause::Open
-            && let Some(Ok(file)) = task
-                .tid
+            && let Some(Ok(file)) = tid
                 .registers()
-                .map(|now| proc::entry(task.tid, &format!("fd/{}", now.result())).metadata())
+                .map(|now| proc::entry(tid, &format!("fd/{}", now.result())).metadata())
         {
             test.opened.insert(file.ino(), test.steps.len());
         }
-        test.pause = Some(stop);
+        (test.pause, test.paused_at) = (Some(stop), Some(Instant::now()));
         test.next_site = site;
         self.paused.push(Reverse((
             turns.get(test.steps.len()).or(turns.last()).copied().unwrap_or(0),
@@ -199,11 +245,14 @@ impl<'s> Scheduler<'s> {
         if !self.started.is_empty() && self.last_progress.elapsed() > MISSING_TEST {
             self.unstarted.clear();
         }
+        self.look_at_workers(tasks);
+        self.free_those_paused_too_long();
         if let Some((index, since)) =
             self.running.filter(|_| !self.schedule.is_serial && !self.paused.is_empty())
         {
             let mut own = tasks.values().filter(|task| self.test_of(task) == Some(index));
             let is_asleep = self.sleep(index) >= Sleep::Long
+                && self.workers.iter().all(|worker| worker.test != index)
                 && own.all(|task| sleep::of(task.tid) >= Sleep::Long);
             // Twice, since a thread that has just stopped for the tracer looks the same.
             if is_asleep && self.seems_asleep {
@@ -221,6 +270,18 @@ impl<'s> Scheduler<'s> {
         }
         self.release_next();
         self.last_progress.elapsed() < Duration::from_millis(2)
+    }
+
+    fn free_those_paused_too_long(&mut self) {
+        let Some((spared, longest)) = self.schedule.short_pauses else { return };
+        for (index, test) in self.tests.iter_mut().enumerate() {
+            let is_late = test.paused_at.is_some_and(|since| since.elapsed() > longest);
+            if index != spared && is_late && !test.steps.is_empty() && test.pause.take().is_some() {
+                test.is_free = true;
+                self.paused.retain(|Reverse((_, paused))| *paused != index);
+                test.held.drain(..).for_each(|(tid, resume)| tid.resume(resume));
+            }
+        }
     }
 
     fn start(&mut self, task: &Task) {
@@ -285,7 +346,9 @@ impl<'s> Scheduler<'s> {
             }
         }
         // A test that the end of its process has killed takes no step, and must not get the blame.
-        if test.held.drain(..).filter(|(tid, resume)| tid.try_resume(*resume)).count() == 0 {
+        let goes_on =
+            |&(tid, resume): &(Tid, Resume)| tid.try_resume(self.readings.go_on(tid, resume));
+        if test.held.drain(..).filter(goes_on).count() == 0 {
             return;
         }
         log::debug!("{} goes on from {:?}", self.schedule.tests[index].test, stop.pause);
@@ -306,8 +369,10 @@ impl<'s> Scheduler<'s> {
         if statics.is_some_and(|now| std::mem::replace(&mut self.statics, now) != now) {
             self.edit(step, |step| step.changed = Changed::ProcessState);
         }
-        if let Some((pause @ (Pause::ChangeDir | Pause::Open | Pause::Call | Pause::Spawn), site)) =
-            next
+        if let Some((
+            pause @ (Pause::ChangeDir | Pause::Open | Pause::Call | Pause::Spawn | Pause::Clock),
+            site,
+        )) = next
         {
             let changed =
                 if pause == Pause::ChangeDir { Changed::ProcessState } else { Changed::Path };
@@ -360,15 +425,21 @@ impl<'s> Scheduler<'s> {
 }
 
 impl Test {
-    fn pauses_at(&mut self, tid: Tid, stop: Stop) -> bool {
+    fn pauses_at(&self, stop: Stop) -> bool {
         match (stop.pause, stop.breakpoint) {
-            _ if self.thread.is_none_or(|own| own != tid && stop.pause != Pause::Spawn) => false,
-            (Pause::Line, Some(address)) => self.seen_lines.insert(address),
+            _ if self.is_free => false,
+            (Pause::Line, Some(address)) => !self.seen_lines.contains(&address),
             (Pause::Panic, _) => true,
-            _ => {
-                self.repeated_pauses += 1;
-                self.repeated_pauses <= MOST_REPEATED_PAUSES
-            }
+            (Pause::Clock | Pause::Read, _) => self.reading_pauses < MOST_READING_PAUSES,
+            _ => self.repeated_pauses < MOST_REPEATED_PAUSES,
+        }
+    }
+
+    fn count_pause(&mut self, stop: Stop) {
+        match (stop.pause, stop.breakpoint) {
+            (Pause::Line, Some(address)) => drop(self.seen_lines.insert(address)),
+            (Pause::Clock | Pause::Read, _) => self.reading_pauses += 1,
+            _ => self.repeated_pauses += 1,
         }
     }
 }

@@ -1,0 +1,39 @@
+//! What the tracer needs to steer the tests of a scenario.
+
+use tidytest_trace::{Moment, Pause, Points, Steering};
+
+use super::outcome::Purpose;
+use super::scenario::{Scenario, Traced};
+
+/// The steering for `scenario`, whose seed is `seed`. `all` gives every point of its program, and is
+/// called only if some are needed.
+pub(super) fn of<E>(
+    scenario: &Scenario,
+    seed: u64,
+    purpose: Purpose,
+    all: impl FnOnce() -> Result<Points, E>,
+) -> Result<Steering, E> {
+    let records = matches!(purpose, Purpose::Survey | Purpose::Explain);
+    let mut steering = Steering { seed, records, ..Steering::default() };
+    for traced in scenario.traced() {
+        match traced {
+            Traced::Hold(test, hold) => drop(steering.holds.insert(test.to_string(), hold.clone())),
+            Traced::OtherSeed(seed, only) => steering.other_seed = Some((*seed, only.clone())),
+            Traced::Listing(order) => steering.listing = Some(*order),
+            _ => {}
+        }
+    }
+    let points = steering.holds.values().map(|hold| &hold.point);
+    let held: Vec<_> =
+        points.filter(|point| point.moment == Moment::Line).map(|point| point.place).collect();
+    let has_every_line = records && scenario.has(Traced::LibraryLines);
+    if has_every_line || purpose == Purpose::Explain || !held.is_empty() {
+        steering.points.code = all()?.code;
+        steering.points.code.retain(|address, pause| match pause {
+            Pause::Line => has_every_line || held.contains(address),
+            Pause::Panic => purpose == Purpose::Explain,
+            _ => false,
+        });
+    }
+    Ok(steering)
+}

@@ -1,0 +1,173 @@
+//! From the conditions under which a test failed to one confirmed fault, with its margin.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use tidytest_trace::{Hold, Moment, Point};
+
+use super::survey::Subject;
+use super::trials::{EARLY_IN_SECOND, changes_second, comes_to};
+use crate::lab::{
+    Cause, Experiments, Narrowed, Outcome, Purpose, Scenario, Traced, narrow, run_all,
+};
+use crate::settings::DEFAULT_MARGIN;
+
+/// How many of a test's failing conditions are looked into at once.
+const MOST_CANDIDATES: usize = 4;
+/// The first lengths that are tried, as fractions of the hold that failed.
+const DIVISORS: [u32; 4] = [128, 32, 8, 2];
+/// How often the range of the margin is then cut in four.
+const REFINEMENTS: usize = 2;
+/// How many of a test's draws get the other seed alone, to find the one that matters.
+const MOST_DRAWS: usize = 8;
+
+pub(super) struct Fault {
+    pub(super) cause: Cause,
+    /// The shortest hold that fails.
+    pub(super) margin: Option<Duration>,
+    /// The draw that decides the test, if one alone does.
+    pub(super) draw: Option<Point>,
+    /// A run with nothing held, which has the lines of the threads.
+    pub(super) undisturbed: Option<Outcome>,
+}
+
+/// Confirms one of `trials`, which are all of one lint, and under each of which `subject` failed alone.
+pub(super) fn confirm(
+    lab: &impl Experiments,
+    subject: &Subject<'_>,
+    trials: &[Traced],
+) -> Result<Option<Fault>> {
+    let confirmer = Confirmer { lab, subject };
+    let hold =
+        |trial: &Traced| if let Traced::Hold(_, hold) = trial { Some(hold.clone()) } else { None };
+    let (in_new_second, plain): (Vec<_>, Vec<_>) =
+        trials.iter().filter_map(hold).partition(changes_second);
+    if let Some(fault) = confirmer.late_thread(plain)? {
+        return Ok(Some(fault));
+    }
+    for hold in in_new_second.into_iter().take(MOST_CANDIDATES) {
+        if let Some(fault) = confirmer.new_second(hold)? {
+            return Ok(Some(fault));
+        }
+    }
+    for trial in trials.iter().filter(|trial| hold(trial).is_none()).take(MOST_CANDIDATES) {
+        if let Some(fault) = confirmer.fault(subject.alone(trial.clone()), None)? {
+            return Ok(Some(Fault {
+                draw: confirmer.deciding_draw(trial, &fault.cause)?,
+                ..fault
+            }));
+        }
+    }
+    Ok(None)
+}
+
+struct Confirmer<'c, Lab> {
+    lab: &'c Lab,
+    subject: &'c Subject<'c>,
+}
+
+impl<Lab: Experiments> Confirmer<'_, Lab> {
+    /// The fault of that one of `holds` which fails when it is shortest.
+    fn late_thread(&self, mut holds: Vec<Hold>) -> Result<Option<Fault>> {
+        holds.truncate(MOST_CANDIDATES);
+        if comes_to(&self.subject.course.visits, Moment::WallClock) {
+            // A hold may have failed only since it ended in another second.
+            holds.iter_mut().for_each(|hold| hold.start_within = Some(EARLY_IN_SECOND));
+            holds = self.failing(holds)?;
+        }
+        let shorter =
+            holds.iter().flat_map(|hold| DIVISORS.map(|by| lasting(hold, hold.length / by)));
+        let failing = self.failing(shorter.collect())?;
+        let shortest = |hold: &Hold| {
+            let own = failing.iter().filter(|other| other.point == hold.point);
+            own.map(|other| other.length).min().unwrap_or(hold.length)
+        };
+        holds.sort_by_key(shortest);
+        for hold in &holds {
+            let margin = self.margin(hold, shortest(hold))?;
+            // A replay must fail on a busy machine too, and pass once the test waits far longer.
+            let ample = lasting(hold, (margin + margin / 2).max(hold.length.min(DEFAULT_MARGIN)));
+            for hold in [Some(&ample), (ample != *hold).then_some(hold)].into_iter().flatten() {
+                if let Some(fault) = self.fault(self.held(hold.clone()), Some(margin))? {
+                    return Ok(Some(fault));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// The shortest that `hold` can be and fail, given one length that does.
+    fn margin(&self, hold: &Hold, mut failing: Duration) -> Result<Duration> {
+        let tried = DIVISORS.map(|by| lasting(hold, hold.length / by).length).into_iter();
+        let mut passing = tried.filter(|&length| length < failing).max().unwrap_or_default();
+        for _ in 0..REFINEMENTS {
+            let mut between: Vec<_> =
+                (1..4).map(|nth| lasting(hold, passing + (failing - passing) * nth / 4)).collect();
+            between.retain(|one| passing < one.length && one.length < failing);
+            between.dedup();
+            failing = self.failing(between.clone())?.first().map_or(failing, |one| one.length);
+            let shorter = between.iter().map(|one| one.length).filter(|&length| length < failing);
+            passing = shorter.max().unwrap_or(passing);
+        }
+        Ok(failing)
+    }
+
+    /// The fault of a hold into the next second, unless the same hold fails within one.
+    fn new_second(&self, hold: Hold) -> Result<Option<Fault>> {
+        let within = Hold { start_within: Some(EARLY_IN_SECOND), ..hold.clone() };
+        if self.failing(vec![within])?.is_empty() {
+            self.fault(self.held(hold), Some(Duration::ZERO))
+        } else {
+            Ok(None)
+        }
+    }
+
+    fn deciding_draw(&self, trial: &Traced, cause: &Cause) -> Result<Option<Point>> {
+        let Traced::OtherSeed(seed, _) = trial else { return Ok(None) };
+        let visits = cause.outcome.visits(&cause.victim).iter();
+        let draws = visits.map(|visit| &visit.point).filter(|point| point.moment == Moment::Draw);
+        let mut draws: Vec<_> = draws.take(MOST_DRAWS).cloned().collect();
+        if draws.len() > 1 {
+            let only = |draw: &Point| Traced::OtherSeed(*seed, Some(draw.clone()));
+            draws = self.those_that_fail(draws, |draw| self.subject.alone(only(draw)))?;
+        }
+        Ok(draws.into_iter().next())
+    }
+
+    fn fault(&self, failing: Scenario, margin: Option<Duration>) -> Result<Option<Fault>> {
+        let Narrowed::Cause(cause) = narrow(self.lab, &self.subject.test, &failing, &[])? else {
+            return Ok(None);
+        };
+        let mut undisturbed = None;
+        if cause.scenario.hold().is_some_and(|hold| hold.point.moment == Moment::ThreadStart) {
+            let watched = self.subject.alone(Traced::LibraryLines);
+            undisturbed = Some(self.lab.run(&watched, Purpose::Explain)?);
+        }
+        Ok(Some(Fault { cause: *cause, margin, draw: None, undisturbed }))
+    }
+
+    fn held(&self, hold: Hold) -> Scenario {
+        self.subject.alone(Traced::Hold(self.subject.test.label().into(), hold))
+    }
+
+    fn failing(&self, holds: Vec<Hold>) -> Result<Vec<Hold>> {
+        self.those_that_fail(holds, |hold| self.held(hold.clone()))
+    }
+
+    fn those_that_fail<T>(
+        &self,
+        mut all: Vec<T>,
+        scenario: impl Fn(&T) -> Scenario,
+    ) -> Result<Vec<T>> {
+        let fails =
+            |_: &Scenario, outcome: &Outcome| outcome.result(&self.subject.test).is_failure();
+        let runs = run_all(self.lab, all.iter().map(&scenario).collect(), Purpose::Check, fails)?;
+        all.retain(|one| runs.iter().any(|run| run.0 == scenario(one)));
+        Ok(all)
+    }
+}
+
+/// `hold` with another length, in whole milliseconds.
+fn lasting(hold: &Hold, length: Duration) -> Hold {
+    Hold { length: Duration::from_millis(length.as_millis().max(1) as u64), ..hold.clone() }
+}

@@ -1,0 +1,166 @@
+//! Tries conditions on many tests at once, a few for each at a time, and looks into the failures.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+
+use anyhow::Result;
+
+use super::confirm::{Fault, confirm};
+use super::survey::{self, Subject};
+use super::{explain, trials};
+use crate::evidence::Searched;
+use crate::lab::{Condition, Lab, Outcome, Purpose, Scenario, TestId, Traced, map, run_all};
+use crate::levels::Lint;
+
+/// How many conditions one wave tries on each test. Each wave has twice those of the one before.
+const FIRST_WAVE: usize = 8;
+const LARGEST_WAVE: usize = 64;
+/// The most tests that are held at once in one process.
+const MOST_HELD: usize = 32;
+/// How many waves may show a failure of one test and lint that is then not confirmed.
+const MOST_ATTEMPTS: u32 = 4;
+
+pub(super) struct Waves<'w, 'p> {
+    lab: &'w Lab<'p>,
+    subjects: &'w [Subject<'w>],
+    /// Whether no two tests may run at once.
+    is_serial: bool,
+    pub(super) stops_at_first_cause: bool,
+    /// How many conditions have been tried, on all tests, for each lint.
+    pub(super) tried: BTreeMap<Lint, usize>,
+    /// How often a failure has been looked into in vain, for each subject and lint.
+    attempts: HashMap<(usize, Lint), u32>,
+}
+
+impl<'w, 'p> Waves<'w, 'p> {
+    pub(super) fn new(lab: &'w Lab<'p>, subjects: &'w [Subject<'w>], is_serial: bool) -> Self {
+        let (tried, attempts) = Default::default();
+        Self { lab, subjects, is_serial, stops_at_first_cause: false, tried, attempts }
+    }
+
+    /// Tries the conditions in `queues`, one for each subject, and reports each cause in `searched`.
+    pub(super) fn run(&mut self, queues: Vec<Vec<Traced>>, searched: &mut Searched) -> Result<()> {
+        let mut queues: Vec<VecDeque<_>> = queues.into_iter().map(Into::into).collect();
+        let (levels, mut size) = (&self.lab.project().settings.levels, FIRST_WAVE);
+        loop {
+            let mut wave = Vec::new();
+            for (index, queue) in queues.iter_mut().enumerate() {
+                queue.retain(|trial| {
+                    let lint = trials::lint(trial);
+                    !levels.is_allowed(lint)
+                        && self.attempts.get(&(index, lint)) < Some(&MOST_ATTEMPTS)
+                });
+                wave.extend(queue.drain(..size.min(queue.len())).map(|trial| (index, trial)));
+            }
+            if wave.is_empty() {
+                return Ok(());
+            }
+            let failures = self.failures(&wave)?;
+            for (_, trial) in &wave {
+                *self.tried.entry(trials::lint(trial)).or_default() += 1;
+            }
+            if self.look_into(failures, searched)? && self.stops_at_first_cause {
+                return Ok(());
+            }
+            size = LARGEST_WAVE.min(2 * size);
+        }
+    }
+
+    /// The conditions of `wave` under which each subject fails alone, by subject and lint.
+    fn failures(&self, wave: &[(usize, Traced)]) -> Result<BTreeMap<(usize, Lint), Vec<Traced>>> {
+        let has_failure = |_: &Scenario, outcome: &Outcome| outcome.failures().next().is_some();
+        let runs = run_all(self.lab, self.batches(wave), Purpose::Check, has_failure)?;
+        // In a batch another test may be to blame.
+        let (mut failing, batches): (Vec<_>, Vec<_>) =
+            runs.into_iter().partition(|(scenario, _)| scenario.tests.len() == 1);
+        let alone = |(index, trial): &(usize, Traced)| self.subjects[*index].alone(trial.clone());
+        let again = self.failed_in(wave, &batches).map(alone).collect();
+        failing.extend(run_all(self.lab, again, Purpose::Check, has_failure)?);
+
+        let mut failures = BTreeMap::<_, Vec<_>>::new();
+        for (index, trial) in self.failed_in(wave, &failing) {
+            failures.entry((*index, trials::lint(trial))).or_default().push(trial.clone());
+        }
+        Ok(failures)
+    }
+
+    /// The parts of `wave` whose test failed in one of `runs`.
+    fn failed_in<'t>(
+        &self,
+        wave: &'t [(usize, Traced)],
+        runs: &[(Scenario, Outcome)],
+    ) -> impl Iterator<Item = &'t (usize, Traced)> {
+        let mut failed = HashMap::<&TestId, Vec<&Scenario>>::new();
+        for (scenario, outcome) in runs {
+            outcome.failures().for_each(|test| failed.entry(test).or_default().push(scenario));
+        }
+        wave.iter().filter(move |(index, trial)| {
+            let mut scenarios = failed.get(&self.subjects[*index].test).into_iter().flatten();
+            scenarios.any(|scenario| scenario.has(trial.clone()))
+        })
+    }
+
+    /// Tests share a run if they have one seed or one order to try. Those that are held run side by
+    /// side, so that their waits overlap.
+    fn batches(&self, wave: &[(usize, Traced)]) -> Vec<Scenario> {
+        let mut groups = BTreeMap::<_, Vec<(&Subject<'_>, &Traced)>>::new();
+        for own in wave.chunk_by(|a, b| a.0 == b.0) {
+            let (subject, mut holds) = (&self.subjects[own[0].0], 0);
+            for (_, trial) in own {
+                let key = match trial {
+                    Traced::Hold(..) => Err((holds += 1, holds).1),
+                    other => Ok(format!("{other:?}")),
+                };
+                let group = groups.entry((key, &subject.binary.id, subject.seed));
+                group.or_default().push((subject, trial));
+            }
+        }
+        let mut batches = Vec::new();
+        for ((key, _, seed), mut group) in groups {
+            let (binary, trial) = (group[0].0.binary, group[0].1);
+            let mut conditions = survey::conditions(binary, seed);
+            if key.is_ok() {
+                conditions.push(trial.clone().into());
+                let tests = group.iter().map(|(subject, _)| subject.test.clone()).collect();
+                batches.extend(survey::one_by_one(binary, tests, &conditions));
+                continue;
+            }
+            // A batch takes as long as its slowest test.
+            group.sort_by_key(|(subject, _)| binary.time_of(&subject.test));
+            for some in group.chunks(if self.is_serial { 1 } else { MOST_HELD }) {
+                let holds = some.iter().map(|&(_, hold)| Condition::from(hold.clone()));
+                let tests = some.iter().map(|(subject, _)| subject.test.clone());
+                batches
+                    .push(Scenario::new(tests, conditions.iter().cloned().chain(holds).collect()));
+            }
+        }
+        batches
+    }
+
+    /// Reports each of `failures` that is confirmed, and tells whether there was one.
+    fn look_into(
+        &mut self,
+        failures: BTreeMap<(usize, Lint), Vec<Traced>>,
+        searched: &mut Searched,
+    ) -> Result<bool> {
+        let (lab, subjects) = (self.lab, self.subjects);
+        // An error is kept for later, so that a time limit loses no fault that was confirmed by then.
+        let results: Vec<(_, Result<Option<Fault>>)> =
+            map(Vec::from_iter(failures), |(key, trials)| {
+                Ok((key, confirm(lab, &subjects[key.0], &trials)))
+            })?;
+        let (mut has_cause, mut error) = (false, None);
+        for (key, result) in results {
+            match result {
+                Ok(Some(_)) if has_cause && self.stops_at_first_cause => {}
+                Ok(Some(fault)) => {
+                    searched.warnings.push(explain::warning(lab, &subjects[key.0], fault));
+                    self.attempts.insert(key, MOST_ATTEMPTS);
+                    has_cause = true;
+                }
+                Ok(None) => *self.attempts.entry(key).or_default() += 1,
+                Err(cause) => error = Some(cause),
+            }
+        }
+        error.map_or(Ok(has_cause), Err)
+    }
+}

@@ -1,0 +1,58 @@
+//! Tells a race from a failure that the search's own pauses caused.
+//!
+//! A partner that is paused for as long as the victim runs can make it miss any deadline. A real
+//! machine holds a thread up only so long, and that is the margin.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::lab::{
+    Cause, Experiments, Narrowed, Outcome, Plan, Purpose, Scenario, Traced, narrow, run_all,
+};
+
+/// How many later points of the victim's are tried for the partners' first step.
+const MOST_DELAYS: usize = 16;
+
+/// `cause` or its like, if it fails with no partner paused for longer than `margin`.
+pub(super) fn within(
+    lab: &impl Experiments,
+    cause: Cause,
+    margin: Duration,
+) -> Result<Option<Cause>> {
+    let (Some(plan), Some(victim)) =
+        (cause.scenario.plan(), cause.scenario.index_of(&cause.victim))
+    else {
+        return Ok(Some(cause));
+    };
+    let is_brief =
+        cause.outcome.steps.iter().all(|step| step.test == victim || step.began < margin);
+    if plan.is_serial || is_brief {
+        return Ok(Some(cause));
+    }
+    let fair =
+        cause.scenario.clone().with(Traced::ShortPauses(cause.victim.label().into(), margin));
+    let fails = |_: &Scenario, outcome: &Outcome| outcome.result(&cause.victim).is_failure();
+    if !run_all(lab, vec![fair.clone()], Purpose::Check, fails)?.is_empty() {
+        return Ok(Some(cause));
+    }
+    // The partners may have started long before the step of the victim's that they break.
+    let steps = cause.outcome.steps.iter().filter(|step| step.test == victim).count();
+    let later = (1..steps).rev().take(MOST_DELAYS).map(|lead| with_lead(plan, victim, lead));
+    let later = later.map(|plan| fair.with_plan(&plan)).collect();
+    let Some((failing, _)) = run_all(lab, later, Purpose::Check, fails)?.into_iter().next() else {
+        return Ok(None);
+    };
+    Ok(match narrow(lab, &cause.victim, &failing, &[])? {
+        Narrowed::Cause(cause) => Some(*cause),
+        _ => None,
+    })
+}
+
+/// `plan`, in which `victim` takes its first `lead` steps before any other test starts.
+fn with_lead(plan: &Plan, victim: usize, lead: usize) -> Plan {
+    let last = plan.steps.iter().rposition(|&test| test == victim).unwrap_or(0);
+    let (before, after) = plan.steps.split_at(last);
+    let others = before.iter().filter(|&&test| test != victim);
+    Plan::interleaved(std::iter::repeat_n(victim, lead).chain(others.chain(after).copied()))
+}
