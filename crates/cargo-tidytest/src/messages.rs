@@ -1,12 +1,14 @@
 //! Single lines on stderr. Errors are ignored: a closed pipe must not stop the clean-up.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, RwLock};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use testmain::Secrets;
 use treeguard::text::{labelled, printable};
+
+static SECRETS: LazyLock<RwLock<Secrets>> = LazyLock::new(|| Secrets::of_environment().into());
 
 /// Follows cargo's `--color`, or its variable.
 pub(crate) fn choose_colour(choice: Option<&OsStr>) {
@@ -26,8 +28,12 @@ pub(crate) fn print(text: &str) {
 ///
 /// Command lines need more than this, and were masked when they were recorded.
 pub(crate) fn masked(text: &str) -> String {
-    static SECRETS: LazyLock<Secrets> = LazyLock::new(Secrets::of_environment);
-    SECRETS.mask(text)
+    SECRETS.read().unwrap().mask(text)
+}
+
+/// Masks the secrets among `variables` too, from now on.
+pub(crate) fn add_secrets(variables: impl IntoIterator<Item = (OsString, OsString)>) {
+    SECRETS.write().unwrap().add(variables);
 }
 
 /// Any further lines of `text`, such as a `help:`, are printed as they are.

@@ -1,6 +1,6 @@
 //! One run, from the command line to the exit status: collect, search, decide, act.
 
-use std::collections::HashSet;
+use std::time::SystemTime;
 
 use anyhow::Result;
 use testmain::Status;
@@ -9,7 +9,7 @@ use treeguard::{Change, Place};
 use crate::baseline::Baseline;
 use crate::cli::{Mode, Options};
 use crate::collect::{self, Request};
-use crate::evidence::{Content, Observed, Provenance};
+use crate::evidence::{Content, Observed};
 use crate::levels::{Level, SearchKind};
 use crate::project::Project;
 use crate::verdict::{self, Disposition, Rules, Verdict};
@@ -58,6 +58,9 @@ fn project_with(options: &Options, mode: Mode) -> Result<Project> {
     messages::choose_colour(
         project.cargo().and_then(|cargo| cargo.args.values("--color").last()).map(AsRef::as_ref),
     );
+    if let Some(cargo) = project.cargo() {
+        messages::add_secrets(cargo.env.iter().map(|(name, value)| (name.into(), value.clone())));
+    }
     for glob in &options.allow {
         project.settings.allow(glob, &project.tree.root)?;
     }
@@ -78,7 +81,7 @@ fn close_journal(project: &Project, verdict: &Verdict<'_>) {
     let mut closing = undo::Closing {
         run: verdict.run.id,
         wanted: Vec::new(),
-        blessed: HashSet::new(),
+        ended: verdict.run.launches.values().map(|one| one.ended).max().unwrap_or_else(SystemTime::now),
         findings: Vec::new(),
     };
     for (change, disposition) in verdict.changes.iter().filter(|(change, _)| is_lasting(change)) {
@@ -97,9 +100,6 @@ fn close_journal(project: &Project, verdict: &Verdict<'_>) {
                     && change.content != Content::Same =>
             {
                 closing.findings.push((path, kind == Change::Added && !change.authors.is_empty()))
-            }
-            Disposition::Baselined if change.provenance != Provenance::Tracked => {
-                closing.blessed.insert(path);
             }
             _ => {}
         }

@@ -12,6 +12,14 @@ pub(crate) fn inode_and_mode(metadata: &Metadata) -> (u64, u32) {
     (metadata.ino(), metadata.mode() & 0o7777)
 }
 
+/// When a file or its attributes last changed.
+#[cfg(unix)]
+pub(crate) fn changed(metadata: &Metadata) -> Option<std::time::SystemTime> {
+    use std::os::unix::fs::MetadataExt;
+    let (seconds, nanos) = (metadata.ctime().try_into().ok()?, metadata.ctime_nsec().try_into().ok()?);
+    Some(std::time::UNIX_EPOCH + std::time::Duration::new(seconds, nanos))
+}
+
 /// How many hard links a file has.
 #[cfg(unix)]
 pub(crate) fn count_names(metadata: &Metadata) -> u64 {
@@ -54,6 +62,11 @@ pub(crate) fn open_files() -> Vec<std::path::PathBuf> {
 #[cfg(windows)]
 pub(crate) fn inode_and_mode(_metadata: &Metadata) -> (u64, u32) {
     (0, 0)
+}
+
+#[cfg(windows)]
+pub(crate) fn changed(metadata: &Metadata) -> Option<std::time::SystemTime> {
+    metadata.modified().ok()
 }
 
 #[cfg(windows)]

@@ -39,13 +39,15 @@ impl Secrets {
         secrets
     }
 
-    /// Adds the secrets among `variables`. A value that is the path of a file is no secret.
+    /// Adds the secrets among `variables`. A value that is the path of a file is no secret, and the
+    /// password in a URI is one under any name.
     pub fn add(&mut self, variables: impl IntoIterator<Item = (OsString, OsString)>) {
         for (name, value) in variables {
             let is_path = || Path::new(&value).is_absolute() && Path::new(&value).exists();
             if is_secret_name(&name.to_string_lossy()) && !is_path() {
                 self.values.push(value.to_string_lossy().trim().to_owned());
             }
+            self.values.extend(password_in(&value.to_string_lossy()).map(str::to_owned));
         }
         self.tidy();
     }
@@ -63,6 +65,11 @@ impl Secrets {
         self.add_arguments(&Vec::from_iter(arguments.split('\0')));
         let pairs = variables.split('\0').filter_map(|variable| variable.split_once('='));
         self.add(pairs.map(|(name, value)| (name.into(), value.into())));
+    }
+
+    /// Forgets the values that may be ordinary words. In another process's command line they mean nothing.
+    pub fn forget_short_values(&mut self) {
+        self.values.retain(|value| value.len() >= SHORTEST_UNIQUE_VALUE);
     }
 
     fn add_arguments(&mut self, arguments: &[&str]) {
@@ -125,6 +132,11 @@ fn is_secret_name(name: &str) -> bool {
     name.split(['_', '-']).any(is_secret)
         || name.ends_with("_pwd")
         || name.ends_with("connection_string")
+}
+
+fn password_in(uri: &str) -> Option<&str> {
+    let (user, password) = uri.split_once("://")?.1.rsplit_once('@')?.0.split_once(':')?;
+    (!user.contains('/')).then_some(password)
 }
 
 /// Masks `value` wherever it is no part of a longer word. One with a digit is masked there too, as in `-ps3cr3t`.
@@ -241,6 +253,7 @@ mod tests {
             ("MYAPP_TOKEN", "DECOYdecoyDECOY"),
             ("PGPASSWORD", "postgres"),
             ("db_pass", "hunter2"),
+            ("DATABASE_URL", "mysql://bob:s3same@localhost/db"),
             ("USE_AUTH", "true"),
             ("MONKEY", "banana"),
             ("PWD", "nowhere"),
@@ -255,6 +268,7 @@ mod tests {
         for (line, expected) in [
             ("tool xDECOYdecoyDECOYx", "tool x***x"),
             ("postgres -U postgres postgresql", "postgres -U *** postgresql"),
+            ("dump -ubob -ps3same localhost", "dump -ubob -p*** localhost"),
             ("mysql -phunter2", "mysql -p***"),
             ("curl -H Authorization: Bearer abc -o f", "curl -H Authorization: Bearer *** -o f"),
             ("sh -c curl -H 'authorization:abc' -o f", "sh -c curl -H 'authorization:***' -o f"),

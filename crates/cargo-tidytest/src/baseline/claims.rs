@@ -1,19 +1,19 @@
 //! What a run needs entries for.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 use std::rc::Rc;
 
 use tidytest_trace::{Action, Effect, History, Touch};
 use treeguard::{Allowlist, Change, Finding, Place, ToolOutput, text};
 
-use super::entry::{ANY_TEST, Claim, Kind, Who};
+use super::entry::{ANY_TEST, Claim, Entry, Kind, Who};
 use super::shape::Shapes;
 use crate::evidence::{Content, Observed, Origin, Provenance, Run, Warning};
 use crate::paths::Area;
 
 /// The claims of each finding. One that no call explains has a claim with no names.
-pub(super) fn of_findings(added: &Shapes, findings: &[&Observed]) -> Vec<Vec<Claim>> {
+pub(super) fn of_findings(added: &EarlierLeaks, findings: &[&Observed]) -> Vec<Vec<Claim>> {
     let mut content_authors: HashMap<_, HashSet<_>> = HashMap::new();
     for change in findings.iter().filter(|change| change.finding.new_dir.is_some()) {
         let key = (change.finding.place, &change.finding.new_dir);
@@ -47,7 +47,7 @@ pub(super) fn of_findings(added: &Shapes, findings: &[&Observed]) -> Vec<Vec<Cla
 }
 
 /// A claim for each untraced binary that may have left `change`.
-pub(super) fn of_suspects(added: &Shapes, change: &Observed) -> Vec<Claim> {
+pub(super) fn of_suspects(added: &EarlierLeaks, change: &Observed) -> Vec<Claim> {
     let claim = |suspect: &Rc<Origin>| {
         let any_test = Origin { test: Some(ANY_TEST.to_owned()), ..Origin::clone(suspect) };
         claim(&change.finding, provenance(added, change), &any_test.into())
@@ -56,23 +56,42 @@ pub(super) fn of_suspects(added: &Shapes, change: &Observed) -> Vec<Claim> {
 }
 
 /// Whose file `change` is to. Two things show that an untracked file is a test's own leak.
-fn provenance(added: &Shapes, change: &Observed) -> Provenance {
+fn provenance(added: &EarlierLeaks, change: &Observed) -> Provenance {
     match (change.finding.change, change.provenance) {
         (_, Provenance::Tracked | Provenance::Leftover) => change.provenance,
         // The test wrote what was there already.
         (Change::Modified, _) if change.content == Content::Same => Provenance::Rewritten,
-        // The test clears away what its last run left, under another random name.
-        (Change::Deleted, _) if added.has_like(&change.finding.path_text()) => Provenance::Leftover,
+        // The test clears away what its last run left.
+        (Change::Deleted, _) if added.may_have(&change.finding.path_text()) => Provenance::Leftover,
         (_, provenance) => provenance,
     }
 }
 
-/// The shapes of the paths that `findings` add to the tree.
-pub(super) fn added(findings: &[&Observed]) -> Shapes {
-    let all = findings.iter().map(|change| &change.finding);
-    all.filter(|one| (one.place, one.change) == (Place::Tree, Change::Added))
-        .map(Finding::path_text)
-        .collect()
+/// What an earlier run may have left in the tree, which this one clears away before it writes.
+pub(super) struct EarlierLeaks {
+    /// The shapes of the paths that this run adds. An earlier run had other random names.
+    shapes: Shapes,
+    /// The blessed additions in the directories that this run adds to. A filter may leave their tests out.
+    blessed: HashSet<String>,
+}
+
+impl EarlierLeaks {
+    pub(super) fn new(findings: &[&Observed], entries: &BTreeSet<Entry>) -> Self {
+        let all = findings.iter().map(|change| &change.finding);
+        let added = all.filter(|one| one.place == Place::Tree && one.change != Change::Deleted);
+        let (new, written): (Vec<_>, Vec<_>) = added.partition(|one| one.change == Change::Added);
+        let dirs: HashSet<_> = new.iter().chain(&written).filter_map(|one| one.path.parent()).collect();
+        let is_beside = |path: &&String| {
+            Path::new(path).parent().is_some_and(|dir| dir != "" && dirs.contains(dir))
+        };
+        let additions = entries.iter().filter(|entry| entry.change == Some(Change::Added));
+        let blessed = additions.filter_map(|entry| entry.path.as_ref()).filter(is_beside);
+        Self { shapes: new.into_iter().map(Finding::path_text).collect(), blessed: blessed.cloned().collect() }
+    }
+
+    fn may_have(&self, path: &str) -> bool {
+        self.blessed.contains(path) || self.shapes.has_like(path)
+    }
 }
 
 pub(super) fn of_warning(warning: &Warning) -> Vec<Claim> {

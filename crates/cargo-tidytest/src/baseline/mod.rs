@@ -65,7 +65,7 @@ impl Baseline {
     /// new baseline.
     pub(crate) fn review(&self, input: Input<'_>, blesses: bool) -> Review {
         let Input { run, findings, warnings, allowlist, .. } = input;
-        let added = claims::added(findings);
+        let added = claims::EarlierLeaks::new(findings, &self.entries);
         let of_findings = claims::of_findings(&added, findings);
         let of_warnings: Vec<_> = warnings.iter().map(claims::of_warning).collect();
         let hidden = claims::hidden_by_other_tests(run, findings, allowlist);

@@ -4,6 +4,8 @@ use std::collections::HashSet;
 
 /// A shorter word may be a random name's start by chance.
 const SHORTEST_WORD: usize = 3;
+/// A longer word in small letters may be random.
+const LONGEST_PLAIN_WORD: usize = 4;
 
 /// `path` with a `*` for each part of a name that may differ next time.
 ///
@@ -18,7 +20,13 @@ fn of_name(name: &str, words: &HashSet<String>) -> String {
         word.is_empty() || words.contains(word) && !word.starts_with(|c: char| c.is_numeric())
     };
     let is_separator = |c: char| !c.is_alphanumeric();
-    if name.split(is_separator).all(is_fixed) {
+    // Another program may choose a name such as `a.out`.
+    let is_plain = |word: &str| {
+        word.len() <= LONGEST_PLAIN_WORD
+            && word.chars().all(|c| c.is_ascii_lowercase())
+            && (word.len() == 1 || !word.chars().all(|c| c.is_ascii_hexdigit()))
+    };
+    if name.split(is_separator).all(|word| is_fixed(word) || is_plain(word)) {
         return escaped(name);
     }
     let mut end = usize::from(name.starts_with('.'));
@@ -55,6 +63,8 @@ mod tests {
         for (path, expected) in [
             ("out/report.csv", "out/report.csv"),
             ("output2.log", "output2.log"),
+            ("core.dump", "core.dump"),
+            ("out-beef", "out-*"),
             ("out-4711", "out-*"),
             ("out7", "out*"),
             ("7/a", "*/a"),

@@ -4,6 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 /// A shorter word with a digit or a capital in it may be a person's, such as `v2` or `myApp`.
 const SHORTEST_RANDOM_WORD: usize = 6;
+/// A shorter number counts fixtures, where a longer one is a process id or a time.
+const SHORTEST_RANDOM_NUMBER: usize = 3;
 
 /// Some paths, by what stays the same in them, each with its length.
 #[derive(Default)]
@@ -28,7 +30,7 @@ impl FromIterator<String> for Shapes {
     }
 }
 
-/// `path` with a NUL for each number and each random word.
+/// `path` with a NUL for each long number and each random word.
 fn shape(path: &str) -> String {
     let mut shape = String::new();
     for part in path.split_inclusive(|c: char| !c.is_ascii_alphanumeric()) {
@@ -40,9 +42,10 @@ fn shape(path: &str) -> String {
             && letters.chars().skip(1).any(|c| !c.is_ascii_lowercase());
         if is_hex || is_mixed {
             shape.push('\0');
+        } else if word.len() - letters.len() >= SHORTEST_RANDOM_NUMBER {
+            shape.extend([letters, "\0"]);
         } else {
-            shape += letters;
-            shape.extend((letters != word).then_some('\0'));
+            shape += word;
         }
         shape += &part[word.len()..];
     }
@@ -59,6 +62,7 @@ mod tests {
             ("run-964.log", "run-1020.log", true),
             ("out/.tmpAb3xYz/a", "out/.tmp9QwErT/a", true),
             ("6f1c2a9e-ab3d.json", "0b77e1d4-1234.json", true),
+            ("case1.json", "case77.json", false),
             ("run-21964.log", "run-2.log", false),
             ("run-964.log", "old/run-964.log", false),
             ("out/17.csv", "out/budget.csv", false),

@@ -59,7 +59,7 @@ fn the_same_leak_is_accepted_in_any_schedule_and_a_new_one_is_not() {
         (&crowd, "suite/ (temp)", &["new mkdir /t/suite left; t1 write /t/suite/1 left"], &["t1 write /t/other left"]),
         ("a mkdir /p/out; a write /p/out/f left; a write /p/out/g left; a write /p/out/x left; a write /p/out/y left", "app a out/ (tree)",
             &["a write /p/out/z left", "a write /p/out/z left untracked", "a remove /p/out/z left leftover",
-              "a remove /p/out/17 left untracked; a write /p/out/18 left"],
+              "a remove /p/out/917 left untracked; a write /p/out/918 left"],
             &["b write /p/out/z left", "a write /p/z left", "a write /p/out/z left tracked", "a write /p/out/z left unknown",
               "a remove /p/out/z left untracked; a write /p/out/18 left", "a remove /p/out/z left rewritten"]),
         ("a write /p/f left; a write /p/g left; a write /p/x left; a write /p/y left", "app a f (tree), app a g (tree), app a x (tree), app a y (tree)",

@@ -8,13 +8,15 @@ use anyhow::Result;
 use treeguard::Allowlist;
 
 use crate::evidence::{LaunchRecord, Run, Scope};
-use crate::paths::{Area, Areas};
+use crate::paths::Area;
 use crate::project::{Driver, Project};
 use crate::runner::{RunConfig, is_served_by_run};
 use crate::sys;
 
 /// The parts of the paths that a home starts with.
 const HOME_WORDS: &str = "config cache local share state run bin gitconfig";
+/// A larger file is data, and names no path.
+const LARGEST_TEXT: u64 = 64 * 1024;
 
 pub(super) fn add_launches(run: &mut Run, launches: Vec<LaunchRecord>) -> Result<()> {
     // Under nextest, many launches share one list.
@@ -85,9 +87,10 @@ pub(super) fn add_side_channels(run: &mut Run, config: &RunConfig) {
     }
 }
 
-/// The words in the workspace's Rust files, and in the command of `exec`. A name that is made of
+/// The words in the workspace's Rust files and manifests, in the names and the text of its tracked
+/// files, and in the command of `exec`. A name that is made of
 /// them was written by hand, and is not random.
-pub(super) fn words(project: &Project, areas: &Areas) -> HashSet<String> {
+pub(super) fn words(project: &Project, run: &Run) -> HashSet<String> {
     let mut words = HashSet::new();
     let mut add = |text: &str| {
         for word in text.split(|c: char| !c.is_alphanumeric()) {
@@ -103,12 +106,20 @@ pub(super) fn words(project: &Project, areas: &Areas) -> HashSet<String> {
     for dir in project.tree.dirs() {
         let entries = walkdir::WalkDir::new(dir)
             .into_iter()
-            .filter_entry(|entry| areas.of(entry.path()) == Area::Tree);
+            .filter_entry(|entry| run.areas.of(entry.path()) == Area::Tree);
         for file in entries
             .flatten()
-            .filter(|entry| entry.path().extension().is_some_and(|extension| extension == "rs"))
+            .filter(|entry| entry.path().extension().is_some_and(|extension| extension == "rs" || extension == "toml"))
         {
             add(&std::fs::read_to_string(file.path()).unwrap_or_default());
+        }
+    }
+    // What a test has just written there may hold a random name.
+    let changed: HashSet<_> = run.changes.iter().map(|change| &change.finding.absolute).collect();
+    for file in run.tracked.iter().flatten().filter(|file| !changed.contains(file)) {
+        add(&file.strip_prefix(&run.root).unwrap_or(file).to_string_lossy());
+        if file.metadata().is_ok_and(|found| found.is_file() && found.len() <= LARGEST_TEXT) {
+            add(&std::fs::read_to_string(file).unwrap_or_default());
         }
     }
     words

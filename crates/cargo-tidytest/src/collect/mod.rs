@@ -93,7 +93,7 @@ pub(crate) fn run(project: &Project, request: Request) -> Result<Run> {
         added.update(&mut run);
     }
     if request.blesses {
-        run.words = facts::words(project, &run.areas);
+        run.words = facts::words(project, &run);
     }
     strays.update(&run);
     Ok(run)

@@ -27,6 +27,8 @@ struct Processes {
     config: Arc<RunConfig>,
     /// Those of the user's environment, and of Cargo's `[env]`.
     secrets: Secrets,
+    /// Those of earlier processes, since a parent may pass its own to a child as an argument.
+    seen_secrets: std::sync::Mutex<Secrets>,
 }
 
 /// Starts the tracer for `config`, which has been saved.
@@ -63,7 +65,7 @@ fn policy(
         network: Box::new(rules.clone()),
         observer: Box::new(rules),
         is_strict: config.confinement.is_some(),
-        processes: Box::new(Processes { config, secrets }),
+        processes: Box::new(Processes { config, secrets, seen_secrets: Default::default() }),
     }
 }
 
@@ -94,9 +96,11 @@ impl ProcessPolicy for Processes {
     }
 
     fn describe(&self, pid: u32, line: String) -> String {
-        let mut secrets = self.secrets.clone();
-        secrets.add_process(pid);
-        secrets.mask_command(&line)
+        let mut seen = self.seen_secrets.lock().unwrap();
+        seen.add_process(pid);
+        let masked = self.secrets.mask_command(&seen.mask_command(&line));
+        seen.forget_short_values();
+        masked
     }
 
     /// Removes the run's directories, which were kept while allowed processes lived.

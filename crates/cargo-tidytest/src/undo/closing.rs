@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::time::SystemTime;
 
 use anyhow::Result;
 
@@ -10,14 +11,15 @@ use super::journal::Journal;
 use super::original::{Fingerprint, Original, discard};
 use super::record::{Event, Record, RunInfo};
 use super::revisions::{Revision, Revisions};
+use crate::sys;
 
 /// What the verdict says of a run's changes.
 pub(crate) struct Closing<'c> {
     pub(crate) run: u64,
     /// The paths that the user allowed or asked for. They stay, with all that they hold.
     pub(crate) wanted: Vec<&'c Path>,
-    /// The untracked files that the baseline lets the tests write on every run.
-    pub(crate) blessed: HashSet<&'c Path>,
+    /// When its last test ended.
+    pub(crate) ended: SystemTime,
     /// The findings in traced tests' files, each with whether a test is known to have added it.
     pub(crate) findings: Vec<(&'c Path, bool)>,
 }
@@ -25,7 +27,7 @@ pub(crate) struct Closing<'c> {
 /// Marks what is to stay, adds the findings that the tracer did not see coming, and drops the
 /// records that no longer count.
 pub(crate) fn close_run(workspace: &Path, store: &Path, closing: Closing<'_>) -> Result<()> {
-    let Closing { run, wanted, blessed, findings } = closing;
+    let Closing { run, wanted, ended, findings } = closing;
     if findings.is_empty() && !Journal::exists(store) {
         return Ok(());
     }
@@ -67,7 +69,9 @@ pub(crate) fn close_run(workspace: &Path, store: &Path, closing: Closing<'_>) ->
             .get(&path.into())
             .is_some_and(|own| own.iter().any(|revision| revision.run == run))
     };
-    let unseen: Vec<_> = findings.into_iter().filter(|(path, _)| !is_seen(path)).collect();
+    // An undo that waited for this run may have put a path back, and closed its record.
+    let is_newer = |path: &Path| path.symlink_metadata().is_ok_and(|now| sys::changed(&now) > Some(ended));
+    let unseen: Vec<_> = findings.into_iter().filter(|(path, _)| !is_seen(path) && !is_newer(path)).collect();
     for &(path, was_added) in &unseen {
         let reason = "the tracer did not see it change".to_owned();
         let original =
@@ -88,7 +92,7 @@ pub(crate) fn close_run(workspace: &Path, store: &Path, closing: Closing<'_>) ->
     records.extend(new);
     let before = Revisions::of(Revisions::of(records.clone()).to_records());
     let mut after = before.clone();
-    compact(&mut after, store, workspace, run, &blessed);
+    compact(&mut after, store, workspace, run);
     let fewest = after.to_records();
     if fewest != records || fewest.is_empty() {
         journal.replace(&fewest)?;

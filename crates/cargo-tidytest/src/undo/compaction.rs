@@ -17,13 +17,7 @@ pub(super) const IN_GIT: &str = "in-git";
 /// Shrinks `revisions` after the `run` in the workspace at `root`. No run may be recording.
 ///
 /// The caller removes the files that are no longer named, once it has written the journal.
-pub(super) fn compact(
-    revisions: &mut Revisions,
-    store: &Path,
-    root: &Path,
-    run: u64,
-    blessed: &HashSet<&Path>,
-) {
+pub(super) fn compact(revisions: &mut Revisions, store: &Path, root: &Path, run: u64) {
     let own_dir = Path::new(ORIGINALS).join(run.to_string());
     let mut renamed = in_git(revisions, store, root, &own_dir);
     renamed.extend(duplicates(revisions, store, &own_dir, &renamed));
@@ -36,7 +30,7 @@ pub(super) fn compact(
     }
     let mut paths = std::mem::take(&mut revisions.paths);
     paths.retain(|path, own| {
-        drop_superseded(revisions, own, blessed.contains(&**path));
+        drop_superseded(revisions, own);
         let only_added =
             own.iter().all(|one| matches!(one.original, Original::Absent | Original::Leftover));
         let is_gone = || {
@@ -143,9 +137,7 @@ fn hash(file: &Path) -> std::io::Result<u128> {
 }
 
 /// Drops those of one path's revisions that no undo will put back, unless they alone have their bytes.
-///
-/// Of a leak that `is_blessed`, only the oldest bytes stay. Plain `cargo test` writes others between any two runs.
-fn drop_superseded(revisions: &Revisions, own: &mut Vec<Revision>, is_blessed: bool) {
+fn drop_superseded(revisions: &Revisions, own: &mut Vec<Revision>) {
     let length = revisions.chain(own).len();
     let (earlier, latest) = own.split_at(own.len() - length.max(1));
     let mut held: HashSet<_> = latest.iter().filter_map(|one| one.original.content()).collect();
@@ -155,9 +147,6 @@ fn drop_superseded(revisions: &Revisions, own: &mut Vec<Revision>, is_blessed: b
         {
             kept.push(revision.clone());
         }
-    }
-    if is_blessed {
-        kept.truncate(1);
     }
     kept.extend_from_slice(latest);
     // Two revisions that become neighbours may look like one change by chance.

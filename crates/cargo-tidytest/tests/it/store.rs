@@ -141,14 +141,29 @@ fn a_user_with_no_home_has_it_in_the_target_directory() {
 }
 
 #[test]
-fn it_does_not_grow_when_plain_runs_rewrite_a_blessed_leak() {
+fn each_version_that_the_user_wrote_of_a_blessed_leak_is_kept() {
     let (project, leak) = (project().committed(), "date +%N >log");
     project.exec("--bless", leak).run_to_end().exits(0);
     for _ in 0..5 {
         project.shell(leak);
         project.exec("", leak).run_to_end().exits(0);
     }
-    assert_eq!(project.shell("cat .git/tidytest/originals/*/*").lines().count(), 2);
+    assert_eq!(project.shell("cat .git/tidytest/originals/*/*").lines().count(), 5);
+}
+
+#[test]
+fn an_undo_that_waited_for_a_run_leaves_nothing_for_the_next() {
+    let project = project().committed();
+    project.shell("echo mine >notes");
+    std::thread::scope(|scope| {
+        scope.spawn(|| project.exec("", "rm notes; sleep 1").run_to_end());
+        while project.dir().join("notes").exists() {
+            std::thread::sleep(std::time::Duration::from_millis(5));
+        }
+        undo(&project);
+    });
+    undo(&project);
+    assert_eq!(project.shell("cat notes").trim(), "mine");
 }
 
 #[test]
