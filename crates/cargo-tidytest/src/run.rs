@@ -81,7 +81,13 @@ fn close_journal(project: &Project, verdict: &Verdict<'_>) {
     let mut closing = undo::Closing {
         run: verdict.run.id,
         wanted: Vec::new(),
-        ended: verdict.run.launches.values().map(|one| one.ended).max().unwrap_or_else(SystemTime::now),
+        ended: verdict
+            .run
+            .launches
+            .values()
+            .map(|one| one.ended)
+            .max()
+            .unwrap_or_else(SystemTime::now),
         findings: Vec::new(),
     };
     for (change, disposition) in verdict.changes.iter().filter(|(change, _)| is_lasting(change)) {

@@ -16,7 +16,8 @@ pub(crate) fn inode_and_mode(metadata: &Metadata) -> (u64, u32) {
 #[cfg(unix)]
 pub(crate) fn changed(metadata: &Metadata) -> Option<std::time::SystemTime> {
     use std::os::unix::fs::MetadataExt;
-    let (seconds, nanos) = (metadata.ctime().try_into().ok()?, metadata.ctime_nsec().try_into().ok()?);
+    let (seconds, nanos) =
+        (metadata.ctime().try_into().ok()?, metadata.ctime_nsec().try_into().ok()?);
     Some(std::time::UNIX_EPOCH + std::time::Duration::new(seconds, nanos))
 }
 

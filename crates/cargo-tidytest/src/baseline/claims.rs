@@ -80,13 +80,17 @@ impl EarlierLeaks {
         let all = findings.iter().map(|change| &change.finding);
         let added = all.filter(|one| one.place == Place::Tree && one.change != Change::Deleted);
         let (new, written): (Vec<_>, Vec<_>) = added.partition(|one| one.change == Change::Added);
-        let dirs: HashSet<_> = new.iter().chain(&written).filter_map(|one| one.path.parent()).collect();
+        let dirs: HashSet<_> =
+            new.iter().chain(&written).filter_map(|one| one.path.parent()).collect();
         let is_beside = |path: &&String| {
             Path::new(path).parent().is_some_and(|dir| dir != "" && dirs.contains(dir))
         };
         let additions = entries.iter().filter(|entry| entry.change == Some(Change::Added));
         let blessed = additions.filter_map(|entry| entry.path.as_ref()).filter(is_beside);
-        Self { shapes: new.into_iter().map(Finding::path_text).collect(), blessed: blessed.cloned().collect() }
+        Self {
+            shapes: new.into_iter().map(Finding::path_text).collect(),
+            blessed: blessed.cloned().collect(),
+        }
     }
 
     fn may_have(&self, path: &str) -> bool {

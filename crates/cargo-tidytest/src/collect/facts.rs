@@ -107,10 +107,12 @@ pub(super) fn words(project: &Project, run: &Run) -> HashSet<String> {
         let entries = walkdir::WalkDir::new(dir)
             .into_iter()
             .filter_entry(|entry| run.areas.of(entry.path()) == Area::Tree);
-        for file in entries
-            .flatten()
-            .filter(|entry| entry.path().extension().is_some_and(|extension| extension == "rs" || extension == "toml"))
-        {
+        for file in entries.flatten().filter(|entry| {
+            entry
+                .path()
+                .extension()
+                .is_some_and(|extension| extension == "rs" || extension == "toml")
+        }) {
             add(&std::fs::read_to_string(file.path()).unwrap_or_default());
         }
     }

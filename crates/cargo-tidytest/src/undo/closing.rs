@@ -70,8 +70,10 @@ pub(crate) fn close_run(workspace: &Path, store: &Path, closing: Closing<'_>) ->
             .is_some_and(|own| own.iter().any(|revision| revision.run == run))
     };
     // An undo that waited for this run may have put a path back, and closed its record.
-    let is_newer = |path: &Path| path.symlink_metadata().is_ok_and(|now| sys::changed(&now) > Some(ended));
-    let unseen: Vec<_> = findings.into_iter().filter(|(path, _)| !is_seen(path) && !is_newer(path)).collect();
+    let is_newer =
+        |path: &Path| path.symlink_metadata().is_ok_and(|now| sys::changed(&now) > Some(ended));
+    let unseen: Vec<_> =
+        findings.into_iter().filter(|(path, _)| !is_seen(path) && !is_newer(path)).collect();
     for &(path, was_added) in &unseen {
         let reason = "the tracer did not see it change".to_owned();
         let original =

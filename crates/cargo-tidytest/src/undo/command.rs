@@ -26,10 +26,13 @@ const REPLACED: &str = "replaced";
 /// Undoes the runs of the workspaces at `roots`, whose target directories are among `targets`.
 pub(crate) fn main(roots: &[PathBuf], targets: &[PathBuf], options: &Options) -> Result<Status> {
     // A test may have removed the configuration that named the target directory.
-    let inside = roots.iter().flat_map(|root| walkdir::WalkDir::new(root).min_depth(1).max_depth(2));
+    let inside =
+        roots.iter().flat_map(|root| walkdir::WalkDir::new(root).min_depth(1).max_depth(2));
     let inside = inside.flatten().map(walkdir::DirEntry::into_path);
-    let targets: Vec<_> =
-        inside.filter(|dir| Journal::exists(&old_stores(dir)[0]) && dir.join(CACHE_TAG).exists()).chain(targets.iter().cloned()).collect();
+    let targets: Vec<_> = inside
+        .filter(|dir| Journal::exists(&old_stores(dir)[0]) && dir.join(CACHE_TAG).exists())
+        .chain(targets.iter().cloned())
+        .collect();
     for (root, target) in
         roots.iter().flat_map(|root| targets.iter().map(move |target| (root, target)))
     {
