@@ -45,6 +45,9 @@ pub struct Turns {
 pub struct Points {
     /// The instructions at which a test pauses.
     pub code: BTreeMap<u64, Pause>,
+    /// The other places at which the code of a line starts, each with its entry in `code`. The
+    /// drops at a closing brace have one for each way out. A schedule does not pause there.
+    pub same_line: BTreeMap<u64, u64>,
     /// The statics that are not the standard library's, in order. Each step is watched for a change to them.
     pub statics: Vec<Range<u64>>,
 }

@@ -24,7 +24,7 @@ pub struct Steering {
     pub holds: BTreeMap<String, Hold>,
     /// Whether each point that a test comes to gets a [`Visit`].
     pub records: bool,
-    /// The lines and the panics that count as points.
+    /// The lines and the panics that count as points. Each of its `same_line` must be in its `code` too.
     pub points: Points,
 }
 
@@ -62,7 +62,7 @@ pub struct Point {
     /// What happens there.
     pub moment: Moment,
     /// Tells apart the points of one thread and moment: a line's address in the program's file, a
-    /// spawn's number, or else a hash of the stack.
+    /// spawn's number, or else a number for the stack.
     pub place: u64,
 }
 

@@ -166,7 +166,7 @@ impl Args {
     /// nextest's arguments, to build and run nothing.
     pub(crate) fn for_build_only(&self) -> Self {
         let runs = "--no-fail-fast --no-capture --retries --test-threads --no-tests --stress-count --stress-duration";
-        self.replacing(|item| item.is_among(runs), ["--no-run"])
+        self.replacing(|item| item.is_among(runs) || item.name == ADDED, ["--no-run"])
     }
 
     /// These arguments and `added`.

@@ -108,7 +108,11 @@ impl Lines {
         }
         let is_detailed = matches!(purpose, Purpose::Survey | Purpose::Explain);
         let points = match only {
-            _ if is_detailed => self.points.clone(),
+            _ if is_detailed => Points {
+                code: self.points.code.clone(),
+                statics: self.points.statics.clone(),
+                ..Points::default()
+            },
             // No test is interrupted, and each pause costs as much as a small test.
             _ if plan.is_serial => Points::default(),
             Some(addresses) => {
@@ -116,10 +120,10 @@ impl Lines {
                     addresses.iter().filter_map(|address| self.points.code.get_key_value(address));
                 Points {
                     code: code.map(|(address, pause)| (*address, *pause)).collect(),
-                    statics: Vec::new(),
+                    ..Points::default()
                 }
             }
-            None => Points { code: self.points.code.clone(), statics: Vec::new() },
+            None => Points { code: self.points.code.clone(), ..Points::default() },
         };
         Some(Schedule {
             tests,

@@ -1,6 +1,7 @@
 //! How far the searches have come, and how long they may go on.
 
 use std::fmt;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
@@ -15,7 +16,7 @@ const LOG_INTERVAL: Duration = Duration::from_secs(30);
 pub(super) struct Progress {
     bar: ProgressBar,
     finished: AtomicUsize,
-    limit: Option<Instant>,
+    limit: Mutex<Option<Instant>>,
     /// The thread that prints the lines ends when this is dropped.
     _printer: Sender<()>,
 }
@@ -39,7 +40,7 @@ impl Progress {
             });
         }
         let limit = limit.and_then(|limit| started.checked_add(limit));
-        Self { bar, finished: 0.into(), limit, _printer: printer }
+        Self { bar, finished: 0.into(), limit: limit.into(), _printer: printer }
     }
 
     pub(super) fn begin_experiment(&self, binary: &str) {
@@ -57,13 +58,22 @@ impl Progress {
 
     pub(super) fn time_left(&self) -> Result<Duration, OutOfTime> {
         let left = |limit: Instant| limit.checked_duration_since(Instant::now()).ok_or(OutOfTime);
-        self.limit.map_or(Ok(Duration::MAX), left)
+        self.limit.lock().unwrap().map_or(Ok(Duration::MAX), left)
+    }
+
+    /// Does `work` with only half of the time that is left.
+    pub(super) fn in_half_the_time<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (whole, now) = (*self.limit.lock().unwrap(), Instant::now());
+        *self.limit.lock().unwrap() = whole.map(|end| now + end.saturating_duration_since(now) / 2);
+        let result = work();
+        *self.limit.lock().unwrap() = whole;
+        result
     }
 }
 
 impl fmt::Display for OutOfTime {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the time limit came first")
+        f.write_str("the time limit ended the search")
     }
 }
 

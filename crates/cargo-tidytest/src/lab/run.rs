@@ -121,6 +121,11 @@ impl<'p> Lab<'p> {
         self.binaries.iter_mut().for_each(|binary| binary.forget_filter(filter));
     }
 
+    /// Does `work`, whose experiments may take only half of the time that is left.
+    pub(crate) fn in_half_the_time<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.progress.in_half_the_time(work)
+    }
+
     /// How many experiments have run to their end.
     pub(crate) fn experiments(&self) -> usize {
         self.progress.finished()

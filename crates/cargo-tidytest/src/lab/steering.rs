@@ -28,12 +28,15 @@ pub(super) fn of<E>(
         points.filter(|point| point.moment == Moment::Line).map(|point| point.place).collect();
     let has_every_line = records && scenario.has(Traced::LibraryLines);
     if has_every_line || purpose == Purpose::Explain || !held.is_empty() {
-        steering.points.code = all()?.code;
-        steering.points.code.retain(|address, pause| match pause {
+        let Points { mut code, mut same_line, .. } = all()?;
+        code.retain(|address, pause| match pause {
             Pause::Line => has_every_line || held.contains(address),
             Pause::Panic => purpose == Purpose::Explain,
             _ => false,
         });
+        same_line.retain(|_, first| code.contains_key(first));
+        code.extend(same_line.keys().map(|&address| (address, Pause::Line)));
+        steering.points = Points { code, same_line, ..Points::default() };
     }
     Ok(steering)
 }

@@ -22,7 +22,7 @@ const BUILD_MARKS: [&str; 4] = [CACHE_TAG, ".rustc_info.json", ".cargo-lock", "t
 /// What the lints found.
 #[derive(Default)]
 pub(crate) struct Fired {
-    /// Sorted by lint and subject.
+    /// Sorted by lint, with the smallest causes first, and then by subject.
     pub(crate) warnings: Vec<Warning>,
     /// The paths that an `allow` entry kept from firing.
     pub(crate) allowed: Vec<Finding>,
@@ -61,7 +61,12 @@ pub(crate) fn find(run: &Run, proved: &[Warning], allowlist: &Allowlist, levels:
     });
     warnings.extend(proved.iter().cloned());
     warnings.retain(|warning| !levels.is_allowed(warning.lint));
-    warnings.sort_by(|a, b| (a.lint, &a.subject).cmp(&(b.lint, &b.subject)));
+    // A short margin is the flakier. A test that needs more partners is often only a bystander.
+    let size = |warning: &Warning| {
+        let proof = warning.proof.as_ref().filter(|_| warning.lint.is_flaky());
+        proof.map(|proof| (proof.margin, proof.tests.len()))
+    };
+    warnings.sort_by(|a, b| (a.lint, size(a), &a.subject).cmp(&(b.lint, size(b), &b.subject)));
     Fired { warnings, allowed }
 }
 

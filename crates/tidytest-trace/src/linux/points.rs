@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use addr2line::{Loader, Location};
-use foldhash::HashSet;
+use foldhash::HashMap;
 use object::{Object, ObjectSection, ObjectSymbol, ReadCache, SymbolKind};
 
 use crate::{Pause, Points};
@@ -67,15 +67,21 @@ pub fn points(
             if !is_own && (!name.contains("FnOnce9call_once") || rows().all(|row| is_std(&row.2))) {
                 continue;
             }
-            let mut seen = HashSet::default();
+            let (mut seen, mut last) = (HashMap::default(), None);
             for (address, _, place) in rows() {
                 let place =
                     if is_std(&place) { caller_outside_std(&lines, address) } else { Some(place) };
-                if let Some(Location { file: Some(file), line: Some(line), .. }) = place
-                    && seen.insert((file, line))
-                    && is_wanted(file, line)
+                let Some(place) = place.and_then(|place| place.file.zip(place.line)) else {
+                    continue;
+                };
+                let is_new_run = last.replace(place) != Some(place);
+                match *seen
+                    .entry(place)
+                    .or_insert_with(|| is_wanted(place.0, place.1).then_some(address))
                 {
-                    points.code.insert(address, Pause::Line);
+                    Some(first) if first == address => _ = points.code.insert(address, Pause::Line),
+                    Some(first) if is_new_run => _ = points.same_line.insert(address, first),
+                    _ => {}
                 }
             }
         }

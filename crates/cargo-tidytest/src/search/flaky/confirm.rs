@@ -14,6 +14,11 @@ use crate::settings::DEFAULT_MARGIN;
 
 /// How many of a test's failing conditions are looked into at once.
 const MOST_CANDIDATES: usize = 4;
+/// How often they are tried again first, if there are more or the test is brief.
+const REPEATS: usize = 3;
+const BRIEF: Duration = Duration::from_millis(100);
+/// How often a brief test's fault is to be confirmed. Its control fails if it fails by itself.
+const MOST_CONFIRMATIONS: usize = 6;
 /// The first lengths that are tried, as fractions of the hold that failed.
 const DIVISORS: [u32; 4] = [128, 32, 8, 2];
 /// How often the range of the margin is then cut in four.
@@ -37,7 +42,13 @@ pub(super) fn confirm(
     subject: &Subject<'_>,
     trials: &[Traced],
 ) -> Result<Option<Fault>> {
-    let confirmer = Confirmer { lab, subject };
+    let (confirmer, mut trials) = (Confirmer { lab, subject }, trials.to_vec());
+    // A test that fails by itself now and then does so under any condition.
+    for _ in 0..REPEATS {
+        if trials.len() > MOST_CANDIDATES || subject.binary.time_of(&subject.test) < BRIEF {
+            trials = confirmer.those_that_fail(trials, |trial| subject.alone(trial.clone()))?;
+        }
+    }
     let hold =
         |trial: &Traced| if let Traced::Hold(_, hold) = trial { Some(hold.clone()) } else { None };
     let (in_new_second, plain): (Vec<_>, Vec<_>) =
@@ -135,15 +146,30 @@ impl<Lab: Experiments> Confirmer<'_, Lab> {
     }
 
     fn fault(&self, failing: Scenario, margin: Option<Duration>) -> Result<Option<Fault>> {
-        let Narrowed::Cause(cause) = narrow(self.lab, &self.subject.test, &failing, &[])? else {
-            return Ok(None);
-        };
+        let Some(cause) = self.cause(&failing)? else { return Ok(None) };
         let mut undisturbed = None;
         if cause.scenario.hold().is_some_and(|hold| hold.point.moment == Moment::ThreadStart) {
             let watched = self.subject.alone(Traced::LibraryLines);
             undisturbed = Some(self.lab.run(&watched, Purpose::Explain)?);
         }
-        Ok(Some(Fault { cause: *cause, margin, draw: None, undisturbed }))
+        Ok(Some(Fault { cause, margin, draw: None, undisturbed }))
+    }
+
+    fn cause(&self, failing: &Scenario) -> Result<Option<Cause>> {
+        let Subject { test, binary, .. } = self.subject;
+        for attempt in 1..=MOST_CONFIRMATIONS {
+            if let Narrowed::Cause(cause) = narrow(self.lab, test, failing, &[])? {
+                return Ok(Some(*cause));
+            }
+            // Another attempt is worth its time only if the control was at fault.
+            let is_worth_it = binary.time_of(test) < BRIEF || attempt == 1;
+            if !is_worth_it
+                || self.those_that_fail(vec![(); REPEATS], |()| failing.clone())?.is_empty()
+            {
+                break;
+            }
+        }
+        Ok(None)
     }
 
     fn held(&self, hold: Hold) -> Scenario {
@@ -162,7 +188,13 @@ impl<Lab: Experiments> Confirmer<'_, Lab> {
         let fails =
             |_: &Scenario, outcome: &Outcome| outcome.result(&self.subject.test).is_failure();
         let runs = run_all(self.lab, all.iter().map(&scenario).collect(), Purpose::Check, fails)?;
-        all.retain(|one| runs.iter().any(|run| run.0 == scenario(one)));
+        // One that is given several times must fail each time.
+        let given: Vec<_> = all.iter().map(&scenario).collect();
+        all.retain(|one| {
+            let own = scenario(one);
+            runs.iter().filter(|run| run.0 == own).count()
+                >= given.iter().filter(|other| **other == own).count()
+        });
         Ok(all)
     }
 }

@@ -105,11 +105,7 @@ impl<'r> Report<'r> {
                 format!("if one of its threads is {} ms late", self.margin())
             };
         };
-        let first_line = self.fault.undisturbed.iter().find_map(|outcome| {
-            let is_first =
-                |one: &&Visit| one.point.moment == Moment::Line && one.thread == held.thread;
-            Some((outcome, outcome.visits(self.test).iter().find(is_first)?))
-        });
+        let first_line = self.first_line(held);
         let remark = match held.point.moment {
             Moment::ThreadStart | Moment::Line => "held here",
             Moment::ProcessStart => "held as it starts",
@@ -133,6 +129,18 @@ impl<'r> Report<'r> {
         }
     }
 
+    /// The first line of the thread that was `held` as it started. The line that spawns it says less.
+    fn first_line(&mut self, held: &Visit) -> Option<(&'r Outcome, &'r Visit)> {
+        let (outcome, test) = (self.fault.undisturbed.as_ref()?, self.test);
+        let spawn =
+            self.fault.cause.outcome.origin(test, held.site, &mut self.locator).thread_start;
+        let is_own = |one: &&Visit| one.point.moment == Moment::Line && one.thread == held.thread;
+        let mut lines = outcome.visits(test).iter().filter(is_own);
+        let first =
+            lines.find(|one| outcome.origin(test, one.site, &mut self.locator).location != spawn);
+        Some((outcome, first?))
+    }
+
     fn listing(&mut self) -> String {
         self.add(self.last(|visit| visit.point.moment == Moment::Listing), "lists it");
         "if a directory is listed in another order".to_owned()
@@ -148,7 +156,7 @@ impl<'r> Report<'r> {
         };
         let mut functions = row.origin.library_frames().map(|frame| &frame.function);
         if functions.any(|function| HASHERS.iter().any(|name| function.contains(name))) {
-            row.remark = "the first of this thread, which seeds them all";
+            row.remark = "seeds this thread's hash tables";
             "for some orders of a `HashMap` or a `HashSet`".to_owned()
         } else {
             row.remark = "the generator gets its seed here";

@@ -66,13 +66,8 @@ pub(super) fn search(
     let seeds = effort.rounds as usize * per_round(&SEEDS_PER_ROUND, cost_of_a_seed(&subjects));
     let queues =
         subjects.iter().map(|subject| first_trials(subject, effort, seeds as u64)).collect();
-    let (mut waves, before) =
-        (Waves::new(lab, &subjects, run.scope.is_serial), searched.warnings.len());
+    let mut waves = Waves::new(lab, &subjects, run.scope.is_serial);
     let result = waves.run(queues, searched);
-    // The flakiest come first.
-    searched.warnings[before..].sort_by_key(|warning| {
-        warning.proof.as_ref().and_then(|proof| proof.margin).unwrap_or(Duration::MAX)
-    });
     let tests = counted(subjects.len(), "test", "tests");
     let tried = in_words(&waves.tried, effort.margin);
     searched.notes.push(format!("inside {tests}, tried {tried}, with seed {}", effort.seed));

@@ -1,6 +1,7 @@
 //! Tries conditions on many tests at once, a few for each at a time, and looks into the failures.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -9,7 +10,7 @@ use super::survey::{self, Subject};
 use super::{explain, trials};
 use crate::evidence::Searched;
 use crate::lab::{Condition, Lab, Outcome, Purpose, Scenario, TestId, Traced, map, run_all};
-use crate::levels::Lint;
+use crate::levels::{Lint, SearchKind};
 
 /// How many conditions one wave tries on each test. Each wave has twice those of the one before.
 const FIRST_WAVE: usize = 8;
@@ -17,7 +18,7 @@ const LARGEST_WAVE: usize = 64;
 /// The most tests that are held at once in one process.
 const MOST_HELD: usize = 32;
 /// How many waves may show a failure of one test and lint that is then not confirmed.
-const MOST_ATTEMPTS: u32 = 4;
+const MOST_ATTEMPTS: u32 = 8;
 
 pub(super) struct Waves<'w, 'p> {
     lab: &'w Lab<'p>,
@@ -27,14 +28,21 @@ pub(super) struct Waves<'w, 'p> {
     pub(super) stops_at_first_cause: bool,
     /// How many conditions have been tried, on all tests, for each lint.
     pub(super) tried: BTreeMap<Lint, usize>,
+    /// The longest hold among them.
+    pub(super) longest: Duration,
     /// How often a failure has been looked into in vain, for each subject and lint.
     attempts: HashMap<(usize, Lint), u32>,
 }
 
 impl<'w, 'p> Waves<'w, 'p> {
     pub(super) fn new(lab: &'w Lab<'p>, subjects: &'w [Subject<'w>], is_serial: bool) -> Self {
-        let (tried, attempts) = Default::default();
-        Self { lab, subjects, is_serial, stops_at_first_cause: false, tried, attempts }
+        let (tried, longest, attempts) = Default::default();
+        Self { lab, subjects, is_serial, stops_at_first_cause: false, tried, longest, attempts }
+    }
+
+    /// Whether a test has failed alone with no cause found.
+    pub(super) fn has_seen_failure(&self) -> bool {
+        !self.attempts.is_empty()
     }
 
     /// Tries the conditions in `queues`, one for each subject, and reports each cause in `searched`.
@@ -57,6 +65,9 @@ impl<'w, 'p> Waves<'w, 'p> {
             let failures = self.failures(&wave)?;
             for (_, trial) in &wave {
                 *self.tried.entry(trials::lint(trial)).or_default() += 1;
+                if let Traced::Hold(_, hold) = trial {
+                    self.longest = self.longest.max(hold.length);
+                }
             }
             if self.look_into(failures, searched)? && self.stops_at_first_cause {
                 return Ok(());
@@ -158,7 +169,20 @@ impl<'w, 'p> Waves<'w, 'p> {
                     has_cause = true;
                 }
                 Ok(None) => *self.attempts.entry(key).or_default() += 1,
-                Err(cause) => error = Some(cause),
+                Err(cause) => {
+                    let test = &subjects[key.0].test;
+                    let reason = format!(
+                        "it may have a `{}` fault, but {cause} before that was confirmed",
+                        key.1
+                    );
+                    searched.leave_out(
+                        SearchKind::Flaky,
+                        &test.binary,
+                        test.name.as_deref(),
+                        &reason,
+                    );
+                    error = Some(cause);
+                }
             }
         }
         error.map_or(Ok(has_cause), Err)

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use tidytest_trace::Moment;
 use treeguard::text::{counted, listed};
 
 use super::super::{Effort, races};
@@ -10,7 +11,7 @@ use super::survey::Subject;
 use super::waves::Waves;
 use super::{first_trials, in_words, started, subjects, trials};
 use crate::evidence::{Run, Searched};
-use crate::lab::{Binary, Experiments, Lab, Purpose, Scenario, TestId, Traced};
+use crate::lab::{Binary, Experiments, Lab, OutOfTime, Purpose, Scenario, TestId, Traced};
 
 /// How long it goes on, unless `--time-limit` says.
 pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(120);
@@ -19,6 +20,9 @@ pub(crate) const LONGEST_HOLD: Duration = Duration::from_secs(5);
 /// How many seeds are tried before the partners, and how many in all.
 const FIRST_SEEDS: u64 = 100;
 const ALL_SEEDS: u64 = 5_000;
+/// How many times as long the second holds are, and how many of them are tried before the partners.
+const LONGER: u32 = 5;
+const FIRST_LONG_HOLDS: usize = 16;
 const SHUFFLES: u64 = 50;
 const MOST_CANDIDATES: usize = 10;
 
@@ -49,37 +53,55 @@ pub(crate) fn search(
             return if searched.warnings.len() > before { Ok(()) } else { Err(error) };
         }
     };
-    let (mut waves, mut partners) = (Waves::new(lab, &subjects, true), 0);
+    let mut waves = Waves::new(lab, &subjects, true);
     waves.stops_at_first_cause = true;
-    let first = first_trials(&subjects[0], effort, FIRST_SEEDS);
+    let mut first = first_trials(&subjects[0], effort, FIRST_SEEDS);
+    first.extend(first_long_holds(&subjects[0], longest.min(LONGER * effort.margin), &first));
     let mut further = further_trials(&subjects[0], effort, longest);
     further.retain(|trial| !first.contains(trial));
 
-    let mut result = waves.run(vec![first], searched);
+    let (mut result, mut partners) = (waves.run(vec![first], searched), "no partner".to_owned());
     if result.is_ok() && searched.warnings.len() == before {
-        result = races::with_partners(lab, binary, &test, effort, run, searched)
-            .map(|count| partners = count);
-    }
-    if result.is_ok() && searched.warnings.len() == before {
-        result = waves.run(vec![further], searched);
+        // A large suite must leave time for the rest.
+        let search = || races::with_partners(lab, binary, &test, effort, run, searched);
+        partners = match lab.in_half_the_time(search) {
+            Ok(count) => counted(count, "partner", "partners"),
+            Err(error) if error.is::<OutOfTime>() => {
+                result = Err(error);
+                "some of its partners".to_owned()
+            }
+            Err(error) => return Err(error),
+        };
+        if searched.warnings.len() == before {
+            result = waves.run(vec![further], searched).and(result);
+        }
     }
     if searched.warnings.len() > before {
         return Ok(());
     }
     searched.notes.push(format!(
-        "found no cause for {} ({}); it passed with {}, and with {}",
+        "found no cause for {} ({}){}; tried {partners}, {}",
         test.label(),
         binary.id,
-        counted(partners, "partner", "partners"),
-        in_words(&waves.tried, longest)
+        if waves.has_seen_failure() { ", though it failed now and then" } else { "" },
+        in_words(&waves.tried, waves.longest)
     ));
     result
+}
+
+/// The likeliest holds of this `length` that are not `known`, if the test tells the time at all.
+fn first_long_holds(subject: &Subject<'_>, length: Duration, known: &[Traced]) -> Vec<Traced> {
+    let visits = &subject.course.visits;
+    let tells_time =
+        [Moment::Sleep, Moment::Clock].iter().any(|&one| trials::comes_to(visits, one));
+    let all = trials::holds(&subject.test, visits, length).into_iter();
+    all.filter(|hold| tells_time && !known.contains(hold)).take(FIRST_LONG_HOLDS).collect()
 }
 
 /// Every hold, then longer ones, among many more seeds and orders.
 fn further_trials(subject: &Subject<'_>, effort: Effort, longest: Duration) -> Vec<Traced> {
     let (test, visits) = (&subject.test, &subject.course.visits);
-    let mut lengths = vec![effort.margin, longest.min(5 * effort.margin), longest];
+    let mut lengths = vec![effort.margin, longest.min(LONGER * effort.margin), longest];
     lengths.dedup();
     trials::in_turn([
         lengths.into_iter().flat_map(|length| trials::holds(test, visits, length)).collect(),

@@ -27,6 +27,8 @@ const MOST_ATTEMPTS: u32 = 3;
 const MOST_FURTHER_CAUSES: u32 = 2;
 /// How many rounds run at once. The tests that one lot shows to be useless are left out of the next.
 const ROUNDS_AT_ONCE: usize = 20;
+/// How many plans run before their failures are looked into. A time limit loses those of the last lot.
+const PLANS_AT_ONCE: usize = 48;
 /// How many plans that interrupt one test are tried for each round, and so many times as many for `--why`.
 const INTERRUPTIONS: usize = 4;
 const FOCUS: usize = 10;
@@ -98,7 +100,6 @@ impl<'s, 'p> Suite<'s, 'p> {
             is_serial: run.scope.is_serial,
             most_threads,
         };
-        let before = searched.warnings.len();
         let mut suite = Self {
             lab,
             binary,
@@ -118,11 +119,8 @@ impl<'s, 'p> Suite<'s, 'p> {
         for name in ordinary.iter().flat_map(|results| &results.failed) {
             suite.look_into_ordinary_failure(&TestId::whole(&binary.id).sibling(name))?;
         }
-        let result = suite.try_all(library_lines);
-        // A test that needs more partners is often only a bystander of a smaller race.
-        suite.searched.warnings[before..]
-            .sort_by_key(|warning| warning.proof.as_ref().map(|proof| proof.tests.len()));
-        result.map(|()| suite.finish())
+        suite.try_all(library_lines)?;
+        Ok(suite.finish())
     }
 
     /// Tries every plan, the likeliest first.
@@ -246,9 +244,15 @@ impl<'s, 'p> Suite<'s, 'p> {
     }
 
     fn try_plans(&mut self, plans: Vec<Plan>) -> Result<()> {
-        if self.is_done() {
-            return Ok(());
+        for some in plans.chunks(PLANS_AT_ONCE) {
+            if !self.is_done() {
+                self.try_at_once(some.to_vec())?;
+            }
         }
+        Ok(())
+    }
+
+    fn try_at_once(&mut self, plans: Vec<Plan>) -> Result<()> {
         let has_failure = |_: &Scenario, outcome: &Outcome| outcome.failures().next().is_some();
         for (scenario, outcome) in
             run_all(self.lab, self.scenarios(plans), Purpose::Check, has_failure)?

@@ -52,6 +52,7 @@ impl Steerer<'_> {
         let Some(all) = &self.breakpoints else { return false };
         let Some((address, pause)) = all.hit(task.tid) else { return false };
         let (place, is_own) = (address - all.bias, all.are_in(task.pid));
+        let place = self.steering.points.same_line.get(&place).copied().unwrap_or(place);
         let line = Point { thread: Vec::new(), moment: Moment::Line, place };
         let thread = self.threads.get(&task.tid);
         let is_worker = thread.is_some_and(|thread| !thread.path.is_empty());

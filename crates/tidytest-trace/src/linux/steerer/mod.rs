@@ -79,6 +79,8 @@ struct Thread {
     /// The call that it is in: its number, its first arguments, and since when.
     call: Option<(i64, [u64; 2], Instant)>,
     slept: Duration,
+    /// In a doctest, the number of each stack that it has had at each moment.
+    places: HashMap<Moment, HashMap<u64, u64>>,
 }
 
 impl<'s> Steerer<'s> {
@@ -279,7 +281,8 @@ impl<'s> Steerer<'s> {
         if length == 0 || (length, flags as u32) == (8, libc::GRND_NONBLOCK) {
             return None;
         }
-        let seed = match &self.steering.other_seed {
+        let steering = self.steering;
+        let seed = match &steering.other_seed {
             Some((other, None)) => *other,
             Some((other, only)) if *only == self.point(task, context, Moment::Draw) => *other,
             _ => self.steering.seed,
@@ -309,12 +312,19 @@ impl<'s> Steerer<'s> {
     }
 
     /// The point at which `task` is, by its stack.
-    fn point(&self, task: &Task, context: &mut Context<'_>, moment: Moment) -> Option<Point> {
-        let thread = self.threads.get(&task.tid)?.path.clone();
+    fn point(&mut self, task: &Task, context: &mut Context<'_>, moment: Moment) -> Option<Point> {
+        let thread = self.threads.get_mut(&task.tid)?;
         let stack = task.stack(context, &task.tid.registers()?);
         let addresses: Vec<_> = stack.iter().flat_map(|all| all.iter()).map(|one| one.1).collect();
         // Half the bits are enough for one thread, and keep a replay's token short.
-        Some(Point { thread, moment, place: FixedState::default().hash_one(addresses) >> 32 })
+        let mut place = FixedState::default().hash_one(addresses) >> 32;
+        // A doctest is built anew for each run, at other addresses. So its places are numbered.
+        if task.runs_doctest() {
+            let known = thread.places.entry(moment).or_default();
+            let next = known.len() as u64;
+            place = *known.entry(place).or_insert(next);
+        }
+        Some(Point { thread: thread.path.clone(), moment, place })
     }
 
     fn visit_by_stack(
