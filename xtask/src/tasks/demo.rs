@@ -12,6 +12,9 @@ pub(crate) fn run() -> Result<()> {
     let directory = empty_work_dir("demo")?;
     eprintln!("Building cargo-tidytest...");
     let tool = built(cargo(root(), "build --locked --package cargo-tidytest"))?;
+    if cfg!(target_os = "linux") {
+        sleepy_project(&tool, &directory)?;
+    }
     if leaky_project(&tool, &directory)? {
         racy_project(&tool, &directory)?;
         unshipped_project(&tool, &directory)?;
@@ -66,8 +69,15 @@ fn leaky_project(tool: &Path, directory: &Path) -> Result<bool> {
     Ok(report["traced"] == true)
 }
 
+fn sleepy_project(tool: &Path, directory: &Path) -> Result<()> {
+    let report = report_on(tool, directory, "sleepy", &["--why", "reconnects"])?;
+    let found = json!([report["warnings"][0]["lint"], report["warnings"][0]["tests"]]);
+    ensure!(found == json!(["timing", ["reconnects"]]), "expected a late thread, found {found}");
+    Ok(())
+}
+
 fn racy_project(tool: &Path, directory: &Path) -> Result<()> {
-    let report = report_on(tool, directory, "racy", &["--races"])?;
+    let report = report_on(tool, directory, "racy", &["--flaky"])?;
     let found = json!([report["warnings"][0]["lint"], report["warnings"][0]["tests"]]);
     ensure!(found == json!(["race", ["fires", "resets"]]), "expected a race, found {found}");
     Ok(())

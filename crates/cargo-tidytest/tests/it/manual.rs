@@ -27,7 +27,7 @@ type Expected = (&'static str, i32);
 
 /// The page and heading of each section with commands, and then each command that runs here.
 const SECTIONS: [(&str, &str, &[Expected]); 9] = [
-    ("README.md", "tidytest", &[("leaky", 1), ("racy", 1), ("unshipped", 1)]),
+    ("README.md", "tidytest", &[("sleepy", 1), ("racy", 1), ("leaky", 1), ("unshipped", 1)]),
     ("README.md", "Try it", &[]),
     ("README.md", "Use it on your project", &[("leaky", 1), ("leaky", 0), ("leaky", 0)]),
     ("README.md", "The libraries", &[]),
@@ -36,7 +36,11 @@ const SECTIONS: [(&str, &str, &[Expected]); 9] = [
         "Adopt a leaky suite",
         &[("leaky", 1), ("leaky", 0), ("leaky", 0), ("leaky", 0), ("leaky", 0), ("leaky", 0)],
     ),
-    ("docs/recipes.md", "Hunt a flake", &[("racy", 1), ("racy", 101), ("racy", 1)]),
+    (
+        "docs/recipes.md",
+        "Hunt a flake",
+        &[("sleepy", 1), ("sleepy", 101), ("racy", 1), ("racy", 1)],
+    ),
     ("docs/recipes.md", "Check before publishing", &[("unshipped", 1), ("unshipped", 1)]),
     ("docs/recipes.md", "Gate in CI", &[("leaky", 1), ("leaky", 1)]),
     ("docs/recipes.md", "With nextest", &[("leaky", 1), ("leaky", 1)]),
@@ -90,7 +94,9 @@ fn run_sections(is_wanted: impl Fn(&str, &str) -> bool) {
             for (example, (_, status)) in steps {
                 let mut shell = project.enter(Command::new("sh"));
                 shell.args(["-c", &example.command.replace("<token>", &token)]);
-                let ran = shell.run_to_end().exits(*status).says(&example.output);
+                // A margin is measured, so it differs from run to run.
+                let shown = example.output.split("202 ms");
+                let ran = shown.fold(shell.run_to_end().exits(*status), |ran, part| ran.says(part));
                 let mut words = ran.stderr.split(' ').skip_while(|word| *word != "--replay");
                 token = words.nth(1).unwrap_or_default().to_owned();
             }

@@ -1,6 +1,7 @@
 //! Each figure is a ratio to a peer that is measured in the same run.
 
 mod deps;
+mod flaky;
 mod footprint;
 mod growth;
 mod guards;
@@ -24,6 +25,7 @@ pub(crate) enum Part {
     Tracing,
     Growth,
     Races,
+    Flaky,
     Portable,
     Record,
     Recorders,
@@ -44,6 +46,7 @@ pub(crate) fn run(parts: &[Part], large: bool) -> Result<()> {
             Part::Growth => growth::run()?,
             Part::Recorders => recorders::run()?,
             Part::Races => races::run()?,
+            Part::Flaky => flaky::run()?,
             Part::Portable => portable::run()?,
             Part::Record => record::run(large)?,
             Part::Helper => helper::run()?,
