@@ -11,7 +11,7 @@ use crate::evidence::{LaunchRecord, Run, Scope};
 use crate::paths::Area;
 use crate::project::{Driver, Project};
 use crate::runner::{RunConfig, is_served_by_run};
-use crate::sys;
+use crate::{messages, sys};
 
 /// The parts of the paths that a home starts with.
 const HOME_WORDS: &str = "config cache local share state run bin gitconfig";
@@ -93,7 +93,8 @@ pub(super) fn add_side_channels(run: &mut Run, config: &RunConfig) {
 pub(super) fn words(project: &Project, run: &Run) -> HashSet<String> {
     let mut words = HashSet::new();
     let mut add = |text: &str| {
-        for word in text.split(|c: char| !c.is_alphanumeric()) {
+        // A secret in a name must not be blessed as it stands.
+        for word in messages::masked(text).split(|c: char| !c.is_alphanumeric()) {
             if !words.contains(word) {
                 words.insert(word.to_owned());
             }

@@ -28,7 +28,9 @@ const WITH_TWO_PATHS: &[&str] = &["mv -T", "cp -aT", "ln -sfT", "ln -fT"];
 pub(crate) fn config(cases: u32) -> Config {
     Config {
         cases: std::env::var("TIDYTEST_SEQUENCES").map_or(cases, |count| count.parse().unwrap()),
-        rng_seed: RngSeed::Fixed(7),
+        rng_seed: RngSeed::Fixed(
+            std::env::var("TIDYTEST_SEED").map_or(7, |seed| seed.parse().unwrap()),
+        ),
         failure_persistence: None,
         max_shrink_iters: 200,
         ..Config::default()

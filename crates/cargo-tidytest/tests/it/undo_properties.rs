@@ -108,16 +108,20 @@ impl User<'_> {
 
     /// Runs `command`. What that deletes from the tree is given up, but nothing that a test had taken.
     fn clean_up(&mut self, command: &str) {
+        // Each file counts, since a test may have left a copy of one that the user now deletes.
         let in_tree = || {
-            PATHS
-                .iter()
-                .flat_map(|path| contents(self.project.dir().join(path)))
-                .collect::<BTreeSet<_>>()
+            let all =
+                PATHS.iter().flat_map(|path| walkdir::WalkDir::new(self.project.dir().join(path)));
+            let read =
+                |file: walkdir::DirEntry| Some((fs::read(file.path()).ok()?, file.into_path()));
+            all.flatten().filter_map(read).collect::<BTreeSet<_>>()
         };
         self.project.shell("chmod -R u+rwX .");
         let before = in_tree();
         self.project.shell(&format!("{command} || true"));
-        self.contents = &self.contents - &(&before - &in_tree());
+        for (content, _) in &before - &in_tree() {
+            self.contents.remove(&content);
+        }
     }
 
     fn live_through(&mut self, episode: &Episode) {
