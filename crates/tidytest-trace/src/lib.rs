@@ -74,7 +74,7 @@ pub use platform::{Tracer, attach, enter, has_no_link, is_served_by, outcome, po
 pub use policy::{
     FilePolicy, Leftovers, NetworkPolicy, Observer, Policy, Process, ProcessPolicy, Refusal, Zone,
 };
-pub use schedule::{Changed, Forced, Pause, Points, Schedule, Step, Turns};
+pub use schedule::{Changed, Forced, Pause, Points, Schedule, ShortPauses, Step, Turns};
 pub use steering::{Course, Hold, ListingOrder, Moment, Point, Steered, Steering, Visit};
 pub use trace::{
     Action, Address, Binding, BlindSpot, Caller, Effect, Harness, History, Lock, Program, Site,

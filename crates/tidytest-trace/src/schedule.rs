@@ -25,8 +25,19 @@ pub struct Schedule {
     pub has_sites: bool,
     /// Whether a thread that a test has started pauses too, while the test's others wait for it.
     pub pauses_workers: bool,
-    /// One test, and a time after which any other that has started goes on and never pauses again.
-    pub short_pauses: Option<(usize, Duration)>,
+    /// How long the tests may be paused, if that has a limit.
+    pub short_pauses: Option<ShortPauses>,
+}
+
+/// The times after which a paused test that has started goes on, and never pauses again.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ShortPauses {
+    /// The one test that has no such limit, as an index into [`Schedule::tests`].
+    pub spared: usize,
+    /// The time at a [`Pause::Spawn`].
+    pub at_spawn: Duration,
+    /// The time at any other.
+    pub elsewhere: Duration,
 }
 
 /// When one test takes each step.

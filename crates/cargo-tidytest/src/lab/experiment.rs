@@ -41,6 +41,8 @@ pub(super) struct Experiment<'e> {
     pub(super) may_write: bool,
     pub(super) is_traced: bool,
     pub(super) ordinary_run: Option<&'e Path>,
+    /// Whether its tests may leave data in a server, where a later experiment would find it.
+    pub(super) keeps_state: bool,
     /// The time that the search has left.
     pub(super) time_left: Duration,
 }
@@ -84,7 +86,12 @@ impl Experiment<'_> {
                     .map(|lines| lines.points.clone()),
                 None => Ok(Points::default()),
             };
-            confinement.steering = Some(steering::of(scenario, seed, purpose, points)?);
+            let mut steering = steering::of(scenario, seed, purpose, points)?;
+            // A name that a test takes to be unique must be so in the server too.
+            if self.keeps_state {
+                (steering.seed, steering.other_seed) = (fastrand::u64(..), None);
+            }
+            confinement.steering = Some(steering);
         }
         let deadline = binary.deadline(scenario).min(self.time_left);
         let setup = Setup { confinement, is_traced: self.is_traced, deadline };

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use tidytest_trace::{Pause, Points, Schedule, Turns};
+use tidytest_trace::{Pause, Points, Schedule, ShortPauses, Turns};
 
 use super::copy::Location;
 use super::outcome::Purpose;
@@ -90,9 +90,13 @@ impl Lines {
                 Traced::OnlyPoints { addresses, is_in_copy: there } if *there == is_in_copy => {
                     only = Some(addresses)
                 }
-                Traced::ShortPauses(spared, longest) => {
+                Traced::ShortPauses { spared, at_spawn, elsewhere } => {
                     let spared = scenario.tests.iter().position(|test| test.label() == &**spared);
-                    short_pauses = spared.map(|index| (index, *longest));
+                    short_pauses = spared.map(|spared| ShortPauses {
+                        spared,
+                        at_spawn: *at_spawn,
+                        elsewhere: *elsewhere,
+                    });
                 }
                 _ => {}
             }

@@ -15,6 +15,7 @@ const LOG_INTERVAL: Duration = Duration::from_secs(30);
 
 pub(super) struct Progress {
     bar: ProgressBar,
+    /// How many experiments have looked for a failure, to their end. A survey does not count.
     finished: AtomicUsize,
     limit: Mutex<Option<Instant>>,
     /// The thread that prints the lines ends when this is dropped.

@@ -126,7 +126,7 @@ impl<'p> Lab<'p> {
         self.progress.in_half_the_time(work)
     }
 
-    /// How many experiments have run to their end.
+    /// How many experiments have looked for a failure, to their end.
     pub(crate) fn experiments(&self) -> usize {
         self.progress.finished()
     }
@@ -183,6 +183,7 @@ impl<'p> Lab<'p> {
                 may_write: needs.writes,
                 is_traced: self.has_tracer && binary.is_traced,
                 ordinary_run: self.ordinary_run.as_deref(),
+                keeps_state: needs.shares_machine && !self.project.settings.servers.is_empty(),
                 time_left: self.progress.time_left()?,
             };
             let ended = experiment.run(&self.lines, self.locator())?;
@@ -272,7 +273,9 @@ impl Experiments for Lab<'_> {
                     outcome.results.iter().filter(|(_, result)| **result != TestResult::Passed);
                 let others: Vec<_> = others.map(|(test, result)| (test.label(), result)).collect();
                 log::debug!("after {:?}, all passed but {others:?}: {scenario}", started.elapsed());
-                self.progress.finish_experiment();
+                if purpose == Purpose::Check {
+                    self.progress.finish_experiment();
+                }
                 return Ok(outcome);
             }
         }

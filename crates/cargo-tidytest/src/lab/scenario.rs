@@ -84,8 +84,12 @@ pub(crate) enum Traced {
     Delays(Vec<Duration>),
     /// The threads that tests start pause too.
     WorkerPauses,
-    /// A test that has started, other than the one with this name, pauses for no longer than this.
-    ShortPauses(Arc<str>, Duration),
+    /// A test that has started, other than the `spared` one, pauses for no longer than this.
+    ShortPauses {
+        spared: Arc<str>,
+        at_spawn: Duration,
+        elsewhere: Duration,
+    },
     /// The tests are steered, and their random bytes have this seed. The rest need this.
     Steered(u64),
     /// The test with this name is held once.

@@ -26,6 +26,7 @@ use crate::project::{Driver, Project};
 use crate::settings::DEFAULT_MARGIN;
 
 const DEFAULT_ROUNDS: u32 = 10;
+const TIME_LIMIT: &str = "the time limit";
 
 /// How hard the searches for flaky tests try.
 #[derive(Clone, Copy)]
@@ -89,9 +90,18 @@ pub(crate) fn all(project: &Project, options: &Options, run: &Run) -> Searched {
             Err(error) => {
                 let is_out_of_time = error.is::<OutOfTime>();
                 let note = limit.filter(|_| is_out_of_time).map(|limit| on_time_limit(&lab, limit));
-                searched.notes.extend(note.filter(|note| !searched.notes.contains(note)));
-                // Each experiment of the other searches counts by itself.
-                if is_out_of_time && kind != SearchKind::Portable && lab.experiments() > 0 {
+                if let Some(note) = note {
+                    searched.notes.retain(|earlier| !earlier.starts_with(TIME_LIMIT));
+                    searched.notes.push(note);
+                }
+                // Each experiment of the other searches counts by itself, in either half of `--flaky`.
+                let is_first_half = kind == SearchKind::Flaky
+                    && options.flaky
+                    && kinds.contains(&SearchKind::Races);
+                if is_out_of_time
+                    && kind != SearchKind::Portable
+                    && (lab.experiments() > 0 || is_first_half)
+                {
                     continue;
                 }
                 format!("could not check the tests: {error:#}")
@@ -125,6 +135,10 @@ fn one(
             let effort = Effort { margin: effort.margin.min(DEFAULT_MARGIN), ..effort };
             why::search(lab, name, (effort, longest), run, searched)
         }
+        (SearchKind::Flaky, None) if lab.cargo().nextest.is_none() => {
+            // The search for races comes next, and needs time too.
+            lab.in_half_the_time(|| flaky::search(lab, effort, run, searched))
+        }
         (SearchKind::Flaky, None) => flaky::search(lab, effort, run, searched),
         (SearchKind::Races, _) => races::search(lab, effort, options.races, run, searched),
         (SearchKind::Portable, _) => portable::search(lab, run, searched),
@@ -143,7 +157,7 @@ fn option_for(kind: SearchKind, options: &Options) -> &'static str {
 
 fn on_time_limit(lab: &Lab<'_>, limit: Duration) -> String {
     format!(
-        "the time limit of {} s ended the search after {}; the less likely ones were not tried",
+        "{TIME_LIMIT} of {} s ended the search after {}; the less likely ones were not tried",
         limit.as_secs_f64(),
         counted(lab.experiments(), "experiment", "experiments")
     )

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use procfs::process::FDTarget;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::proc;
@@ -23,12 +24,18 @@ pub(super) enum Sleep {
 
 /// Whether it waits for another thread or for a child, with no timeout.
 pub(super) fn is_endless(tid: Tid) -> bool {
+    // Some runtimes keep their timeouts in a descriptor.
+    let is_timer =
+        |(_, target)| matches!(target, FDTarget::AnonInode(kind) if kind.contains("timerfd"));
+    let has_no_timer = || !proc::descriptors(tid).any(is_timer);
     match proc::current_call(tid) {
         Some((libc::SYS_futex, _)) => of(tid) == Sleep::Locked,
         Some((libc::SYS_wait4 | libc::SYS_waitid, _)) => true,
-        Some((legacy::EPOLL_WAIT | libc::SYS_epoll_pwait, args)) => (args[3] as i32) < 0,
-        Some((legacy::POLL, args)) => (args[2] as i32) < 0,
-        Some((libc::SYS_ppoll, args)) => args[2] == 0,
+        Some((legacy::EPOLL_WAIT | libc::SYS_epoll_pwait, args)) => {
+            (args[3] as i32) < 0 && has_no_timer()
+        }
+        Some((legacy::POLL, args)) => (args[2] as i32) < 0 && has_no_timer(),
+        Some((libc::SYS_ppoll, args)) => args[2] == 0 && has_no_timer(),
         _ => false,
     }
 }

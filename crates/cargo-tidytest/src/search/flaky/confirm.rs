@@ -14,8 +14,9 @@ use crate::settings::DEFAULT_MARGIN;
 
 /// How many of a test's failing conditions are looked into at once.
 const MOST_CANDIDATES: usize = 4;
-/// How often they are tried again first, if there are more or the test is brief.
+/// How often they are tried again first, and how often a cause is if some then passed.
 const REPEATS: usize = 3;
+const REPEATS_IF_ERRATIC: usize = 12;
 const BRIEF: Duration = Duration::from_millis(100);
 /// How often a brief test's fault is to be confirmed. Its control fails if it fails by itself.
 const MOST_CONFIRMATIONS: usize = 6;
@@ -28,6 +29,8 @@ const MOST_DRAWS: usize = 8;
 
 pub(super) struct Fault {
     pub(super) cause: Cause,
+    /// The scenario for the token.
+    pub(super) replay: Scenario,
     /// The shortest hold that fails.
     pub(super) margin: Option<Duration>,
     /// The draw that decides the test, if one alone does.
@@ -42,13 +45,12 @@ pub(super) fn confirm(
     subject: &Subject<'_>,
     trials: &[Traced],
 ) -> Result<Option<Fault>> {
-    let (confirmer, mut trials) = (Confirmer { lab, subject }, trials.to_vec());
+    let mut confirmer = Confirmer { lab, subject, is_erratic: false };
     // A test that fails by itself now and then does so under any condition.
-    for _ in 0..REPEATS {
-        if trials.len() > MOST_CANDIDATES || subject.binary.time_of(&subject.test) < BRIEF {
-            trials = confirmer.those_that_fail(trials, |trial| subject.alone(trial.clone()))?;
-        }
-    }
+    let given = trials.len().min(if confirmer.is_brief() { usize::MAX } else { MOST_CANDIDATES });
+    let trials = confirmer
+        .failing_each_time(trials[..given].to_vec(), REPEATS, |one| subject.alone(one.clone()))?;
+    confirmer.is_erratic = trials.len() < given;
     let hold =
         |trial: &Traced| if let Traced::Hold(_, hold) = trial { Some(hold.clone()) } else { None };
     let (in_new_second, plain): (Vec<_>, Vec<_>) =
@@ -75,6 +77,8 @@ pub(super) fn confirm(
 struct Confirmer<'c, Lab> {
     lab: &'c Lab,
     subject: &'c Subject<'c>,
+    /// Whether the test has both passed and failed under one condition.
+    is_erratic: bool,
 }
 
 impl<Lab: Experiments> Confirmer<'_, Lab> {
@@ -98,10 +102,16 @@ impl<Lab: Experiments> Confirmer<'_, Lab> {
             let margin = self.margin(hold, shortest(hold))?;
             // A replay must fail on a busy machine too, and pass once the test waits far longer.
             let ample = lasting(hold, (margin + margin / 2).max(hold.length.min(DEFAULT_MARGIN)));
-            for hold in [Some(&ample), (ample != *hold).then_some(hold)].into_iter().flatten() {
-                if let Some(fault) = self.fault(self.held(hold.clone()), Some(margin))? {
-                    return Ok(Some(fault));
+            let shorter = (ample.length < hold.length).then_some(&ample);
+            for confirmed in shorter.into_iter().chain([hold]) {
+                let Some(mut fault) = self.fault(self.held(confirmed.clone()), Some(margin))?
+                else {
+                    continue;
+                };
+                if ample.length > hold.length && !self.failing(vec![ample.clone()])?.is_empty() {
+                    fault.replay = self.held(ample.clone());
                 }
+                return Ok(Some(fault));
             }
         }
         Ok(None)
@@ -140,7 +150,7 @@ impl<Lab: Experiments> Confirmer<'_, Lab> {
         let mut draws: Vec<_> = draws.take(MOST_DRAWS).cloned().collect();
         if draws.len() > 1 {
             let only = |draw: &Point| Traced::OtherSeed(*seed, Some(draw.clone()));
-            draws = self.those_that_fail(draws, |draw| self.subject.alone(only(draw)))?;
+            draws = self.failing_each_time(draws, 1, |draw| self.subject.alone(only(draw)))?;
         }
         Ok(draws.into_iter().next())
     }
@@ -152,24 +162,37 @@ impl<Lab: Experiments> Confirmer<'_, Lab> {
             let watched = self.subject.alone(Traced::LibraryLines);
             undisturbed = Some(self.lab.run(&watched, Purpose::Explain)?);
         }
-        Ok(Some(Fault { cause, margin, draw: None, undisturbed }))
+        Ok(Some(Fault { replay: cause.scenario.clone(), cause, margin, draw: None, undisturbed }))
     }
 
     fn cause(&self, failing: &Scenario) -> Result<Option<Cause>> {
-        let Subject { test, binary, .. } = self.subject;
-        for attempt in 1..=MOST_CONFIRMATIONS {
+        let test = &self.subject.test;
+        let fails_each_time = || {
+            Ok::<_, anyhow::Error>(
+                !self
+                    .failing_each_time(vec![()], REPEATS_IF_ERRATIC, |()| failing.clone())?
+                    .is_empty(),
+            )
+        };
+        if self.is_erratic && !fails_each_time()? {
+            return Ok(None);
+        }
+        for attempt in 0..if self.is_brief() { MOST_CONFIRMATIONS } else { 2 } {
             if let Narrowed::Cause(cause) = narrow(self.lab, test, failing, &[])? {
-                return Ok(Some(*cause));
+                // Watching alone may make a test late, but then there is no place to show.
+                return Ok((failing.hold().is_none() || cause.outcome.held.contains(test))
+                    .then_some(*cause));
             }
             // Another attempt is worth its time only if the control was at fault.
-            let is_worth_it = binary.time_of(test) < BRIEF || attempt == 1;
-            if !is_worth_it
-                || self.those_that_fail(vec![(); REPEATS], |()| failing.clone())?.is_empty()
-            {
+            if attempt == 0 && !self.is_erratic && !fails_each_time()? {
                 break;
             }
         }
         Ok(None)
+    }
+
+    fn is_brief(&self) -> bool {
+        self.subject.binary.time_of(&self.subject.test) < BRIEF
     }
 
     fn held(&self, hold: Hold) -> Scenario {
@@ -177,24 +200,22 @@ impl<Lab: Experiments> Confirmer<'_, Lab> {
     }
 
     fn failing(&self, holds: Vec<Hold>) -> Result<Vec<Hold>> {
-        self.those_that_fail(holds, |hold| self.held(hold.clone()))
+        let times = if self.is_erratic { REPEATS } else { 1 };
+        self.failing_each_time(holds, times, |hold| self.held(hold.clone()))
     }
 
-    fn those_that_fail<T>(
+    /// Those of `all` whose `scenario` fails so many `times` of so many.
+    fn failing_each_time<T>(
         &self,
         mut all: Vec<T>,
+        times: usize,
         scenario: impl Fn(&T) -> Scenario,
     ) -> Result<Vec<T>> {
-        let fails =
-            |_: &Scenario, outcome: &Outcome| outcome.result(&self.subject.test).is_failure();
-        let runs = run_all(self.lab, all.iter().map(&scenario).collect(), Purpose::Check, fails)?;
-        // One that is given several times must fail each time.
-        let given: Vec<_> = all.iter().map(&scenario).collect();
-        all.retain(|one| {
-            let own = scenario(one);
-            runs.iter().filter(|run| run.0 == own).count()
-                >= given.iter().filter(|other| **other == own).count()
-        });
+        let passes =
+            |_: &Scenario, outcome: &Outcome| !outcome.result(&self.subject.test).is_failure();
+        let scenarios = all.iter().flat_map(|one| vec![scenario(one); times]).collect();
+        let passing = run_all(self.lab, scenarios, Purpose::Check, passes)?;
+        all.retain(|one| passing.iter().all(|run| run.0 != scenario(one)));
         Ok(all)
     }
 }

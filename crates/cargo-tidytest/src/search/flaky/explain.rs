@@ -43,7 +43,7 @@ pub(super) fn warning(lab: &Lab<'_>, subject: &Subject<'_>, fault: Fault) -> War
         .find(|visit| fault.cause.scenario.hold().is_some_and(|hold| hold.point == visit.point));
     let held_line = held.map(|visit| text_at(outcome, test, visit, &mut locator));
     // A replay makes no ordinary run, so it would not know that the tests write in the tree.
-    let mut scenario = fault.cause.scenario.clone();
+    let mut scenario = fault.replay.clone();
     if subject.binary.writes() {
         scenario = scenario.with(Build::CheckoutCopy);
     }

@@ -21,7 +21,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use treeguard::text::counted;
+use treeguard::text::{counted, listed};
 
 pub(super) use self::explain::text_at;
 use self::survey::Subject;
@@ -41,6 +41,8 @@ const SEEDS_PER_ROUND: [(Duration, usize); 2] =
 /// Roughly what it costs to start libtest for an experiment, and rustdoc or nextest.
 const LIBTEST_START: Duration = Duration::from_millis(10);
 const TOOL_START: Duration = Duration::from_millis(500);
+
+const MOST_NAMES: usize = 5;
 
 /// Refuses a driver whose tests cannot be run again, and makes the ordinary run go on after a failure.
 pub(super) fn prepare(project: &mut Project) -> Result<()> {
@@ -68,6 +70,13 @@ pub(super) fn search(
         subjects.iter().map(|subject| first_trials(subject, effort, seeds as u64)).collect();
     let mut waves = Waves::new(lab, &subjects, run.scope.is_serial);
     let result = waves.run(queues, searched);
+    // One failure may be that of a busy machine.
+    let unexplained = listed(waves.unexplained(2).into_iter().map(TestId::label), MOST_NAMES);
+    if !unexplained.is_empty() {
+        searched.notes.push(format!(
+            "found no one cause for {unexplained}, which failed now and then; `--why` tries harder"
+        ));
+    }
     let tests = counted(subjects.len(), "test", "tests");
     let tried = in_words(&waves.tried, effort.margin);
     searched.notes.push(format!("inside {tests}, tried {tried}, with seed {}", effort.seed));

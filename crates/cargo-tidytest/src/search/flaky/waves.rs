@@ -1,6 +1,6 @@
 //! Tries conditions on many tests at once, a few for each at a time, and looks into the failures.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -17,6 +17,8 @@ const FIRST_WAVE: usize = 8;
 const LARGEST_WAVE: usize = 64;
 /// The most tests that are held at once in one process.
 const MOST_HELD: usize = 32;
+/// How many tests are tried before their failures are looked into. A time limit loses those of the last lot.
+const TESTS_AT_ONCE: usize = 4 * MOST_HELD;
 /// How many waves may show a failure of one test and lint that is then not confirmed.
 const MOST_ATTEMPTS: u32 = 8;
 
@@ -32,17 +34,31 @@ pub(super) struct Waves<'w, 'p> {
     pub(super) longest: Duration,
     /// How often a failure has been looked into in vain, for each subject and lint.
     attempts: HashMap<(usize, Lint), u32>,
+    found: BTreeSet<(usize, Lint)>,
 }
 
 impl<'w, 'p> Waves<'w, 'p> {
     pub(super) fn new(lab: &'w Lab<'p>, subjects: &'w [Subject<'w>], is_serial: bool) -> Self {
-        let (tried, longest, attempts) = Default::default();
-        Self { lab, subjects, is_serial, stops_at_first_cause: false, tried, longest, attempts }
+        let (tried, longest, attempts, found) = Default::default();
+        Self {
+            lab,
+            subjects,
+            is_serial,
+            stops_at_first_cause: false,
+            tried,
+            longest,
+            attempts,
+            found,
+        }
     }
 
-    /// Whether a test has failed alone with no cause found.
-    pub(super) fn has_seen_failure(&self) -> bool {
-        !self.attempts.is_empty()
+    /// The tests that have failed alone in so many `waves` or more, with no cause found.
+    pub(super) fn unexplained(&self, waves: u32) -> Vec<&TestId> {
+        let mut counts = BTreeMap::<usize, u32>::new();
+        self.attempts.iter().for_each(|(key, count)| *counts.entry(key.0).or_default() += count);
+        counts
+            .retain(|index, count| *count >= waves && self.found.iter().all(|key| key.0 != *index));
+        counts.into_keys().map(|index| &self.subjects[index].test).collect()
     }
 
     /// Tries the conditions in `queues`, one for each subject, and reports each cause in `searched`.
@@ -55,6 +71,7 @@ impl<'w, 'p> Waves<'w, 'p> {
                 queue.retain(|trial| {
                     let lint = trials::lint(trial);
                     !levels.is_allowed(lint)
+                        && !self.found.contains(&(index, lint))
                         && self.attempts.get(&(index, lint)) < Some(&MOST_ATTEMPTS)
                 });
                 wave.extend(queue.drain(..size.min(queue.len())).map(|trial| (index, trial)));
@@ -62,18 +79,26 @@ impl<'w, 'p> Waves<'w, 'p> {
             if wave.is_empty() {
                 return Ok(());
             }
-            let failures = self.failures(&wave)?;
-            for (_, trial) in &wave {
-                *self.tried.entry(trials::lint(trial)).or_default() += 1;
-                if let Traced::Hold(_, hold) = trial {
-                    self.longest = self.longest.max(hold.length);
+            let tests: Vec<_> = wave.chunk_by(|a, b| a.0 == b.0).collect();
+            for some in tests.chunks(TESTS_AT_ONCE) {
+                if self.try_at_once(&some.concat(), searched)? && self.stops_at_first_cause {
+                    return Ok(());
                 }
-            }
-            if self.look_into(failures, searched)? && self.stops_at_first_cause {
-                return Ok(());
             }
             size = LARGEST_WAVE.min(2 * size);
         }
+    }
+
+    /// Tries a part of a wave, and tells whether that gave a cause.
+    fn try_at_once(&mut self, wave: &[(usize, Traced)], searched: &mut Searched) -> Result<bool> {
+        let failures = self.failures(wave)?;
+        for (_, trial) in wave {
+            *self.tried.entry(trials::lint(trial)).or_default() += 1;
+            if let Traced::Hold(_, hold) = trial {
+                self.longest = self.longest.max(hold.length);
+            }
+        }
+        self.look_into(failures, searched)
     }
 
     /// The conditions of `wave` under which each subject fails alone, by subject and lint.
@@ -165,7 +190,7 @@ impl<'w, 'p> Waves<'w, 'p> {
                 Ok(Some(_)) if has_cause && self.stops_at_first_cause => {}
                 Ok(Some(fault)) => {
                     searched.warnings.push(explain::warning(lab, &subjects[key.0], fault));
-                    self.attempts.insert(key, MOST_ATTEMPTS);
+                    self.found.insert(key);
                     has_cause = true;
                 }
                 Ok(None) => *self.attempts.entry(key).or_default() += 1,

@@ -83,7 +83,7 @@ pub(crate) fn search(
         "found no cause for {} ({}){}; tried {partners}, {}",
         test.label(),
         binary.id,
-        if waves.has_seen_failure() { ", though it failed now and then" } else { "" },
+        if waves.unexplained(1).is_empty() { "" } else { ", though it failed now and then" },
         in_words(&waves.tried, waves.longest)
     ));
     result

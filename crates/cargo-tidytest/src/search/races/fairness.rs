@@ -13,6 +13,9 @@ use crate::lab::{
 
 /// How many later points of the victim's are tried for the partners' first step.
 const MOST_DELAYS: usize = 16;
+/// A child that has yet to start its program holds every pipe, and so delays the victim's own children.
+/// A victim that minds that for long has a `timing` fault, so such a pause gets this fraction of the margin.
+const SPAWN_DIVISOR: u32 = 5;
 
 /// `cause` or its like, if it fails with no partner paused for longer than `margin`.
 pub(super) fn within(
@@ -25,13 +28,17 @@ pub(super) fn within(
     else {
         return Ok(Some(cause));
     };
+    let at_spawn = margin / SPAWN_DIVISOR;
     let is_brief =
-        cause.outcome.steps.iter().all(|step| step.test == victim || step.began < margin);
+        cause.outcome.steps.iter().all(|step| step.test == victim || step.began < at_spawn);
     if plan.is_serial || is_brief {
         return Ok(Some(cause));
     }
-    let fair =
-        cause.scenario.clone().with(Traced::ShortPauses(cause.victim.label().into(), margin));
+    let fair = cause.scenario.clone().with(Traced::ShortPauses {
+        spared: cause.victim.label().into(),
+        at_spawn,
+        elsewhere: margin,
+    });
     let fails = |_: &Scenario, outcome: &Outcome| outcome.result(&cause.victim).is_failure();
     if !run_all(lab, vec![fair.clone()], Purpose::Check, fails)?.is_empty() {
         return Ok(Some(cause));

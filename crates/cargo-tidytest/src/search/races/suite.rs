@@ -31,6 +31,7 @@ const ROUNDS_AT_ONCE: usize = 20;
 const PLANS_AT_ONCE: usize = 48;
 /// How many plans that interrupt one test are tried for each round, and so many times as many for `--why`.
 const INTERRUPTIONS: usize = 4;
+const DEEP_INTERRUPTIONS: usize = 1;
 const FOCUS: usize = 10;
 /// The most tests that also pause in their threads and in a large library, and the most steps that
 /// all of its lines could give them.
@@ -130,7 +131,7 @@ impl<'s, 'p> Suite<'s, 'p> {
         for (index, rounds) in rounds.chunks(ROUNDS_AT_ONCE).enumerate() {
             let interrupts = index == 0 && !self.rounds.is_serial;
             if interrupts {
-                self.try_plans(self.interruptions(&self.remaining()))?;
+                self.try_plans(self.interruptions(&self.remaining(), INTERRUPTIONS))?;
             }
             self.try_plans(self.plans(rounds))?;
             if interrupts {
@@ -156,15 +157,16 @@ impl<'s, 'p> Suite<'s, 'p> {
         let deep = vec![Traced::LibraryLines.into(), Traced::WorkerPauses.into()];
         let shallow = (std::mem::replace(&mut self.conditions, deep), self.rounds.steps.clone());
         tests.iter().for_each(|&test| self.rounds.steps[test].clear());
-        let surveys =
-            tests.chunks(2).map(|some| self.scenario(&Plan::serial(some.iter().copied())));
+        let surveys = tests
+            .chunks(MOST_DEEP_TESTS / 2)
+            .map(|some| self.scenario(&Plan::serial(some.iter().copied())));
         for (scenario, outcome) in
             run_all(self.lab, surveys.collect(), Purpose::Survey, |_, _| true)?
         {
             self.note_steps(&scenario, &outcome);
         }
         if tests.iter().any(|&test| self.rounds.steps[test].len() > shallow.1[test].len()) {
-            self.try_plans(self.interruptions(&tests))?;
+            self.try_plans(self.interruptions(&tests, DEEP_INTERRUPTIONS))?;
         }
         (self.conditions, self.rounds.steps) = shallow;
         Ok(())
@@ -386,10 +388,10 @@ impl<'s, 'p> Suite<'s, 'p> {
         rounds.flat_map(|&round| self.rounds.plans(round, &tests)).collect()
     }
 
-    fn interruptions(&self, tests: &[usize]) -> Vec<Plan> {
+    fn interruptions(&self, tests: &[usize], per_round: usize) -> Vec<Plan> {
         let focus = self.focus.and_then(|test| self.tests.binary_search(test).ok());
         let rounds = self.effort.rounds as usize * if focus.is_some() { FOCUS } else { 1 };
-        let plans = rounds * INTERRUPTIONS;
+        let plans = rounds * per_round;
         let budget = Budget { plans, runs: (rounds * tests.len() / 4).max(3 * plans) };
         interruptions::plans(&self.rounds.steps, tests, focus, budget, self.effort.seed)
     }

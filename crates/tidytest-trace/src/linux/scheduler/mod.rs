@@ -30,7 +30,7 @@ use super::proc;
 use super::sleep::{self, Sleep};
 use super::sys::{Resume, Tid};
 use super::tasks::Task;
-use crate::{Changed, Pause, Schedule, Site, Step};
+use crate::{Changed, Pause, Schedule, ShortPauses, Site, Step};
 
 /// A test pauses at no more calls and variables than this, since a loop may make millions.
 const MOST_REPEATED_PAUSES: usize = 200;
@@ -273,8 +273,12 @@ impl<'s> Scheduler<'s> {
     }
 
     fn free_those_paused_too_long(&mut self) {
-        let Some((spared, longest)) = self.schedule.short_pauses else { return };
+        let Some(ShortPauses { spared, at_spawn, elsewhere }) = self.schedule.short_pauses else {
+            return;
+        };
         for (index, test) in self.tests.iter_mut().enumerate() {
+            let is_at_spawn = test.pause.is_some_and(|stop| stop.pause == Pause::Spawn);
+            let longest = if is_at_spawn { at_spawn } else { elsewhere };
             let is_late = test.paused_at.is_some_and(|since| since.elapsed() > longest);
             if index != spared && is_late && !test.steps.is_empty() && test.pause.take().is_some() {
                 test.is_free = true;

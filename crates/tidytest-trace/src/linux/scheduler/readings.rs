@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::super::sys::{Resume, Tid};
 
@@ -15,6 +15,8 @@ pub(in super::super) struct Readings {
     waiting: HashMap<Tid, Option<Duration>>,
     /// The same for those that have gone on, and whose call has yet to return.
     reading: HashMap<Tid, Option<Duration>>,
+    /// Those of them that have entered the call. A signal may keep the tracer from seeing that.
+    in_call: HashSet<Tid>,
 }
 
 impl Readings {
@@ -32,9 +34,12 @@ impl Readings {
     /// Called as `tid` enters or leaves a call. It says how to go on if that is its reading.
     pub(in super::super) fn at_call(&mut self, tid: Tid) -> Option<Resume> {
         let shared = self.reading.remove(&tid)?;
-        if let Some((call, _)) = tid.entered_call() {
-            self.reading.extend((call == libc::SYS_clock_gettime).then_some((tid, shared)));
-            return self.reading.contains_key(&tid).then_some(Resume::UntilCallExit);
+        if let Some((libc::SYS_clock_gettime, _)) = tid.entered_call() {
+            self.reading.insert(tid, shared);
+            self.in_call.insert(tid);
+            return Some(Resume::UntilCallExit);
+        } else if !self.in_call.remove(&tid) {
+            return None;
         }
         let address = tid.registers()?.args()[1];
         if let Some(time) = shared {

@@ -28,18 +28,23 @@ impl Steerer<'_> {
 
     /// Sets again the breakpoints that earlier tests have passed.
     pub(super) fn reset_breakpoints(&mut self) {
-        self.breakpoints.iter_mut().for_each(|all| all.put_back(|_| false));
+        self.put_back(|_| true);
         self.steps_over.clear();
     }
 
     /// Sets again the breakpoint that `task` has stepped over, and tells whether there was one.
     pub(super) fn end_step(&mut self, task: &Task) -> bool {
-        let (Some(stepped), Some(all)) = (self.stepping.remove(&task.tid), &mut self.breakpoints)
-        else {
-            return false;
-        };
-        all.put_back(|address| address != stepped);
-        true
+        let stepped = self.stepping.remove(&task.tid);
+        stepped.inspect(|&stepped| self.put_back(|address| address == stepped)).is_some()
+    }
+
+    /// Sets the lifted breakpoints that are `wanted`. A thread that is stepping over one would take its
+    /// trap for the end of the step, so that one waits.
+    fn put_back(&mut self, is_wanted: impl Fn(u64) -> bool) {
+        let is_in_use = |address| self.stepping.values().any(|&other| other == address);
+        if let Some(all) = &mut self.breakpoints {
+            all.put_back(|address| !is_wanted(address) || is_in_use(address));
+        }
     }
 
     /// Handles the trap of `task`, and tells whether it was the steerer's own.
