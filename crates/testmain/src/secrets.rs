@@ -81,7 +81,7 @@ impl Secrets {
             let is_name = |name: &str| name.chars().all(is_in_name) && is_secret_name(name);
             let header = argument.strip_prefix("--header=").unwrap_or(argument);
             let value = match header.find([':', '=']) {
-                _ if option.starts_with('-') && is_name(option) && !argument.starts_with('-') => {
+                _ if option.starts_with('-') && is_name(option) && !is_option(argument) => {
                     Some(argument)
                 }
                 Some(end) if is_name(&header[..end]) => value_after(&header[..end], &header[end..]),
@@ -132,6 +132,13 @@ fn is_secret_name(name: &str) -> bool {
     name.split(['_', '-']).any(is_secret)
         || name.ends_with("_pwd")
         || name.ends_with("connection_string")
+}
+
+/// A token may start with a dash too.
+fn is_option(argument: &str) -> bool {
+    let is_mixed = argument.contains(char::is_numeric) || argument.contains(char::is_uppercase);
+    argument.starts_with('-')
+        && (argument.len() < SHORTEST_UNIQUE_VALUE || !is_mixed || argument.contains('='))
 }
 
 fn password_in(uri: &str) -> Option<&str> {
@@ -312,6 +319,10 @@ mod tests {
             (
                 "sh|-c|curl -H 'Authorization: AWS4 a, b' url",
                 "sh -c curl -H 'Authorization: ***' url",
+            ),
+            (
+                "tool|--token|-Bdecoy7f3k9qm2|--key|--no-colour-at-all",
+                "tool --token *** --key --no-colour-at-all",
             ),
             ("mysql|-pletters|db", "mysql -p*** db"),
             ("mkdir|-parents|auth::token", "mkdir -parents auth::token"),

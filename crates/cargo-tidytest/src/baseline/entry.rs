@@ -99,6 +99,8 @@ impl Entry {
         let has_word =
             glob.rsplit('/').next().is_some_and(|name| name.contains(char::is_alphanumeric));
         match (self.change, change, provenance) {
+            // An older entry does not say what was blessed, and that was seldom the loss of a file.
+            (None, Change::Deleted, Provenance::Tracked | Provenance::Untracked) => false,
             (None, ..) if names_file => true,
             (_, _, Provenance::Tracked) => names_file && self.change == Some(change),
             (Some(Change::Deleted), Change::Deleted, _) => {

@@ -105,6 +105,8 @@ fn an_entry_with_no_kind_of_change_accepts_harm_only_to_the_file_that_it_names()
         (Some("out/"), "write /p/out/f left untracked", true),
         (Some("out/"), "write /p/out/f left tracked", false),
         (Some("*.log"), "remove /p/f.log left tracked", false),
+        (Some("f"), "remove /p/f left tracked", false),
+        (Some("f"), "write /p/f left tracked", true),
         (Some("f"), "write /p/f left tracked", true),
     ] {
         let (binary, who, kind) =

@@ -1,6 +1,6 @@
 //! `cargo tidytest --undo`: undoes each run of the project.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -71,6 +71,14 @@ fn undo_store(store: &Path, roots: &[PathBuf], options: &Options) -> Result<Vec<
         Journal::take(store, || messages::note("waiting for another run of this project to end"))?;
     let revisions = Revisions::of(journal.read()?);
     let items = plan::items(&revisions, store, roots);
+    let all = revisions.runs.values().map(|run| run.current_root(store, roots));
+    for other in all.filter(|root| !roots.contains(root) && root.exists()).collect::<BTreeSet<_>>()
+    {
+        messages::note(&format!(
+            "runs in {} are recorded too; to undo those, run this there",
+            shown(&other)
+        ));
+    }
     if let Some(first) = items.first()
         && let Err(error) = fetch_from_git(items.iter().map(Item::original), store, &first.root)
     {

@@ -176,3 +176,12 @@ fn a_large_file_that_one_run_moves_and_the_next_overwrites_comes_back() {
     undo(&project);
     assert_eq!(project.dir().join("large").metadata().unwrap().len(), 65 << 20);
 }
+
+#[test]
+fn an_undo_at_the_top_of_a_repository_points_to_the_runs_of_a_project_inside() {
+    let project = Project::empty().file("rs/Cargo.toml", &Project::manifest("inner"));
+    let test = "#[test] fn t() { std::fs::write(\"stray\", \"\").unwrap() }";
+    let project = project.file("rs/src/lib.rs", test).committed();
+    project.tidytest("--lib --manifest-path rs/Cargo.toml").run_to_end().exits(1);
+    project.tidytest("--undo").run_to_end().says("runs in rs are recorded too");
+}
