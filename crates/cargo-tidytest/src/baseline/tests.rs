@@ -107,7 +107,6 @@ fn an_entry_with_no_kind_of_change_accepts_harm_only_to_the_file_that_it_names()
         (Some("*.log"), "remove /p/f.log left tracked", false),
         (Some("f"), "remove /p/f left tracked", false),
         (Some("f"), "write /p/f left tracked", true),
-        (Some("f"), "write /p/f left tracked", true),
     ] {
         let (binary, who, kind) =
             (Some("app".into()), Who::Test("a".into()), Kind::Place(treeguard::Place::Tree));
