@@ -186,7 +186,8 @@ mod tests {
 
     #[test]
     fn only_a_key_of_the_terminal_has_reached_the_whole_group() {
-        let (foreground, background): (fn() -> bool, fn() -> bool) = (|| true, || false);
+        type Answer = fn() -> bool;
+        let (foreground, background): (Answer, Answer) = (|| true, || false);
         for (signal, sender, place, expected) in [
             (SIGINT, Sender::Kernel, foreground, true),
             (SIGINT, Sender::OtherSession, foreground, true),
