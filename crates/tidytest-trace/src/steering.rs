@@ -26,6 +26,8 @@ pub struct Steering {
     pub records: bool,
     /// The lines and the panics that count as points. Each of its `same_line` must be in its `code` too.
     pub points: Points,
+    /// Those of the lines that are points for the test's own thread too.
+    pub test_lines: BTreeSet<u64>,
 }
 
 /// An order in which a directory may be listed.
@@ -81,18 +83,27 @@ pub enum Moment {
     Spawn,
     /// It has slept, or a wait has timed out.
     Sleep,
-    /// It has woken another thread.
+    /// It has woken another thread, or written something.
     Notify,
     /// It has been woken.
     WakeUp,
     /// Any thread but the test's own is about to run a line.
     Line,
+    /// The test's own thread is about to run one of the [`test_lines`](Steering::test_lines).
+    TestLine,
     /// It draws random bytes.
     Draw,
     /// It has listed a directory with several entries.
     Listing,
     /// It starts to panic.
     Panic,
+}
+
+impl Moment {
+    /// Whether it comes before a line, where no call is made.
+    pub fn is_at_line(self) -> bool {
+        matches!(self, Self::Line | Self::TestLine)
+    }
 }
 
 /// What happened under a [`Steering`].

@@ -49,10 +49,10 @@ pub(super) struct Experiment<'e> {
 
 impl Experiment<'_> {
     /// Runs it. Nothing has ended if the copy lacks the binary, or there was nothing to start.
-    pub(super) fn run(
+    pub(super) fn run<'l>(
         &self,
         lines: &LineCache,
-        locator: Locator<'_>,
+        locator: impl Fn() -> Locator<'l>,
     ) -> Result<(Outcome, Option<Ended>)> {
         let Self { binary, scenario, purpose, .. } = *self;
         // A condition may break the build. If the build breaks with none, nothing can be told.
@@ -74,15 +74,16 @@ impl Experiment<'_> {
         let mut confinement = self.confinement();
         if let (Some(launch), Some(_)) = (launch, scenario.plan()) {
             let with_library = scenario.has(Traced::LibraryLines);
-            let lines = lines.get(&launch.executable, self.location(), with_library, locator)?;
+            let lines = lines.get(&launch.executable, self.location(), with_library, locator())?;
             confinement.schedule = lines.schedule(scenario, purpose, self.built.is_some());
         } else if let Some(seed) = scenario.seed() {
             let program =
                 self.built.map_or(Some(&*binary.executable), |built| built.program(&binary.id));
             // A doctest is compiled anew for each run.
-            let points = || match program.filter(|_| binary.harness != Harness::Rustdoc) {
+            let points = |with_library| match program.filter(|_| binary.harness != Harness::Rustdoc)
+            {
                 Some(program) => lines
-                    .get(program, self.location(), true, locator)
+                    .get(program, self.location(), with_library, locator())
                     .map(|lines| lines.points.clone()),
                 None => Ok(Points::default()),
             };

@@ -186,7 +186,7 @@ impl<'p> Lab<'p> {
                 keeps_state: needs.shares_machine && !self.project.settings.servers.is_empty(),
                 time_left: self.progress.time_left()?,
             };
-            let ended = experiment.run(&self.lines, self.locator())?;
+            let ended = experiment.run(&self.lines, || self.locator())?;
             // It may have been killed for the limit, which is no hang.
             self.progress.time_left()?;
             anyhow::Ok(ended)

@@ -1,17 +1,17 @@
 //! What the tracer needs to steer the tests of a scenario.
 
-use tidytest_trace::{Moment, Pause, Points, Steering};
+use tidytest_trace::{Pause, Points, Steering};
 
 use super::outcome::Purpose;
 use super::scenario::{Scenario, Traced};
 
-/// The steering for `scenario`, whose seed is `seed`. `all` gives every point of its program, and is
-/// called only if some are needed.
+/// The steering for `scenario`, whose seed is `seed`. `points` gives those of its program, with the
+/// library's lines or without, and is called only if some are needed.
 pub(super) fn of<E>(
     scenario: &Scenario,
     seed: u64,
     purpose: Purpose,
-    all: impl FnOnce() -> Result<Points, E>,
+    points: impl Fn(bool) -> Result<Points, E>,
 ) -> Result<Steering, E> {
     let records = matches!(purpose, Purpose::Survey | Purpose::Explain);
     let mut steering = Steering { seed, records, ..Steering::default() };
@@ -23,12 +23,13 @@ pub(super) fn of<E>(
             _ => {}
         }
     }
-    let points = steering.holds.values().map(|hold| &hold.point);
+    let all = steering.holds.values().map(|hold| &hold.point);
     let held: Vec<_> =
-        points.filter(|point| point.moment == Moment::Line).map(|point| point.place).collect();
+        all.filter(|point| point.moment.is_at_line()).map(|point| point.place).collect();
     let has_every_line = records && scenario.has(Traced::LibraryLines);
     if has_every_line || purpose == Purpose::Explain || !held.is_empty() {
-        let Points { mut code, mut same_line, .. } = all()?;
+        let Points { mut code, mut same_line, .. } = points(true)?;
+        steering.test_lines = points(false)?.code.into_keys().collect();
         code.retain(|address, pause| match pause {
             Pause::Line => has_every_line || held.contains(address),
             Pause::Panic => purpose == Purpose::Explain,

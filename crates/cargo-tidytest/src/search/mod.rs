@@ -109,9 +109,17 @@ pub(crate) fn all(project: &Project, options: &Options, run: &Run) -> Searched {
         };
         searched.errors.push(format!("`{option}` {error}"));
     }
-    // Both halves of `--flaky` may leave a test out for one reason.
+    // Both halves of `--flaky` may leave a test out for one reason, or one for the other's fault.
+    let inside =
+        searched.warnings.iter().filter(|one| one.lint.search() == Some(SearchKind::Flaky));
+    let reported: HashSet<_> = inside.filter_map(|one| one.origins[0].test_id()).collect();
     let mut seen = HashSet::new();
-    searched.left_out.retain(|one| seen.insert(one.clone()));
+    searched.left_out.retain(|one| {
+        let is_reported = |test: &str| reported.contains(&(Some(&*one.binary), test));
+        let is_explained = one.search != SearchKind::Portable.option()
+            && one.test.as_deref().is_some_and(is_reported);
+        !is_explained && seen.insert(one.clone())
+    });
     searched.errors.dedup();
     searched
 }

@@ -36,6 +36,16 @@ fn each_kind_of_cause_is_named_with_its_line_and_has_a_replay_that_fails() {
             "timing",
             &["NOW.store(2, SeqCst) });   <- held here"],
         ),
+        (
+            "stamps: let file = env::temp_dir().join(\"f\"); fs::write(&file, \"\"); let age = file.metadata().unwrap().modified().unwrap().elapsed().unwrap(); fs::remove_file(file); assert!(age.as_millis() < 150)",
+            "timing",
+            &["<- held here"],
+        ),
+        (
+            "ready: let mut child = Command::new(\"sh\").args([\"-c\", \"echo\"]).stdout(Stdio::piped()).spawn().unwrap(); std::io::Read::read(child.stdout.as_mut().unwrap(), &mut [0]); sleep(Duration::from_millis(120)); let ended = child.try_wait().unwrap(); child.wait(); assert!(ended.is_some())",
+            "timing",
+            &["<- held after it has written"],
+        ),
         ("second: let first = now(); assert_eq!(now(), first)", "timing", &["second changes"]),
         (HASH_ORDER, "random", &["orders of a `HashMap`", "collect();   <- seeds"]),
         (
@@ -134,6 +144,27 @@ fn a_test_that_fails_with_the_first_seed_is_still_searched() {
     for seed in 0..4 {
         search(&project, &format!("--why hashes --seed {seed}"));
         assert_eq!(proved(&project), ["random [hashes]"], "{seed}");
+    }
+}
+
+#[test]
+fn a_worker_or_a_hash_table_that_another_test_sets_up_hides_no_fault() {
+    let items = "static ALL: LazyLock<std::collections::HashSet<u32>> = LazyLock::new(|| (0..6).collect());
+        static JOBS: LazyLock<mpsc::Sender<u32>> = LazyLock::new(|| {
+            let (send, jobs) = mpsc::channel();
+            std::thread::spawn(move || jobs.iter().for_each(|job| drop(NOW.fetch_max(job, SeqCst))));
+            send
+        });";
+    for (tests, expected) in [
+        ("a: assert_eq!(ALL.len(), 6)\nb: assert_ne!(ALL.iter().next(), Some(&0))", "random [b]"),
+        (
+            "a: JOBS.send(0)\nb: JOBS.send(1); sleep(Duration::from_millis(100)); assert_eq!(NOW.load(SeqCst), 1)",
+            "timing [b]",
+        ),
+    ] {
+        let project = project_with(items, tests);
+        let ran = search(&project, "--flaky");
+        assert_eq!(proved(&project), [expected], "{}", ran.stderr);
     }
 }
 

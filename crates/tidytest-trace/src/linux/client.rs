@@ -103,7 +103,7 @@ fn ask_to_trace(socket: &Path, program: &OsStr, launch: Launch) -> io::Result<Ha
     let (program, runner_pid) = (program.to_owned(), std::process::id());
     let answer = ask::<Result<u32, String>>(
         &tracer,
-        &RunnerRequest::Attach { launch, program, runner_pid },
+        &RunnerRequest::Attach { launch: launch.into(), program, runner_pid },
     )?;
     Ok(Handshake { tracer, tracer_pid: answer.map_err(io::Error::other)?, filter })
 }

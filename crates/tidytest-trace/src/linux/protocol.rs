@@ -17,7 +17,7 @@ const VERSION: [u8; 4] = *b"ttr3";
 pub(super) enum RunnerRequest {
     /// The answer is the tracer's process id, or why the program must run untraced. The handshake
     /// of the new process follows. That is the runner itself, if it has entered.
-    Attach { launch: Launch, program: OsString, runner_pid: u32 },
+    Attach { launch: Box<Launch>, program: OsString, runner_pid: u32 },
     /// The answer is a `Tracing`.
     Tracing(u64),
 }

@@ -124,7 +124,7 @@ fn answer_runner(shared: &Shared, runner: UnixStream) -> io::Result<()> {
         }
         RunnerRequest::Attach { launch, runner_pid, .. } => {
             send(&runner, &Ok::<_, String>(std::process::id()))?;
-            follow(shared, runner, launch, Tid(runner_pid))
+            follow(shared, runner, *launch, Tid(runner_pid))
         }
     }
 }

@@ -16,9 +16,9 @@ use crate::settings::LONGEST_MARGIN;
 
 pub(super) const LETTER: &str = "s";
 /// The moments at which a thread is held, each at the index that stands for it.
-const MOMENTS: [Moment; 9] = {
+const MOMENTS: [Moment; 10] = {
     use Moment::*;
-    [ThreadStart, ProcessStart, Clock, WallClock, Spawn, Sleep, Notify, WakeUp, Line]
+    [ThreadStart, ProcessStart, Clock, WallClock, Spawn, Sleep, Notify, WakeUp, Line, TestLine]
 };
 
 /// A short hash of `text`.

@@ -107,8 +107,9 @@ impl<'r> Report<'r> {
         };
         let first_line = self.first_line(held);
         let remark = match held.point.moment {
-            Moment::ThreadStart | Moment::Line => "held here",
+            Moment::ThreadStart | Moment::Line | Moment::TestLine => "held here",
             Moment::ProcessStart => "held as it starts",
+            Moment::Notify if self.actor(held) == Some("process") => "held after it has written",
             _ => "held just after this",
         };
         let (outcome, shown) = first_line.unwrap_or((&self.fault.cause.outcome, held));

@@ -143,7 +143,8 @@ fn cost_of_a_seed(subjects: &[Subject<'_>]) -> Duration {
     let of_binary = |same: &[&Subject<'_>]| {
         let start =
             if same[0].binary.harness == Harness::Libtest { LIBTEST_START } else { TOOL_START };
-        start + same.iter().map(|subject| subject.cost()).sum()
+        let starts = if same[0].is_solitary { same.len() as u32 } else { 1 };
+        starts * start + same.iter().map(|subject| subject.cost()).sum()
     };
     drawing.chunk_by(|a, b| a.binary.id == b.binary.id).map(of_binary).sum()
 }

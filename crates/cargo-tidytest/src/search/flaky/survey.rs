@@ -1,11 +1,12 @@
 //! Runs each test once, to learn its points and a seed with which it passes.
 
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::Result;
-use tidytest_trace::Course;
+use tidytest_trace::{Course, Moment};
 
-use super::trials::nth_seed;
+use super::trials::{comes_to, listings, nth_seed};
 use crate::evidence::Searched;
 use crate::lab::{
     Binary, Build, Condition, Harness, Lab, Outcome, Process, Purpose, Scenario, TestId,
@@ -18,6 +19,10 @@ const BATCH_TIME: Duration = Duration::from_millis(200);
 const MOST_IN_BATCH: usize = 1024;
 /// How often a test that failed is run alone, watched and then not.
 const RETRIES: u64 = 6;
+/// How many seeds a brief one that draws may need, to pass at all.
+const MOST_RETRIES: u64 = 100;
+/// In a binary with no more tests than this, each is surveyed alone too, if any starts a thread or draws.
+const MOST_ALONE: usize = 128;
 
 /// A test that passes in the lab.
 pub(super) struct Subject<'b> {
@@ -26,6 +31,8 @@ pub(super) struct Subject<'b> {
     /// The seed with which it passed.
     pub(super) seed: u64,
     pub(super) course: Course,
+    /// Whether it needs a process to itself, since there the first test starts a pool or draws a seed for all.
+    pub(super) is_solitary: bool,
 }
 
 impl Subject<'_> {
@@ -87,12 +94,43 @@ pub(super) fn run<'b>(
     let all =
         || chosen.iter().flat_map(|(binary, tests)| tests.iter().map(move |test| (*binary, test)));
 
+    let in_batches = runs.len();
+    let by_test = ByTest::of(&runs);
+    let may_share = |(binary, tests): &&(&Binary, Vec<TestId>)| {
+        let sets_up = |test| by_test.courses(test).any(|course| set_up(course) != [false; 2]);
+        binary.harness == Harness::Libtest
+            && (2..=MOST_ALONE).contains(&tests.len())
+            && tests.iter().any(sets_up)
+    };
+    let alone = chosen.iter().filter(may_share).flat_map(|(binary, tests)| {
+        let has_company =
+            |test: &&TestId| by_test.runs(test).iter().any(|run| run.0.tests[0] != **test);
+        tests
+            .iter()
+            .filter(has_company)
+            .map(|test| Scenario::new([test.clone()], watched(binary, 0)))
+    });
+    runs.extend(run_all(lab, alone.collect(), Purpose::Survey, |_, _| true)?);
+    let [batched, alone] = [&runs[..in_batches], &runs[in_batches..]].map(ByTest::of);
+    let differs = |test: &TestId| {
+        batched
+            .courses(test)
+            .zip(alone.courses(test))
+            .any(|(one, other)| set_up(one) != set_up(other))
+    };
+    let sharing: HashSet<_> =
+        all().filter(|(_, test)| differs(test)).map(|one| &one.0.id).collect();
+
     // Watching slows a test down, so one that never passes so gets some plain runs too.
     for purpose in [Purpose::Survey, Purpose::Check] {
         let by_test = ByTest::of(&runs);
         let failed = all().filter(|(_, test)| by_test.passing(test).is_none());
         let again = failed.flat_map(|(binary, test)| {
-            (0..RETRIES).map(move |number| Scenario::new([test.clone()], watched(binary, number)))
+            let draws = by_test.courses(test).any(|course| comes_to(&course.visits, Moment::Draw));
+            let needs_seed =
+                purpose == Purpose::Check && draws && binary.time_of(test) < BATCH_TIME;
+            (0..if needs_seed { MOST_RETRIES } else { RETRIES })
+                .map(move |number| Scenario::new([test.clone()], watched(binary, number)))
         });
         runs.extend(run_all(lab, again.collect(), purpose, |_, _| true)?);
     }
@@ -103,19 +141,31 @@ pub(super) fn run<'b>(
             searched.leave_out(SearchKind::Flaky, &binary.id, test.name.as_deref(), reason)
         };
         let Some((scenario, passing)) = by_test.passing(test) else {
-            leave_out(&why_not_searched(test, by_test.runs(test).last()));
+            let visits = by_test.courses(test).next().map_or(&[][..], |course| &course.visits);
+            let listed =
+                |order| Scenario::new([test.clone()], conditions(binary, seed)).with(order);
+            let orders = listings(visits, seed, 0).into_iter().map(listed).collect();
+            let passes =
+                |_: &Scenario, outcome: &Outcome| outcome.result(test) == TestResult::Passed;
+            if run_all(lab, orders, Purpose::Check, passes)?.is_empty() {
+                leave_out(&why_not_searched(test, by_test.runs(test).last()));
+            } else {
+                leave_out(
+                    "it fails with the order in which this disk lists a directory, and passes with another; sort the entries",
+                );
+            }
             continue;
         };
         if let Some(refused) = passing.own_refusals(test).next() {
             leave_out(&refused.after_pass());
         }
-        let courses = by_test.runs(test).iter().filter_map(|run| run.1.courses.get(test));
-        match courses.max_by_key(|course| course.visits.len()) {
+        match by_test.courses(test).max_by_key(|course| (set_up(course), course.visits.len())) {
             Some(course) => subjects.push(Subject {
                 test: test.clone(),
                 binary,
                 seed: scenario.seed().unwrap_or_default(),
                 course: course.clone(),
+                is_solitary: sharing.contains(&binary.id),
             }),
             // Some doctests are only compiled.
             None if binary.harness == Harness::Rustdoc => {}
@@ -125,23 +175,28 @@ pub(super) fn run<'b>(
     Ok(subjects)
 }
 
+/// Whether a test starts a thread, and whether it draws. Another test may have done either for it.
+fn set_up(course: &Course) -> [bool; 2] {
+    [Moment::ThreadStart, Moment::Draw].map(|moment| comes_to(&course.visits, moment))
+}
+
 fn why_not_searched(test: &TestId, last: Option<&&(Scenario, Outcome)>) -> String {
     let outcome = last.map(|run| &run.1);
     match outcome.and_then(|outcome| outcome.refusals(test).next()) {
         Some(refused) => refused.to_string(),
         None if outcome.is_some_and(|outcome| outcome.result(test).is_failure()) => {
-            "it fails alone each time, with nothing held".to_owned()
+            "it failed in each run alone, with nothing held".to_owned()
         }
         None => "it did not run in an experiment".to_owned(),
     }
 }
 
 /// The runs of each test.
-struct ByTest<'r>(std::collections::HashMap<&'r TestId, Vec<&'r (Scenario, Outcome)>>);
+struct ByTest<'r>(HashMap<&'r TestId, Vec<&'r (Scenario, Outcome)>>);
 
 impl<'r> ByTest<'r> {
     fn of(runs: &'r [(Scenario, Outcome)]) -> Self {
-        let mut all = std::collections::HashMap::<_, Vec<_>>::new();
+        let mut all = HashMap::<_, Vec<_>>::new();
         for run in runs {
             run.0.tests.iter().for_each(|test| all.entry(test).or_default().push(run));
         }
@@ -150,6 +205,10 @@ impl<'r> ByTest<'r> {
 
     fn runs(&self, test: &TestId) -> &[&'r (Scenario, Outcome)] {
         self.0.get(test).map_or(&[], Vec::as_slice)
+    }
+
+    fn courses<'a>(&'a self, test: &'a TestId) -> impl Iterator<Item = &'r Course> + 'a {
+        self.runs(test).iter().filter_map(move |run| run.1.courses.get(test))
     }
 
     fn passing(&self, test: &TestId) -> Option<&'r (Scenario, Outcome)> {

@@ -36,10 +36,16 @@ pub(super) fn holds(test: &TestId, visits: &[Visit], length: Duration) -> Vec<Tr
     let is_alone = !comes_to(visits, Moment::Spawn);
     let mut counts = HashMap::new();
     let mut ranked = Vec::new();
-    for Visit { point, .. } in visits {
+    let first =
+        |moment| visits.iter().find(|visit| visit.point.moment == moment).map(|one| one.first);
+    let (spawned, reads_time_of_day) = (first(Moment::Spawn), first(Moment::WallClock).is_some());
+    for Visit { point, first, .. } in visits {
         match point.moment {
             Moment::Draw | Moment::Listing | Moment::Panic => continue,
             Moment::Clock | Moment::WallClock => {}
+            // A file's time is a reading too.
+            Moment::TestLine if reads_time_of_day => {}
+            Moment::TestLine if spawned > Some(*first) => continue,
             _ if is_alone => continue,
             _ => {}
         }
@@ -123,7 +129,9 @@ mod tests {
         use Moment::*;
         for (moments, expected) in [
             (&[Sleep, Notify, Draw, Listing][..], &[][..]),
-            (&[Clock, Sleep, Clock], &[0, 2]),
+            (&[Clock, Sleep, TestLine, Clock], &[0, 3]),
+            (&[TestLine, WallClock], &[1, 0]),
+            (&[TestLine, Spawn, TestLine], &[1, 2]),
             (&[Spawn, ThreadStart, Line, Line, Line, Spawn, ThreadStart], &[1, 0, 2, 6, 5, 3, 4]),
         ] {
             let all = held(holds(&TestId::whole("app"), &visits(moments), SECOND));

@@ -1,6 +1,6 @@
 //! Tries conditions on many tests at once, a few for each at a time, and looks into the failures.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -35,11 +35,22 @@ pub(super) struct Waves<'w, 'p> {
     /// How often a failure has been looked into in vain, for each subject and lint.
     attempts: HashMap<(usize, Lint), u32>,
     found: BTreeSet<(usize, Lint)>,
+    /// The tests that have failed with a seed that another test drew for them.
+    solitary: HashSet<TestId>,
+}
+
+/// What the tests of one batch have in common.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Group {
+    /// Each has its own hold, which is its first or its second and so on.
+    Held(usize),
+    /// All have this seed, or this order.
+    Same(String),
 }
 
 impl<'w, 'p> Waves<'w, 'p> {
     pub(super) fn new(lab: &'w Lab<'p>, subjects: &'w [Subject<'w>], is_serial: bool) -> Self {
-        let (tried, longest, attempts, found) = Default::default();
+        let (tried, longest, attempts, found, solitary) = Default::default();
         Self {
             lab,
             subjects,
@@ -49,6 +60,7 @@ impl<'w, 'p> Waves<'w, 'p> {
             longest,
             attempts,
             found,
+            solitary,
         }
     }
 
@@ -102,7 +114,10 @@ impl<'w, 'p> Waves<'w, 'p> {
     }
 
     /// The conditions of `wave` under which each subject fails alone, by subject and lint.
-    fn failures(&self, wave: &[(usize, Traced)]) -> Result<BTreeMap<(usize, Lint), Vec<Traced>>> {
+    fn failures(
+        &mut self,
+        wave: &[(usize, Traced)],
+    ) -> Result<BTreeMap<(usize, Lint), Vec<Traced>>> {
         let has_failure = |_: &Scenario, outcome: &Outcome| outcome.failures().next().is_some();
         let runs = run_all(self.lab, self.batches(wave), Purpose::Check, has_failure)?;
         // In a batch another test may be to blame.
@@ -111,6 +126,11 @@ impl<'w, 'p> Waves<'w, 'p> {
         let alone = |(index, trial): &(usize, Traced)| self.subjects[*index].alone(trial.clone());
         let again = self.failed_in(wave, &batches).map(alone).collect();
         failing.extend(run_all(self.lab, again, Purpose::Check, has_failure)?);
+
+        let seeded =
+            self.failed_in(wave, &batches).filter(|one| trials::lint(&one.1) == Lint::Random);
+        let seeded = Vec::from_iter(seeded.map(|one| self.subjects[one.0].test.clone()));
+        self.solitary.extend(seeded);
 
         let mut failures = BTreeMap::<_, Vec<_>>::new();
         for (index, trial) in self.failed_in(wave, &failing) {
@@ -139,22 +159,27 @@ impl<'w, 'p> Waves<'w, 'p> {
     /// side, so that their waits overlap.
     fn batches(&self, wave: &[(usize, Traced)]) -> Vec<Scenario> {
         let mut groups = BTreeMap::<_, Vec<(&Subject<'_>, &Traced)>>::new();
+        let mut batches = Vec::new();
         for own in wave.chunk_by(|a, b| a.0 == b.0) {
             let (subject, mut holds) = (&self.subjects[own[0].0], 0);
+            if subject.is_solitary || self.solitary.contains(&subject.test) {
+                batches.extend(own.iter().map(|(_, trial)| subject.alone(trial.clone())));
+                continue;
+            }
             for (_, trial) in own {
                 let key = match trial {
-                    Traced::Hold(..) => Err((holds += 1, holds).1),
-                    other => Ok(format!("{other:?}")),
+                    Traced::Hold(..) => Group::Held(holds),
+                    other => Group::Same(format!("{other:?}")),
                 };
+                holds += usize::from(matches!(key, Group::Held(_)));
                 let group = groups.entry((key, &subject.binary.id, subject.seed));
                 group.or_default().push((subject, trial));
             }
         }
-        let mut batches = Vec::new();
         for ((key, _, seed), mut group) in groups {
             let (binary, trial) = (group[0].0.binary, group[0].1);
             let mut conditions = survey::conditions(binary, seed);
-            if key.is_ok() {
+            if let Group::Same(_) = key {
                 conditions.push(trial.clone().into());
                 let tests = group.iter().map(|(subject, _)| subject.test.clone()).collect();
                 batches.extend(survey::one_by_one(binary, tests, &conditions));

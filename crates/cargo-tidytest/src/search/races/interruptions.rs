@@ -85,7 +85,11 @@ pub(super) fn plans(
     }
     let mut runs = 0;
     plans.truncate(budget.plans);
-    plans.retain(|plan: &Plan| (runs <= budget.runs, runs += plan.tests().len()).0);
+    plans.retain(|plan: &Plan| {
+        let fits = runs <= budget.runs;
+        runs += plan.tests().len();
+        fits
+    });
     plans
 }
 

@@ -58,17 +58,20 @@ impl Steerer<'_> {
         let Some((address, pause)) = all.hit(task.tid) else { return false };
         let (place, is_own) = (address - all.bias, all.are_in(task.pid));
         let place = self.steering.points.same_line.get(&place).copied().unwrap_or(place);
-        let line = Point { thread: Vec::new(), moment: Moment::Line, place };
         let thread = self.threads.get(&task.tid);
         let is_worker = thread.is_some_and(|thread| !thread.path.is_empty());
         // A survey waits for a worker to come here too.
-        let is_awaited =
-            self.steering.records && !is_worker && thread.is_some_and(|thread| thread.children > 0);
+        let has_company = is_worker || thread.is_some_and(|thread| thread.children > 0);
+        let is_awaited = self.steering.records && !is_worker && has_company;
+        let moment = if is_worker { Moment::Line } else { Moment::TestLine };
+        let line = Point { thread: Vec::new(), moment, place };
         if pause == Pause::Panic {
             self.visit_by_stack(task, context, Moment::Panic);
-        } else if is_worker && let Some(length) = self.visit(task, context, line.clone()) {
+        } else if (is_worker || self.steering.test_lines.contains(&place))
+            && let Some(length) = self.visit(task, context, line)
+        {
             // It comes to the breakpoint again when it goes on.
-            self.holds.add(task.tid, Resume::Continue, length, true);
+            self.holds.add(task.tid, Resume::Continue, length, has_company);
             return true;
         }
         let most_steps = match self.unreached_lines.get(&place) {

@@ -32,6 +32,9 @@ use crate::{Hold, Moment, Point, Steering, Visit};
 /// How often one thread stops while it is watched, and all the threads of a survey's test.
 const MOST_THREAD_STOPS: u32 = 4_000;
 const MOST_TEST_STOPS: u32 = 20_000;
+/// The same for a program that is not the tests' own, and how many of its writes and sleeps are points.
+const MOST_CHILD_STOPS: u32 = 600;
+const MOST_CHILD_POINTS: usize = 3;
 /// The most points that are recorded for one test.
 const MOST_VISITS: usize = 2_000;
 /// The most bytes that the kernel gives for one draw.
@@ -79,14 +82,14 @@ struct Thread {
     /// The call that it is in: its number, its first arguments, and since when.
     call: Option<(i64, [u64; 2], Instant)>,
     slept: Duration,
-    /// In a doctest, the number of each stack that it has had at each moment.
+    /// The number of each place that it has come to at each moment, where places are numbered.
     places: HashMap<Moment, HashMap<u64, u64>>,
 }
 
 impl<'s> Steerer<'s> {
     pub(super) fn new(shared: &'s Shared, steering: &'s Steering) -> Self {
         let mut unreached_lines = HashMap::default();
-        for hold in steering.holds.values().filter(|hold| hold.point.moment == Moment::Line) {
+        for hold in steering.holds.values().filter(|hold| hold.point.moment.is_at_line()) {
             *unreached_lines.entry(hold.point.place).or_default() += 1;
         }
         Self {
@@ -323,6 +326,15 @@ impl<'s> Steerer<'s> {
             let known = thread.places.entry(moment).or_default();
             let next = known.len() as u64;
             place = *known.entry(place).or_insert(next);
+        } else if stack.is_none() && !matches!(moment, Moment::Draw | Moment::Listing) {
+            // Another program's stack is not read, so there each visit is a place.
+            let known = thread.places.entry(moment).or_default();
+            if known.len() >= MOST_CHILD_POINTS || !matches!(moment, Moment::Notify | Moment::Sleep)
+            {
+                return None;
+            }
+            place = known.len() as u64;
+            known.insert(place, place);
         }
         Some(Point { thread: thread.path.clone(), moment, place })
     }
@@ -381,14 +393,15 @@ impl<'s> Steerer<'s> {
         let test = &self.tests[thread.test];
         let awaits_call = |hold: &Hold| {
             hold.point.thread == thread.path
-                && !matches!(hold.point.moment, Moment::Line | Moment::Spawn)
+                && !matches!(hold.point.moment, Moment::Line | Moment::TestLine | Moment::Spawn)
         };
         let is_wanted = test.hold.is_some_and(awaits_call) && thread.stops < 2 * MOST_THREAD_STOPS
             || self.steering.records
                 && thread.stops < MOST_THREAD_STOPS
                 && test.stops < MOST_TEST_STOPS;
+        let may_be_watched = task.runs_own_code() || thread.stops < MOST_CHILD_STOPS;
         match resume {
-            _ if thread.call.is_none() && !(is_wanted && task.runs_own_code()) => resume,
+            _ if thread.call.is_none() && !(is_wanted && may_be_watched) => resume,
             Resume::Continue => Resume::UntilCallExit,
             Resume::WithSignal(signal) => Resume::WithSignalUntilCall(signal),
             _ => resume,

@@ -28,7 +28,7 @@ pub(super) fn after(call: i64, [first, second]: [u64; 2], result: i64) -> Option
             if result == 0 { Moment::Sleep } else { Moment::WakeUp }
         }
         libc::SYS_accept4 | libc::SYS_recvfrom if result >= 0 => Moment::WakeUp,
-        libc::SYS_sendto | libc::SYS_kill => Moment::Notify,
+        libc::SYS_write | libc::SYS_writev | libc::SYS_sendto | libc::SYS_kill => Moment::Notify,
         _ => return None,
     })
 }

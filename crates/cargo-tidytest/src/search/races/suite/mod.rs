@@ -1,15 +1,15 @@
 //! The rounds on one binary, and the failures in them.
 
+mod phases;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail, ensure};
-use tidytest_trace::Changed;
 
 use super::super::Effort;
-use super::interruptions::{self, Budget};
 use super::rounds::Rounds;
 use super::{explain, fairness};
-use crate::evidence::{Run, Searched};
+use crate::evidence::{Run, Searched, Warning};
 use crate::lab::{
     Binary, Cause, Condition, Experiments, Lab, Narrowed, Outcome, Plan, Purpose, Refused,
     Scenario, TestId, TestResult, Traced, narrow, run_all,
@@ -25,18 +25,6 @@ const MOST_LIBRARY_STEPS: usize = 2_000;
 const MOST_ATTEMPTS: u32 = 3;
 /// How many failures of a test are narrowed down after its first cause.
 const MOST_FURTHER_CAUSES: u32 = 2;
-/// How many rounds run at once. The tests that one lot shows to be useless are left out of the next.
-const ROUNDS_AT_ONCE: usize = 20;
-/// How many plans run before their failures are looked into. A time limit loses those of the last lot.
-const PLANS_AT_ONCE: usize = 48;
-/// How many plans that interrupt one test are tried for each round, and so many times as many for `--why`.
-const INTERRUPTIONS: usize = 4;
-const DEEP_INTERRUPTIONS: usize = 1;
-const FOCUS: usize = 10;
-/// The most tests that also pause in their threads and in a large library, and the most steps that
-/// all of its lines could give them.
-const MOST_DEEP_TESTS: usize = 16;
-const MOST_DEEP_STEPS: usize = 20_000;
 
 pub(super) struct Suite<'s, 'p> {
     lab: &'s Lab<'p>,
@@ -124,54 +112,6 @@ impl<'s, 'p> Suite<'s, 'p> {
         Ok(suite.finish())
     }
 
-    /// Tries every plan, the likeliest first.
-    fn try_all(&mut self, library_lines: usize) -> Result<()> {
-        self.survey()?;
-        let rounds = Vec::from_iter(1..self.effort.rounds);
-        for (index, rounds) in rounds.chunks(ROUNDS_AT_ONCE).enumerate() {
-            let interrupts = index == 0 && !self.rounds.is_serial;
-            if interrupts {
-                self.try_plans(self.interruptions(&self.remaining(), INTERRUPTIONS))?;
-            }
-            self.try_plans(self.plans(rounds))?;
-            if interrupts {
-                self.try_deeper(library_lines)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Interrupts a few tests in their threads and in the library too, which would cost too much for all.
-    fn try_deeper(&mut self, library_lines: usize) -> Result<()> {
-        let mut tests = self.remaining();
-        tests.sort_by_key(|&test| {
-            (
-                self.focus != Some(&self.tests[test]),
-                self.rounds.changed(test) != Changed::ProcessState,
-            )
-        });
-        tests.truncate((MOST_DEEP_STEPS / library_lines.max(1)).clamp(2, MOST_DEEP_TESTS));
-        if tests.len() < 2 || self.is_done() {
-            return Ok(());
-        }
-        let deep = vec![Traced::LibraryLines.into(), Traced::WorkerPauses.into()];
-        let shallow = (std::mem::replace(&mut self.conditions, deep), self.rounds.steps.clone());
-        tests.iter().for_each(|&test| self.rounds.steps[test].clear());
-        let surveys = tests
-            .chunks(MOST_DEEP_TESTS / 2)
-            .map(|some| self.scenario(&Plan::serial(some.iter().copied())));
-        for (scenario, outcome) in
-            run_all(self.lab, surveys.collect(), Purpose::Survey, |_, _| true)?
-        {
-            self.note_steps(&scenario, &outcome);
-        }
-        if tests.iter().any(|&test| self.rounds.steps[test].len() > shallow.1[test].len()) {
-            self.try_plans(self.interruptions(&tests, DEEP_INTERRUPTIONS))?;
-        }
-        (self.conditions, self.rounds.steps) = shallow;
-        Ok(())
-    }
-
     /// Whether `--why` has its answer.
     fn is_done(&self) -> bool {
         self.focus
@@ -241,15 +181,6 @@ impl<'s, 'p> Suite<'s, 'p> {
         if let (true, Ok(index)) = (has_more, self.tests.binary_search(victim)) {
             let alone = self.lab.run(&self.scenario(&Plan::serial([index])), Purpose::Survey)?;
             self.rounds.steps[index] = alone.steps;
-        }
-        Ok(())
-    }
-
-    fn try_plans(&mut self, plans: Vec<Plan>) -> Result<()> {
-        for some in plans.chunks(PLANS_AT_ONCE) {
-            if !self.is_done() {
-                self.try_at_once(some.to_vec())?;
-            }
         }
         Ok(())
     }
@@ -358,6 +289,13 @@ impl<'s, 'p> Suite<'s, 'p> {
 
     /// Reports `cause`, unless its victim has been reported under the same lint.
     fn add_cause(&mut self, cause: Cause) {
+        // A partner's thread may serve the victim too, and to pause it is then only to hold it up.
+        let is_late = |known: &Warning| {
+            known.lint == Lint::Timing
+                && known.origins[0].test_id() == cause.victim.origin().test_id()
+        };
+        let is_timing =
+            cause.scenario.has(Traced::WorkerPauses) && self.searched.warnings.iter().any(is_late);
         let attempts_left = if cause.needs_partners { 0 } else { MOST_FURTHER_CAUSES };
         let new = Victim { partners: Vec::new(), lints: Vec::new(), attempts_left };
         let victim = self.victims.entry(cause.victim.clone()).or_insert(new);
@@ -365,7 +303,7 @@ impl<'s, 'p> Suite<'s, 'p> {
         self.partners.retain(|known| !cause.partners.contains(known));
         self.partners.splice(..0, cause.partners.iter().cloned());
         let warning = explain::warning(self.lab, self.binary, cause);
-        if !victim.lints.contains(&warning.lint) {
+        if !is_timing && !victim.lints.contains(&warning.lint) {
             victim.lints.push(warning.lint);
             self.searched.warnings.push(warning);
         }
@@ -373,37 +311,6 @@ impl<'s, 'p> Suite<'s, 'p> {
 
     fn scenario(&self, plan: &Plan) -> Scenario {
         Scenario::scheduled(&self.tests, plan, self.conditions.clone())
-    }
-
-    /// The tests that are not left out.
-    fn remaining(&self) -> Vec<usize> {
-        (0..self.tests.len())
-            .filter(|&index| !self.left_out.contains_key(&self.tests[index]))
-            .collect()
-    }
-
-    fn plans(&self, rounds: &[u32]) -> Vec<Plan> {
-        let tests = self.remaining();
-        let rounds = rounds.iter().filter(|_| tests.len() > 1);
-        rounds.flat_map(|&round| self.rounds.plans(round, &tests)).collect()
-    }
-
-    fn interruptions(&self, tests: &[usize], per_round: usize) -> Vec<Plan> {
-        let focus = self.focus.and_then(|test| self.tests.binary_search(test).ok());
-        let rounds = self.effort.rounds as usize * if focus.is_some() { FOCUS } else { 1 };
-        let plans = rounds * per_round;
-        let budget = Budget { plans, runs: (rounds * tests.len() / 4).max(3 * plans) };
-        interruptions::plans(&self.rounds.steps, tests, focus, budget, self.effort.seed)
-    }
-
-    fn scenarios(&self, plans: Vec<Plan>) -> Vec<Scenario> {
-        let with_points = |plan: Plan| match self.rounds.points_needed(&plan) {
-            Some(addresses) => self
-                .scenario(&plan)
-                .with(Traced::OnlyPoints { addresses, is_in_copy: self.is_surveyed_in_copy }),
-            None => self.scenario(&plan),
-        };
-        plans.into_iter().map(with_points).collect()
     }
 
     /// Names what was not checked, and gives the number of tests that were.
