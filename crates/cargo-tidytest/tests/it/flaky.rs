@@ -22,7 +22,7 @@ fn each_kind_of_cause_is_named_with_its_line_and_has_a_replay_that_fails() {
     for (test, lint, words) in [
         (LATE_THREAD, "timing", &["a thread that it starts", "from_millis(100));   <- waits"][..]),
         (
-            "child: let mut child = Command::new(\"true\").spawn().unwrap(); sleep(Duration::from_millis(120)); let ended = child.try_wait().unwrap(); child.wait(); assert!(ended.is_some())",
+            "child: let mut child = Command::new(\"true\").spawn().unwrap(); sleep(Duration::from_millis(100)); let ended = child.try_wait().unwrap(); child.wait(); assert!(ended.is_some())",
             "timing",
             &["a process that it starts", "spawn().unwrap();   <- held as it starts"],
         ),
@@ -42,7 +42,7 @@ fn each_kind_of_cause_is_named_with_its_line_and_has_a_replay_that_fails() {
             &["<- held here"],
         ),
         (
-            "ready: let mut child = Command::new(\"sh\").args([\"-c\", \"echo\"]).stdout(Stdio::piped()).spawn().unwrap(); std::io::Read::read(child.stdout.as_mut().unwrap(), &mut [0]); sleep(Duration::from_millis(120)); let ended = child.try_wait().unwrap(); child.wait(); assert!(ended.is_some())",
+            "ready: let mut child = Command::new(\"sh\").args([\"-c\", \"echo\"]).stdout(Stdio::piped()).spawn().unwrap(); std::io::Read::read(child.stdout.as_mut().unwrap(), &mut [0]); sleep(Duration::from_millis(100)); let ended = child.try_wait().unwrap(); child.wait(); assert!(ended.is_some())",
             "timing",
             &["<- held after it has written"],
         ),

@@ -37,6 +37,8 @@ pub(super) struct Waves<'w, 'p> {
     found: BTreeSet<(usize, Lint)>,
     /// The tests that have failed with a seed that another test drew for them.
     solitary: HashSet<TestId>,
+    /// The conditions that get a second chance in the next wave, since a busy machine may spoil one.
+    again: Vec<(usize, Traced)>,
 }
 
 /// What the tests of one batch have in common.
@@ -50,7 +52,7 @@ enum Group {
 
 impl<'w, 'p> Waves<'w, 'p> {
     pub(super) fn new(lab: &'w Lab<'p>, subjects: &'w [Subject<'w>], is_serial: bool) -> Self {
-        let (tried, longest, attempts, found, solitary) = Default::default();
+        let (tried, longest, attempts, found, solitary, again) = Default::default();
         Self {
             lab,
             subjects,
@@ -61,6 +63,7 @@ impl<'w, 'p> Waves<'w, 'p> {
             attempts,
             found,
             solitary,
+            again,
         }
     }
 
@@ -78,6 +81,7 @@ impl<'w, 'p> Waves<'w, 'p> {
         let mut queues: Vec<VecDeque<_>> = queues.into_iter().map(Into::into).collect();
         let (levels, mut size) = (&self.lab.project().settings.levels, FIRST_WAVE);
         loop {
+            self.again.drain(..).for_each(|(index, trial)| queues[index].push_front(trial));
             let mut wave = Vec::new();
             for (index, queue) in queues.iter_mut().enumerate() {
                 queue.retain(|trial| {
@@ -205,12 +209,12 @@ impl<'w, 'p> Waves<'w, 'p> {
     ) -> Result<bool> {
         let (lab, subjects) = (self.lab, self.subjects);
         // An error is kept for later, so that a time limit loses no fault that was confirmed by then.
-        let results: Vec<(_, Result<Option<Fault>>)> =
+        let results: Vec<(_, Result<Option<Fault>>, _)> =
             map(Vec::from_iter(failures), |(key, trials)| {
-                Ok((key, confirm(lab, &subjects[key.0], &trials)))
+                Ok((key, confirm(lab, &subjects[key.0], &trials), trials))
             })?;
         let (mut has_cause, mut error) = (false, None);
-        for (key, result) in results {
+        for (key, result, trials) in results {
             match result {
                 Ok(Some(_)) if has_cause && self.stops_at_first_cause => {}
                 Ok(Some(fault)) => {
@@ -218,7 +222,13 @@ impl<'w, 'p> Waves<'w, 'p> {
                     self.found.insert(key);
                     has_cause = true;
                 }
-                Ok(None) => *self.attempts.entry(key).or_default() += 1,
+                Ok(None) => {
+                    let attempts =
+                        self.attempts.entry(key).and_modify(|count| *count += 1).or_insert(1);
+                    self.again.extend(
+                        trials.into_iter().filter(|_| *attempts == 1).map(|trial| (key.0, trial)),
+                    );
+                }
                 Err(cause) => {
                     let test = &subjects[key.0].test;
                     let reason = format!(
