@@ -73,9 +73,10 @@ impl Secrets {
     }
 
     fn add_arguments(&mut self, arguments: &[&str]) {
-        let is_mysql = ["mysql", "mariadb"]
-            .iter()
-            .any(|name| arguments[0].rsplit('/').next().unwrap_or_default().starts_with(name));
+        // A wrapper script comes after its interpreter.
+        let mut programs = arguments.iter().take(2).filter_map(|path| path.rsplit('/').next());
+        let is_mysql =
+            programs.any(|name| name.starts_with("mysql") || name.starts_with("mariadb"));
         for pair in arguments.windows(2) {
             let (option, argument) = (pair[0], pair[1]);
             let is_name = |name: &str| name.chars().all(is_in_name) && is_secret_name(name);
@@ -83,6 +84,9 @@ impl Secrets {
             let value = match header.find([':', '=']) {
                 _ if option.starts_with('-') && is_name(option) && !is_option(argument) => {
                     Some(argument)
+                }
+                Some(end) if header.starts_with("-u") && header[end..].starts_with(':') => {
+                    Some(&header[end + 1..])
                 }
                 Some(end) if is_name(&header[..end]) => value_after(&header[..end], &header[end..]),
                 _ if is_mysql => argument.strip_prefix("-p"),
@@ -324,6 +328,8 @@ mod tests {
                 "tool|--token|-Bdecoy7f3k9qm2|--key|--no-colour-at-all",
                 "tool --token *** --key --no-colour-at-all",
             ),
+            ("curl|-ubob:letters", "curl -ubob:***"),
+            ("sh|/bin/mysql|-pletters", "sh /bin/mysql -p***"),
             ("mysql|-pletters|db", "mysql -p*** db"),
             ("mkdir|-parents|auth::token", "mkdir -parents auth::token"),
         ] {

@@ -61,6 +61,8 @@ fn provenance(added: &EarlierLeaks, change: &Observed) -> Provenance {
         (_, Provenance::Tracked | Provenance::Leftover) => change.provenance,
         // The test wrote what was there already.
         (Change::Modified, _) if change.content == Content::Same => Provenance::Rewritten,
+        // The user's file needs an entry of its own, as a tracked one does.
+        (Change::Modified, Provenance::Untracked) if added.lack(change) => Provenance::Tracked,
         // The test clears away what its last run left.
         (Change::Deleted, _) if added.may_have(&change.finding.path_text()) => Provenance::Leftover,
         (_, provenance) => provenance,
@@ -73,6 +75,10 @@ pub(super) struct EarlierLeaks {
     shapes: Shapes,
     /// The blessed additions in the directories that this run adds to. A filter may leave their tests out.
     blessed: HashSet<String>,
+    /// The paths that an entry names.
+    named: HashSet<String>,
+    /// The tests that write again what this tool saw them leave. So it knows their files here.
+    known_tests: HashSet<(Option<String>, Option<String>)>,
 }
 
 impl EarlierLeaks {
@@ -90,12 +96,29 @@ impl EarlierLeaks {
         Self {
             shapes: new.into_iter().map(Finding::path_text).collect(),
             blessed: blessed.cloned().collect(),
+            named: entries.iter().filter_map(|entry| entry.path.clone()).collect(),
+            known_tests: (findings.iter())
+                .filter(|one| {
+                    (one.finding.change, one.provenance) == (Change::Modified, Provenance::Leftover)
+                })
+                .flat_map(|one| tests_of(one))
+                .collect(),
         }
+    }
+
+    /// Whether `change` is to a file that no earlier run made, and that only a wide entry could cover.
+    fn lack(&self, change: &Observed) -> bool {
+        !self.named.contains(&change.finding.path_text())
+            && tests_of(change).any(|test| self.known_tests.contains(&test))
     }
 
     fn may_have(&self, path: &str) -> bool {
         self.blessed.contains(path) || self.shapes.has_like(path)
     }
+}
+
+fn tests_of(change: &Observed) -> impl Iterator<Item = (Option<String>, Option<String>)> {
+    change.authors.iter().map(|origin| (origin.binary.clone(), origin.test.clone()))
 }
 
 pub(super) fn of_warning(warning: &Warning) -> Vec<Claim> {

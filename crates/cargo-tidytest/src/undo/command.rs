@@ -8,7 +8,7 @@ use anyhow::Result;
 use testmain::Status;
 
 use super::compaction::{IN_GIT, fetch_from_git};
-use super::journal::Journal;
+use super::journal::{Journal, ORIGINALS, UNRECORDED};
 use super::original::{discard, have_same_bytes};
 use super::plan::{self, Item};
 use super::record::{Event, Record};
@@ -45,7 +45,19 @@ pub(crate) fn main(roots: &[PathBuf], targets: &[PathBuf], options: &Options) ->
     for store in stores.iter().filter(|store| seen.insert(*store) && Journal::exists(store)) {
         outcomes.extend(undo_store(store, roots, options)?);
     }
-    if outcomes.iter().all(|outcome| *outcome == Restoration::Unchanged) {
+    let runs = stores
+        .iter()
+        .flat_map(|store| store.join(ORIGINALS).read_dir().into_iter().flatten().flatten());
+    let unrecorded: BTreeSet<_> =
+        runs.map(|run| run.path()).filter(|run| run.join(UNRECORDED).exists()).collect();
+    for run in &unrecorded {
+        messages::error(&format!(
+            "one run could not write its journal, as on a full disk, so some of its originals are only in {}\n\
+             help: copy back those that you miss, and then delete that directory",
+            shown(run)
+        ));
+    }
+    if unrecorded.is_empty() && outcomes.iter().all(|outcome| *outcome == Restoration::Unchanged) {
         messages::note(
             "there is nothing to undo; only traced runs are recorded, since an untraced one cannot tell the tests' files from yours",
         );
@@ -62,7 +74,11 @@ pub(crate) fn main(roots: &[PathBuf], targets: &[PathBuf], options: &Options) ->
             Restoration::Impossible(_) | Restoration::Failed { .. } | Restoration::NotReached
         )
     };
-    Ok(if outcomes.iter().any(has_failed) { Status::FAILED } else { Status::PASSED })
+    Ok(if outcomes.iter().any(has_failed) || !unrecorded.is_empty() {
+        Status::FAILED
+    } else {
+        Status::PASSED
+    })
 }
 
 fn undo_store(store: &Path, roots: &[PathBuf], options: &Options) -> Result<Vec<Restoration>> {

@@ -16,6 +16,8 @@ use crate::state;
 
 /// The directory in the store that has one for each run's copies.
 pub(super) const ORIGINALS: &str = "originals";
+/// The file in a run's directory which says that the journal lacks some of its copies.
+pub(super) const UNRECORDED: &str = "unrecorded";
 const FILE: &str = "undo-journal";
 const LOCK: &str = "undo.lock";
 const FAMILY: &[u8] = b"tidytest undo journal ";

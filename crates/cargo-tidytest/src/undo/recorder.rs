@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::journal::{Journal, ORIGINALS};
+use super::journal::{Journal, ORIGINALS, UNRECORDED};
 use super::original::{Fingerprint, Original, discard, look};
 use super::record::{Event, Record, RunInfo};
 use super::revisions::Revisions;
@@ -249,6 +249,11 @@ impl Recorder {
             discard(&self.store, needless.iter().flat_map(Original::files));
         }
         self.journal = None;
+        if self.error.is_some() {
+            // An empty file fits on a full disk.
+            let own = self.store.join(ORIGINALS).join(self.run.id.to_string());
+            let _ = std::fs::File::create(own.join(UNRECORDED));
+        }
         Saved { error: self.error.take(), ..saved }
     }
 

@@ -185,3 +185,14 @@ fn an_undo_at_the_top_of_a_repository_points_to_the_runs_of_a_project_inside() {
     project.tidytest("--lib --manifest-path rs/Cargo.toml").run_to_end().exits(1);
     project.tidytest("--undo").run_to_end().says("runs in rs are recorded too");
 }
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn an_undo_names_the_originals_that_a_full_disk_kept_out_of_the_journal() {
+    let script =
+        "mkdir ../disk; mount -t tmpfs -o size=1m none ../disk; cd ../disk; git init -q; : >notes
+        ! cat /dev/zero >fill; ! cargo-tidytest exec -- rm notes
+        rm fill; if cargo-tidytest --undo; then exit 1; fi; ls .git/tidytest/originals/*";
+    let ran = in_namespaces(&Project::empty(), script).exits(0);
+    ran.says("could not write its journal").prints("notes");
+}
