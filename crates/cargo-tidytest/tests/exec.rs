@@ -57,7 +57,10 @@ fn each_place_is_guarded_and_the_test_is_named() {
         .says("left 1 process running");
     let named = ran.stderr.matches("by each_place_is_guarded_and_the_test_is_named").count();
     assert_eq!(named, if cfg!(target_os = "linux") { 4 } else { 0 }, "{ran}");
-    assert_eq!([names(twin.temp()), names(twin.home())].concat(), [""; 0]);
+    // With no git, the undo store is in the home.
+    let mut left = [names(twin.temp()), names(twin.home())].concat();
+    left.retain(|name| name != ".local");
+    assert_eq!(left, [""; 0]);
 }
 
 #[test]
