@@ -41,12 +41,14 @@ fn run(project: &Project, token: &str) -> Result<Status> {
         token.scenario(&tests, &token::profile(&cargo.workspace, binary))
     };
     let found = lab.binaries().iter().find_map(|binary| Some((binary, scenario_of(binary)?)));
-    let (binary, scenario) = found.context(
+    let (binary, mut scenario) = found.context(
         "the token is from another build: its binary, its tests, its profile or the version of cargo tidytest differs\n\
          help: search again for a new one",
     )?;
     if binary.harness == Harness::Libtest {
         lab.find_lines(binary)?;
+    } else if binary.harness == Harness::Rustdoc {
+        scenario = with_moved_doctest(&lab, &scenario)?.unwrap_or(scenario);
     }
     let mut outcome = lab.run(&scenario, Purpose::Replay)?;
     for _ in 1..MOST_ATTEMPTS {
@@ -60,6 +62,29 @@ fn run(project: &Project, token: &str) -> Result<Status> {
     let _ = std::io::stderr().write_all(outcome.output[1].as_bytes());
     let _ = std::io::stdout().write_all(outcome.output[0].as_bytes());
     conclude(&scenario, &outcome)
+}
+
+/// `scenario`, for the nearest doctest of the same item. Its name has a line, which an edit may move.
+fn with_moved_doctest(lab: &Lab<'_>, scenario: &Scenario) -> Result<Option<Scenario>> {
+    fn parts(test: &TestId) -> Option<(&str, u32)> {
+        let (item, line) = test.label().rsplit_once(" (line ")?;
+        Some((item, line.strip_suffix(')')?.parse().ok()?))
+    }
+    let Some((item, line)) = parts(&scenario.tests[0]) else { return Ok(None) };
+    let filter = scenario.tests[0].sibling(item.trim_end_matches(" -"));
+    let all = lab.run(&Scenario::new([filter], Vec::new()), Purpose::Check)?.results;
+    let distance =
+        |test: &TestId| parts(test).filter(|own| own.0 == item).map(|own| own.1.abs_diff(line));
+    let nearest = all.keys().filter_map(|test| Some((distance(test)?, test))).min();
+    Ok(nearest.map(|(_, test)| {
+        let moved = scenario.only([test]);
+        match scenario.hold() {
+            Some(hold) => {
+                moved.with_suspects(&[Traced::Hold(test.label().into(), hold.clone()).into()])
+            }
+            None => moved,
+        }
+    }))
 }
 
 /// `scenario`, with its hold at the line that has this `fingerprint`. A new build moves every point.

@@ -175,7 +175,8 @@ fn a_doctest_is_searched_too() {
     );
     project.tidytest("--flaky --doc").run_to_end().exits(1);
     assert_eq!(proved(&project), ["timing [src/lib.rs - f (line 1)]"]);
-    paste(&project, &replay_command(&project)).exits(101).prints("(line 1) ... FAILED");
+    let (replay, moved) = (replay_command(&project), format!("\n{}", project.read("src/lib.rs")));
+    paste(&project.file("src/lib.rs", &moved), &replay).exits(101).prints("(line 2) ... FAILED");
 }
 
 #[test]

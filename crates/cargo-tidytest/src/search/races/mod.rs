@@ -95,7 +95,9 @@ pub(super) fn search(
             None => ensure!(lone > 0, "no test of a libtest binary was chosen"),
         }
     }
-    if run.scope.is_serial {
+    if tried == 0 && !is_alone {
+        return Ok(());
+    } else if run.scope.is_serial {
         searched
             .notes
             .push("the project runs one test at a time, so only orders were tried".to_owned());

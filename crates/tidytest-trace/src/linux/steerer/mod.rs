@@ -293,7 +293,9 @@ impl<'s> Steerer<'s> {
         self.visit_by_stack(task, context, Moment::Draw);
         let thread = self.threads.get_mut(&task.tid)?;
         thread.draws += 1;
-        let source = (seed, &self.tests[thread.test].name, &thread.path, thread.draws);
+        // A doctest keeps its bytes when an edit moves it to another line.
+        let test = self.tests[thread.test].name.split(" (line ").next().unwrap_or_default();
+        let source = (seed, test, &thread.path, thread.draws);
         let mut bytes = vec![0; length.min(LARGEST_DRAW) as usize];
         fastrand::Rng::with_seed(FixedState::default().hash_one(source)).fill(&mut bytes);
         task.tid.write(buffer, &bytes).ok()?;
