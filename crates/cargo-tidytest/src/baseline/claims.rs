@@ -89,7 +89,9 @@ impl EarlierLeaks {
         let dirs: HashSet<_> =
             new.iter().chain(&written).filter_map(|one| one.path.parent()).collect();
         let is_beside = |path: &&String| {
-            Path::new(path).parent().is_some_and(|dir| dir != "" && dirs.contains(dir))
+            Path::new(path)
+                .parent()
+                .is_some_and(|dir| !dir.as_os_str().is_empty() && dirs.contains(dir))
         };
         let additions = entries.iter().filter(|entry| entry.change == Some(Change::Added));
         let blessed = additions.filter_map(|entry| entry.path.as_ref()).filter(is_beside);
