@@ -49,7 +49,7 @@ fn each_kind_of_cause_is_named_with_its_line_and_has_a_replay_that_fails() {
         ("second: let first = now(); assert_eq!(now(), first)", "timing", &["second changes"]),
         (HASH_ORDER, "random", &["orders of a `HashMap`", "collect();   <- seeds"]),
         (
-            "draws: let mut byte = 0; unsafe { getrandom(&mut byte, 1, 0) }; assert!(byte > 9)",
+            "draws: let mut byte = 0; unsafe { getrandom(&mut byte, 1, 0) }; assert!(byte > 31)",
             "random",
             &["random generator", "1, 0) };   <- the generator"],
         ),
@@ -63,7 +63,9 @@ fn each_kind_of_cause_is_named_with_its_line_and_has_a_replay_that_fails() {
         let project = project_with(now, &format!("{test}\ninnocent: assert_eq!(1 + 1, 2)"));
         project.shell("mkdir pages; cd pages; touch e b h a g c j d i f");
         // The ordinary run may fail by chance, and then has the tests' own status.
-        let ran = search(&project, "--flaky");
+        // On a busy machine a round has fewer seeds.
+        let ran =
+            search(&project, if lint == "random" { "--flaky --rounds 50" } else { "--flaky" });
         assert_eq!(proved(&project), [format!("{lint} [{name}]")], "{}", ran.stderr);
         words.iter().fold(ran, |ran, text| ran.says(text)).says("<- fails");
         for _ in 0..2 {

@@ -37,7 +37,7 @@ const HOLDS_PER_ROUND: [(Duration, usize); 2] =
     [(Duration::from_millis(20), 16), (Duration::from_millis(200), 4)];
 /// The same for seeds, by what all the tests that draw cost together.
 const SEEDS_PER_ROUND: [(Duration, usize); 2] =
-    [(Duration::from_millis(30), 20), (Duration::from_millis(200), 3)];
+    [(Duration::from_millis(50), 20), (Duration::from_secs(1), 3)];
 /// Roughly what it costs to start libtest for an experiment, and rustdoc or nextest.
 const LIBTEST_START: Duration = Duration::from_millis(10);
 const TOOL_START: Duration = Duration::from_millis(500);

@@ -259,7 +259,10 @@ impl<'s> Steerer<'s> {
             return None;
         }
         let ((call, args, since), result) = (thread.call.take()?, task.tid.registers()?.result());
-        if call == libc::SYS_getdents64 {
+        if result == -i64::from(libc::ENOENT) && !task.runs_own_code() {
+            // The loader looks in vain in hundreds of places before a program starts.
+            thread.stops = thread.stops.saturating_sub(2);
+        } else if call == libc::SYS_getdents64 {
             return self.list(task.tid, args, usize::try_from(result).ok()?);
         }
         let moment = moments::after(call, args, result)?;
