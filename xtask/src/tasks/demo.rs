@@ -12,9 +12,7 @@ pub(crate) fn run() -> Result<()> {
     let directory = empty_work_dir("demo")?;
     eprintln!("Building cargo-tidytest...");
     let tool = built(cargo(root(), "build --locked --package cargo-tidytest"))?;
-    if cfg!(target_os = "linux") {
-        sleepy_project(&tool, &directory)?;
-    }
+    sleepy_project(&tool, &directory)?;
     if leaky_project(&tool, &directory)? {
         racy_project(&tool, &directory)?;
         unshipped_project(&tool, &directory)?;
@@ -39,8 +37,14 @@ fn report_on(tool: &Path, directory: &Path, name: &str, options: &[&str]) -> Res
     tidytest.current_dir(&project).args(options).arg("--quiet").arg("--report-json").arg(&report);
     tidytest.env("XDG_CACHE_HOME", directory.join("cache"));
     let status = tidytest.stdout(Stdio::null()).status()?;
-    ensure!(status.code() == Some(1), "cargo tidytest should exit with 1, not {status}");
-    Ok(serde_json::from_slice(&fs_err::read(report)?)?)
+    let report: Value = serde_json::from_slice(&fs_err::read(report)?)?;
+    // Untraced, a search says that it cannot check the tests.
+    let expected = if report["traced"] == true || options.is_empty() { 1 } else { 2 };
+    ensure!(
+        status.code() == Some(expected),
+        "cargo tidytest should exit with {expected}, not {status}"
+    );
+    Ok(report)
 }
 
 /// Shows the leaks of the example project, and tells whether tests can be traced here.
@@ -72,7 +76,10 @@ fn leaky_project(tool: &Path, directory: &Path) -> Result<bool> {
 fn sleepy_project(tool: &Path, directory: &Path) -> Result<()> {
     let report = report_on(tool, directory, "sleepy", &["--why", "reconnects"])?;
     let found = json!([report["warnings"][0]["lint"], report["warnings"][0]["tests"]]);
-    ensure!(found == json!(["timing", ["reconnects"]]), "expected a late thread, found {found}");
+    ensure!(
+        report["traced"] == false || found == json!(["timing", ["reconnects"]]),
+        "expected a late thread, found {found}"
+    );
     Ok(())
 }
 
