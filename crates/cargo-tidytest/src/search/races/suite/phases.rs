@@ -17,7 +17,7 @@ const DEEP_INTERRUPTIONS: usize = 1;
 const FOCUS: usize = 10;
 /// The most tests that also pause in their threads and in a large library, and the most steps that
 /// all of its lines could give them.
-const MOST_DEEP_TESTS: usize = 16;
+const MOST_DEEP_TESTS: usize = 6;
 const MOST_DEEP_STEPS: usize = 20_000;
 
 impl Suite<'_, '_> {
