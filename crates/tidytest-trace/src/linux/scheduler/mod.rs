@@ -42,6 +42,8 @@ const FIRST_SLICE: Duration = Duration::from_secs(1);
 const SHORTEST_SLICE: Duration = Duration::from_millis(20);
 /// How long to wait for a test that has not started, and may not exist.
 const MISSING_TEST: Duration = Duration::from_secs(2);
+/// How long a test that waits for any child keeps its turn. It may be about to get another test's.
+const CHILD_END: Duration = Duration::from_millis(200);
 /// A lock wakes those who have waited longest, so only this many sleepers are looked at.
 const WATCHED_SLEEPERS: usize = 4;
 
@@ -252,6 +254,7 @@ impl<'s> Scheduler<'s> {
         {
             let mut own = tasks.values().filter(|task| self.test_of(task) == Some(index));
             let is_asleep = self.sleep(index) >= Sleep::Long
+                && !(since.elapsed() < CHILD_END && self.waits_for_any_child(index))
                 && self.workers.iter().all(|worker| worker.test != index)
                 && own.all(|task| sleep::of(task.tid) >= Sleep::Long);
             // Twice, since a thread that has just stopped for the tracer looks the same.
@@ -417,6 +420,11 @@ impl<'s> Scheduler<'s> {
 
     fn name(&self, index: usize) -> &str {
         &self.schedule.tests[index].test
+    }
+
+    fn waits_for_any_child(&self, index: usize) -> bool {
+        let call = self.tests[index].thread.and_then(proc::current_call);
+        call.is_some_and(|(call, args)| call == libc::SYS_wait4 && args[0] as i32 <= 0)
     }
 
     fn sleep(&self, index: usize) -> Sleep {
