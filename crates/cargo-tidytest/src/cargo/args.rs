@@ -112,6 +112,13 @@ impl Args {
         &self.harness_args
     }
 
+    /// Makes the run go on after a failure, unless the user has said when it is to stop.
+    pub(crate) fn go_on_after_failure(&mut self) {
+        if !self.has("--fail-fast") && !self.has("--max-fail") {
+            self.add_flag("--no-fail-fast");
+        }
+    }
+
     /// Makes every binary run, on as many threads as its environment says.
     pub(crate) fn run_all_and_leave_threads_open(&mut self) {
         let mut args = std::mem::take(&mut self.harness_args).into_iter();

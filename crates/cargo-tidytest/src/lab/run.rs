@@ -20,6 +20,7 @@ use super::points::LineCache;
 use super::process::Ended;
 use super::progress::Progress;
 use super::scenario::{Build, Condition, Scenario, TestId};
+use super::token;
 use crate::cargo::Cargo;
 use crate::evidence::{LaunchRecord, Run};
 use crate::locate::Locator;
@@ -129,6 +130,13 @@ impl<'p> Lab<'p> {
     /// How many experiments have looked for a failure, to their end.
     pub(crate) fn experiments(&self) -> usize {
         self.progress.finished()
+    }
+
+    /// The token that replays `scenario` on `binary`. `held_line` is as for [`token::write`].
+    pub(crate) fn token(&self, binary: &Binary, scenario: Scenario, held_line: &str) -> String {
+        // A replay makes no ordinary run, so it would not know that the tests write in the tree.
+        let scenario = if binary.writes() { scenario.with(Build::CheckoutCopy) } else { scenario };
+        token::write(&scenario, &token::profile(&self.cargo.workspace, binary), held_line)
     }
 
     pub(crate) fn locator(&self) -> Locator<'_> {

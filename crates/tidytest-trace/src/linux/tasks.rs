@@ -110,7 +110,7 @@ impl Task {
 
     /// Whether it must stop before it ends, to show whether it ends with its test.
     pub(super) fn reports_exit(&self) -> bool {
-        self.role == Role::Worker
+        self.is_worker()
     }
 
     /// Who makes its current call.

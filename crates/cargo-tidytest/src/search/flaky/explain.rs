@@ -8,7 +8,7 @@ use super::confirm::Fault;
 use super::survey::Subject;
 use super::trials::changes_second;
 use crate::evidence::{Origin, Proof, Replay, Warning};
-use crate::lab::{Build, Lab, Outcome, TestId, Traced, token};
+use crate::lab::{Lab, Outcome, TestId, Traced};
 use crate::levels::Lint;
 use crate::locate::Locator;
 
@@ -42,13 +42,8 @@ pub(super) fn warning(lab: &Lab<'_>, subject: &Subject<'_>, fault: Fault) -> War
         .iter()
         .find(|visit| fault.cause.scenario.hold().is_some_and(|hold| hold.point == visit.point));
     let held_line = held.map(|visit| text_at(outcome, test, visit, &mut locator));
-    // A replay makes no ordinary run, so it would not know that the tests write in the tree.
-    let mut scenario = fault.replay.clone();
-    if subject.binary.writes() {
-        scenario = scenario.with(Build::CheckoutCopy);
-    }
-    let profile = token::profile(&lab.cargo().workspace, subject.binary);
-    let replay = Replay::Token(token::write(&scenario, &profile, &held_line.unwrap_or_default()));
+    let token = lab.token(subject.binary, fault.replay.clone(), &held_line.unwrap_or_default());
+    let replay = Replay::Token(token);
 
     rows.retain(|row| row.origin.location.is_some());
     let mut caption = |row: &Row| {

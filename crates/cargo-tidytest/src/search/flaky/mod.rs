@@ -50,8 +50,7 @@ pub(super) fn prepare(project: &mut Project) -> Result<()> {
         Driver::Command(..) => {
             bail!("the tests can be steered only under Cargo or nextest, and not under `exec`")
         }
-        Driver::Cargo(cargo) if cargo.args.has("--fail-fast") || cargo.args.has("--max-fail") => {}
-        Driver::Cargo(cargo) => cargo.args.add_flag("--no-fail-fast"),
+        Driver::Cargo(cargo) => cargo.args.go_on_after_failure(),
     }
     Ok(())
 }

@@ -30,9 +30,7 @@ pub(super) fn prepare(project: &mut Project) -> Result<()> {
     let Driver::Cargo(cargo) = &mut project.driver else {
         bail!("`--portable` tests a Cargo package, and cannot be used with `exec`")
     };
-    if !cargo.args.has("--fail-fast") && !cargo.args.has("--max-fail") {
-        cargo.args.add_flag("--no-fail-fast");
-    }
+    cargo.args.go_on_after_failure();
     Ok(())
 }
 

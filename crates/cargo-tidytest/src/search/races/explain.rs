@@ -6,7 +6,7 @@ use tidytest_trace::{Pause, Step};
 use treeguard::text::listed;
 
 use crate::evidence::{Origin, Proof, Replay, Warning};
-use crate::lab::{Binary, Build, Cause, Lab, TestId, token};
+use crate::lab::{Binary, Cause, Lab, TestId};
 use crate::levels::Lint;
 
 const MOST_STEPS: usize = 8;
@@ -21,11 +21,7 @@ pub(super) fn warning(lab: &Lab<'_>, binary: &Binary, cause: Cause) -> Warning {
         .chain(&cause.partners)
         .map(|test| test.label().to_owned())
         .collect();
-    // A replay makes no ordinary run, so it would not know that the tests write in the tree.
-    let scenario =
-        if binary.writes() { cause.scenario.with(Build::CheckoutCopy) } else { cause.scenario };
-    let replay =
-        Replay::Token(token::write(&scenario, &token::profile(&lab.cargo().workspace, binary), ""));
+    let replay = Replay::Token(lab.token(binary, cause.scenario, ""));
     let proof = Proof { captions, ..Proof::new(subject.clone(), tests, replay) };
     Warning { proof: Some(proof), ..Warning::new(lint, subject, origins) }
 }
