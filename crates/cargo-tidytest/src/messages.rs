@@ -36,6 +36,11 @@ pub(crate) fn add_secrets(variables: impl IntoIterator<Item = (OsString, OsStrin
     SECRETS.write().unwrap().add(variables);
 }
 
+/// Masks `values` too, from now on.
+pub(crate) fn add_secret_values(values: Vec<String>) {
+    SECRETS.write().unwrap().add_values(values);
+}
+
 /// Any further lines of `text`, such as a `help:`, are printed as they are.
 pub(crate) fn error(text: &str) {
     let mut lines = text.lines();

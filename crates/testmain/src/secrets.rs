@@ -13,6 +13,8 @@ const WORDS: [&str; 20] = [
 const ENDINGS: usize = 5;
 /// The words that may stand between `Authorization:` and its secret.
 const SCHEMES: [&str; 6] = ["basic", "bearer", "bot", "negotiate", "ntlm", "token"];
+/// What may surround a name or a value, also in JSON that is itself quoted.
+const QUOTING: [char; 3] = ['"', '\'', '\\'];
 /// A shorter value is a switch, such as `1` or `off`.
 const SHORTEST_VALUE: usize = 4;
 /// A shorter value may be an ordinary word, such as the `postgres` of a test database.
@@ -45,7 +47,10 @@ impl Secrets {
         for (name, value) in variables {
             let is_path = || Path::new(&value).is_absolute() && Path::new(&value).exists();
             if is_secret_name(&name.to_string_lossy()) && !is_path() {
-                self.values.push(value.to_string_lossy().trim().to_owned());
+                // A shell splits a key of several lines into words.
+                let value = value.to_string_lossy();
+                let words = value.split_whitespace().filter(|word| is_unique(word));
+                self.values.extend(words.chain([value.trim()]).map(str::to_owned));
             }
             self.values.extend(password_in(&value.to_string_lossy()).map(str::to_owned));
         }
@@ -67,9 +72,20 @@ impl Secrets {
         self.add(pairs.map(|(name, value)| (name.into(), value.into())));
     }
 
+    /// Adds `values`, which are known to be secrets.
+    pub fn add_values(&mut self, values: impl IntoIterator<Item = String>) {
+        self.values.extend(values);
+        self.tidy();
+    }
+
+    /// The values, to pass to [`add_values`](Self::add_values) in another process.
+    pub fn into_values(self) -> Vec<String> {
+        self.values
+    }
+
     /// Forgets the values that may be ordinary words. In another process's command line they mean nothing.
     pub fn forget_short_values(&mut self) {
-        self.values.retain(|value| value.len() >= SHORTEST_UNIQUE_VALUE);
+        self.values.retain(|value| is_unique(value));
     }
 
     fn add_arguments(&mut self, arguments: &[&str]) {
@@ -105,7 +121,7 @@ impl Secrets {
 
     /// Any `text`, without the values that are too long to be there by chance.
     pub fn mask(&self, text: &str) -> String {
-        let unique = self.values.iter().filter(|value| value.len() >= SHORTEST_UNIQUE_VALUE);
+        let unique = self.values.iter().filter(|value| is_unique(value));
         unique.fold(text.to_owned(), |text, value| text.replace(value, MASK))
     }
 
@@ -128,6 +144,10 @@ impl std::fmt::Debug for Secrets {
     }
 }
 
+fn is_unique(value: &str) -> bool {
+    value.len() >= SHORTEST_UNIQUE_VALUE
+}
+
 fn is_secret_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let is_secret = |word: &str| {
@@ -145,8 +165,13 @@ fn is_option(argument: &str) -> bool {
         && (argument.len() < SHORTEST_UNIQUE_VALUE || !is_mixed || argument.contains('='))
 }
 
-fn password_in(uri: &str) -> Option<&str> {
-    let (user, password) = uri.split_once("://")?.1.rsplit_once('@')?.0.split_once(':')?;
+/// The password in a URI, or in an address of Go's MySQL driver such as `user:password@tcp(host)/db`.
+fn password_in(address: &str) -> Option<&str> {
+    let (login, _) = match address.split_once("://") {
+        Some((_, rest)) => rest.rsplit_once('@')?,
+        None => address.rsplit_once("@tcp(").or(address.rsplit_once("@unix("))?,
+    };
+    let (user, password) = login.split_once(':')?;
     (!user.contains('/')).then_some(password)
 }
 
@@ -180,7 +205,10 @@ fn mask_uris(text: &str) -> String {
     for word in text.split_inclusive(ends_value) {
         let uri = word.trim_end_matches(ends_value);
         let Some((scheme, rest)) = uri.split_once("://") else {
-            masked += word;
+            match password_in(uri) {
+                Some(password) => masked += &word.replace(&format!(":{password}@"), ":***@"),
+                None => masked += word,
+            }
             continue;
         };
         masked.extend([scheme, "://"]);
@@ -237,9 +265,14 @@ fn value_after<'t>(name: &str, rest: &'t str) -> Option<&'t str> {
         // curl takes `user:password` there.
         let value = rest.strip_prefix([' ', '='])?.trim_start_matches(['"', '\'']);
         return Some(&value[value.split(ends_value).next()?.find(':')? + 1..]);
+    } else if name.eq_ignore_ascii_case("pwd") && !rest.starts_with("=/") {
+        // It is a password in an ODBC connection string, and a directory in the shell.
+        rest.strip_prefix('=')?
     } else if !is_secret_name(name) || rest.starts_with("::") {
         return None;
-    } else if let Some(value) = rest.trim_start_matches(['"', '\'']).strip_prefix(['=', ':']) {
+    } else if let Some(value) = rest.strip_prefix(" = ") {
+        value
+    } else if let Some(value) = rest.trim_start_matches(QUOTING).strip_prefix(['=', ':']) {
         let value = if rest.starts_with('=') { value } else { value.trim_start() };
         match value.split_once(' ') {
             Some((scheme, secret)) if SCHEMES.contains(&&*scheme.to_ascii_lowercase()) => secret,
@@ -250,7 +283,7 @@ fn value_after<'t>(name: &str, rest: &'t str) -> Option<&'t str> {
     } else {
         return None;
     };
-    let value = value.trim_start_matches(['"', '\'']);
+    let value = value.trim_start_matches(QUOTING);
     if value.starts_with(|c| !ends_value(c)) { Some(value) } else { None }
 }
 
@@ -265,6 +298,7 @@ mod tests {
             ("PGPASSWORD", "postgres"),
             ("db_pass", "hunter2"),
             ("DATABASE_URL", "mysql://bob:s3same@localhost/db"),
+            ("SIGNING_KEY", "BEGIN\nMIIEvQIBADANBgkq\nEND"),
             ("USE_AUTH", "true"),
             ("MONKEY", "banana"),
             ("PWD", "nowhere"),
@@ -293,6 +327,11 @@ mod tests {
                 "tool --password *** --token=*** --key -v",
             ),
             (r#"tool {"accessToken": "a b", "n": 1}"#, r#"tool {"accessToken": "***", "n": 1}"#),
+            (r#"sh -c tool "{\"token\":\"abc\"}""#, r#"sh -c tool "{\"token\":\"***"}""#),
+            ("sqlcmd Uid=me;Pwd=abc PWD=/here", "sqlcmd Uid=me;Pwd=*** PWD=/here"),
+            ("migrate me:abc@tcp(host)/db a:b@c", "migrate me:***@tcp(host)/db a:b@c"),
+            ("tool -c password = abc -v", "tool -c password = *** -v"),
+            ("tool BEGIN MIIEvQIBADANBgkq END", "tool BEGIN *** END"),
             ("env API_KEY=abc AUTH= tool", "env API_KEY=*** AUTH= tool"),
             ("git clone https://x:a/b@host/r.git", "git clone https://***@host/r.git"),
             ("git clone https://abc@host/r.git", "git clone https://***@host/r.git"),

@@ -98,6 +98,11 @@ pub trait ProcessPolicy: Send + Sync + 'static {
         line
     }
 
+    /// The secrets that [`describe`](Self::describe) has met, for [`Trace::secrets`](crate::Trace::secrets).
+    fn secrets(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Called when the last process that outlived the run has ended.
     fn after_survivors(&self) {}
 }

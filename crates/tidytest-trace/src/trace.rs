@@ -46,6 +46,8 @@ pub struct Trace {
     pub forced: crate::Forced,
     /// What happened in the launches that were steered.
     pub steered: crate::Steered,
+    /// The values that a report must not show, though a path may hold them. Do not store them.
+    pub secrets: Vec<String>,
 }
 
 /// A program that was started, or a script's interpreter.

@@ -56,7 +56,7 @@ pub(crate) fn run(project: &Project, request: Request) -> Result<Run> {
         bail!("the tests could not be built or started; cargo gives the cause above");
     }
     let teardowns = config.teardowns().map_or(Ok(Vec::new()), |teardowns| teardowns.wait())?;
-    let trace = tracer.as_mut().map(Tracer::finish).transpose();
+    let trace = tracer.as_mut().map(crate::runner::tracer::finish).transpose();
     if let Ok(Some(trace)) = &trace {
         tests.add_endings(trace, &config)?;
     }

@@ -86,7 +86,7 @@ pub(super) fn run(
     ProcessCheck::start(&mut env, |_| false);
     let tests = runner::run_cargo(command, &config, &config.awaiting_teardowns(env));
 
-    let trace = tracer.as_mut().map(Tracer::finish).transpose();
+    let trace = tracer.as_mut().map(crate::runner::tracer::finish).transpose();
     // The sandbox would keep a file that is older than itself, but a traced test can only have moved it from the copy.
     if setup.is_traced {
         let _ = remove_all(&config.temp).and_then(|()| remove_all(&config.home));

@@ -10,7 +10,7 @@ use anyhow::Result;
 use testmain::process::{self, end_leftovers};
 use testmain::{Secrets, Status};
 use tidytest_trace::{
-    FilePolicy, Leftovers, NetworkPolicy, Observer, Policy, Process, ProcessPolicy, Tracer,
+    FilePolicy, Leftovers, NetworkPolicy, Observer, Policy, Process, ProcessPolicy, Trace, Tracer,
 };
 use treeguard::ProcessCheck;
 
@@ -18,6 +18,7 @@ use super::config::RunConfig;
 use super::confinement::ExperimentPolicy;
 use super::policy::{RunPolicy, SAVED};
 use crate::encoding::decode;
+use crate::messages;
 use crate::undo::Saved;
 
 /// Followed by the directory that holds the run's configuration.
@@ -36,6 +37,13 @@ pub(crate) fn start(config: &RunConfig) -> io::Result<Tracer> {
     let mut command = Command::new(std::env::current_exe()?);
     command.arg(SUBCOMMAND).arg(&*config.ipc_dir);
     Tracer::start(command, &config.socket().unwrap_or_default())
+}
+
+/// Ends the recording, and masks the secrets of the traced processes in all later output.
+pub(crate) fn finish(tracer: &mut Tracer) -> io::Result<Trace> {
+    let mut trace = tracer.finish()?;
+    messages::add_secret_values(std::mem::take(&mut trace.secrets));
+    Ok(trace)
 }
 
 /// What the tracer saved for `--undo`, once it has finished.
@@ -101,6 +109,10 @@ impl ProcessPolicy for Processes {
         let masked = self.secrets.mask_command(&seen.mask_command(&line));
         seen.forget_short_values();
         masked
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        self.seen_secrets.lock().unwrap().clone().into_values()
     }
 
     /// Removes the run's directories, which were kept while allowed processes lived.

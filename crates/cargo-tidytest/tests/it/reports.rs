@@ -137,6 +137,17 @@ fn no_report_has_a_secret_from_a_command_line_or_a_path() {
 }
 
 #[test]
+fn no_report_has_a_childs_own_secret_from_a_path() {
+    let tests = r#"#[test] fn leaks() {
+        let token = fs::read_to_string("../token").unwrap();
+        Command::new("sh").env("OWN_TOKEN", token).args(["-c", ": >cache-$OWN_TOKEN"]).status().unwrap();
+    }"#;
+    let project = Project::new(&format!("{PRELUDE}{tests}")).file("../token", "DECOY_of_a_child");
+    project.tidytest("--lib").run_to_end().exits(1).says("cache-***").omits("DECOY");
+    project.shell("! grep DECOY ../report.json");
+}
+
+#[test]
 fn the_source_line_is_the_tests_own_where_a_library_starts_every_process() {
     let source = r#"fn run(line: &str) { Command::new("sh").args(["-c", line]).status().unwrap(); }
         #[test] fn leaks() { run("touch out") }"#;

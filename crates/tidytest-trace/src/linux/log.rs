@@ -125,6 +125,7 @@ impl Shared {
         (trace.paths, trace.authors) = std::mem::take(&mut log.histories).finish();
         trace.callers = log.callers.iter().map(RawCaller::describe).collect();
         trace.harnesses = log.harnesses.iter().map(|harness| harness.describe()).collect();
+        trace.secrets = self.policy.processes.secrets();
         (trace, std::mem::take(&mut log.callers))
     }
 }
