@@ -49,7 +49,11 @@ impl Report<'_> {
                     } else {
                         "the next `--undo` tries again"
                     };
-                    let original = self.place("its original", item.chain);
+                    let is_gone = |copy| !self.store.join::<&Path>(copy).exists();
+                    let original = match item.original().content() {
+                        Some(copy) if is_gone(copy) => String::new(),
+                        _ => self.place("its original", item.chain),
+                    };
                     errors.push(format!(
                         "cannot undo the change to {path}: {error}{original}; {next}"
                     ));

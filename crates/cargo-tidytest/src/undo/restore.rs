@@ -11,6 +11,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 use testmain::process::interrupted;
 
+use super::compaction::blob;
 use super::journal::Journal;
 use super::original::{Fingerprint, Original, link_above, look};
 use super::plan::{Choice, Item, Planner};
@@ -234,6 +235,9 @@ impl Undo<'_> {
             }
             Original::Symlink { target } => sys::symlink(target, draft)?,
             Original::File { copy, mode, modified, link } => {
+                if blob(copy).is_some() && !self.store.join(&**copy).exists() {
+                    return Err(io::Error::other("git no longer has the commit with its original"));
+                }
                 let copy = self.store.join(&**copy);
                 match link
                     .as_ref()
@@ -264,10 +268,18 @@ impl Undo<'_> {
             Original::Absent | Original::Leftover => return Ok(()),
         }
         give_back(draft, item);
-        if look(path)?.is_some() {
-            self.take_away(item, false)?;
+        let cleared = if look(path)?.is_some() { self.take_away(item, false) } else { Ok(()) };
+        match (cleared, item.original()) {
+            // A file that is mounted there, as in a container, cannot be replaced, only written.
+            (Err(error), Original::File { mode, modified, .. })
+                if error.kind() == io::ErrorKind::ResourceBusy =>
+            {
+                keep_copy(path, &self.place_for(item)?)?;
+                write_file(path, draft, *mode, *modified)?;
+                fs_err::remove_file(draft)
+            }
+            (cleared, _) => cleared.and_then(|()| fs_err::rename(draft, path)),
         }
-        fs_err::rename(draft, path)
     }
 
     /// Whether the file that `link` names is as it was, or was last written by the tests.

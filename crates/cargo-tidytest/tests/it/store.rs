@@ -131,6 +131,15 @@ fn a_full_disk_leaves_no_draft_and_the_undo_can_be_finished_later() {
 }
 
 #[test]
+#[ignore = "needs user namespaces"]
+fn a_file_that_is_a_mount_comes_back() {
+    let project = Project::empty().file("settings", "").committed().file("../mine", "mine\n");
+    let script = "mount --bind ../mine settings
+        ! cargo-tidytest exec -- sh -c 'echo spoiled >settings'; cargo-tidytest --undo; cat ../mine; ls -A";
+    assert_eq!(in_namespaces(&project, script).exits(0).stdout, "mine\n.git\nsettings\n");
+}
+
+#[test]
 fn a_user_with_no_home_has_it_in_the_target_directory() {
     let project = project();
     let before = state(&project);
