@@ -8,7 +8,7 @@ use tidytest_trace::{Action, Effect, History, Touch};
 use treeguard::{Allowlist, Change, Finding, Place, ToolOutput, text};
 
 use super::entry::{ANY_TEST, Claim, Entry, Kind, Who};
-use super::shape::Shapes;
+use super::shape::{Shapes, is_fixed};
 use crate::evidence::{Content, Observed, Origin, Provenance, Run, Warning};
 use crate::paths::Area;
 
@@ -24,7 +24,16 @@ pub(super) fn of_findings(added: &EarlierLeaks, findings: &[&Observed]) -> Vec<V
     }
     let of_finding = |change: &&Observed| {
         let finding = &change.finding;
-        let claim = |origin| claim(finding, provenance(added, change), origin);
+        let claim = |origin| {
+            let mut claim = claim(finding, provenance(added, change), origin);
+            // The file is gone, which an entry for a modification does not accept.
+            if let Some((kind, Provenance::Tracked | Provenance::Unknown)) = &mut claim.change
+                && change.is_replaced_by_link
+            {
+                *kind = Change::Deleted;
+            }
+            claim
+        };
         let is_only_author = content_authors
             .get(&(finding.place, &finding.new_dir))
             .is_some_and(|tests| tests.len() == 1);
@@ -77,9 +86,13 @@ pub(super) struct EarlierLeaks {
     blessed: HashSet<String>,
     /// The paths that an entry names.
     named: HashSet<String>,
-    /// The tests that write again what this tool saw them leave. So it knows their files here.
-    known_tests: HashSet<(Option<String>, Option<String>)>,
+    /// The tests whose earlier leaks are known: they write again what this tool saw them leave, or
+    /// they have left nothing here yet.
+    known_tests: HashSet<TestId>,
 }
+
+/// A binary and a test.
+type TestId = (Option<String>, Option<String>);
 
 impl EarlierLeaks {
     pub(super) fn new(findings: &[&Observed], entries: &BTreeSet<Entry>) -> Self {
@@ -104,6 +117,7 @@ impl EarlierLeaks {
                     (one.finding.change, one.provenance) == (Change::Modified, Provenance::Leftover)
                 })
                 .flat_map(|one| tests_of(one))
+                .chain(tests_on_their_first_run(findings))
                 .collect(),
         }
     }
@@ -119,7 +133,26 @@ impl EarlierLeaks {
     }
 }
 
-fn tests_of(change: &Observed) -> impl Iterator<Item = (Option<String>, Option<String>)> {
+/// The tests that add more files than they modify, all with fixed names. An earlier run would have left those.
+fn tests_on_their_first_run(findings: &[&Observed]) -> impl Iterator<Item = TestId> {
+    let mut surplus = HashMap::<TestId, isize>::new();
+    let mut with_random_names = HashSet::new();
+    for one in findings.iter().filter(|one| one.finding.place == Place::Tree) {
+        for test in tests_of(one) {
+            match one.finding.change {
+                Change::Added if !is_fixed(&one.finding.path_text()) => {
+                    with_random_names.insert(test);
+                }
+                Change::Added => *surplus.entry(test).or_default() += 1,
+                _ => *surplus.entry(test).or_default() -= 1,
+            }
+        }
+    }
+    surplus.retain(|test, surplus| *surplus > 0 && !with_random_names.contains(test));
+    surplus.into_keys()
+}
+
+fn tests_of(change: &Observed) -> impl Iterator<Item = TestId> {
     change.authors.iter().map(|origin| (origin.binary.clone(), origin.test.clone()))
 }
 

@@ -144,7 +144,9 @@ impl Baseline {
         );
         let names = listed(stale.iter().map(ToString::to_string), MOST_STALE);
         let stale = (!stale.is_empty()).then(|| {
-            format!("stale in {name}, since they ran clean: {names}; `--bless` drops them")
+            format!(
+                "stale in {name}, since their leaks did not happen: {names}; `--bless` drops them"
+            )
         });
         (!self.entries.is_empty()).then_some(debt).into_iter().chain(stale).collect()
     }

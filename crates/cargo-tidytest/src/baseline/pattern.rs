@@ -34,8 +34,12 @@ fn of_name(name: &str, words: &HashSet<String>) -> String {
         let word = part.trim_end_matches(is_separator);
         let letters = word.trim_end_matches(|c: char| c.is_numeric());
         let is_kept = |word: &str| word.len() >= SHORTEST_WORD && is_fixed(word);
+        // A name such as `f12` or `f12.txt` counts files, and its letter is no chance.
+        let is_counted = name.split('.').next() == Some(word)
+            && (1..=2).contains(&(word.len() - letters.len()))
+            && is_fixed(letters);
         if !is_kept(word) {
-            end += if is_kept(letters) { letters.len() } else { 0 };
+            end += if is_kept(letters) || is_counted { letters.len() } else { 0 };
             break;
         }
         end += part.len();
@@ -67,6 +71,8 @@ mod tests {
             ("out-beef", "out-*"),
             ("out-4711", "out-*"),
             ("out7", "out*"),
+            ("a13.log", "a*.log"),
+            ("a137", "*"),
             ("7/a", "*/a"),
             ("backup_20270102_1200.csv", "backup_*.csv"),
             (".tmpAb3xYz", ".*"),

@@ -30,6 +30,11 @@ impl FromIterator<String> for Shapes {
     }
 }
 
+/// Whether `path` has no long number and no random word.
+pub(super) fn is_fixed(path: &str) -> bool {
+    !shape(path).contains('\0')
+}
+
 /// `path` with a NUL for each long number and each random word.
 fn shape(path: &str) -> String {
     let mut shape = String::new();

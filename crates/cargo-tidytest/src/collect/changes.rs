@@ -60,6 +60,7 @@ pub(super) fn describe(run: &Run, mut found: Vec<Found>, saved: &Saved) -> Vec<O
     }
     found.sort_by(|a, b| key(a).cmp(&key(b)));
     let lost: HashMap<_, _> = saved.lost.iter().map(|(path, reason)| (&**path, reason)).collect();
+    let links: HashSet<_> = saved.replaced_by_link.iter().map(|path| &**path).collect();
     let saved: HashMap<_, _> =
         saved.files.iter().map(|(path, is_same)| (&**path, *is_same)).collect();
     let (tool_output, as_in_git) = (tool_output(run), as_in_git(&found));
@@ -83,6 +84,7 @@ pub(super) fn describe(run: &Run, mut found: Vec<Found>, saved: &Saved) -> Vec<O
                 Some(false) => Content::Different,
                 None => Content::Unknown,
             },
+            is_replaced_by_link: links.contains(finding.absolute.as_path()),
             unsaved: lost.get(finding.absolute.as_path()).map(|&reason| reason.clone()),
             is_as_in_git: as_in_git.contains(&finding.absolute),
             purpose: tool_output.purpose(&finding),

@@ -91,6 +91,8 @@ pub(crate) struct Observed {
     /// The untraced launches that were running when it changed, each as its binary and its test.
     pub(crate) suspects: Vec<Rc<Origin>>,
     pub(crate) content: Content,
+    /// Whether it was a file, and is a symbolic link now.
+    pub(crate) is_replaced_by_link: bool,
     /// Why `--undo` cannot put it back, if its original could not be saved.
     pub(crate) unsaved: Option<String>,
     /// Whether git has the same bytes for it. That is asked only where its change time alone moved.
@@ -202,6 +204,7 @@ impl Observed {
             content_authors: Vec::new(),
             suspects: Vec::new(),
             content: Content::Unknown,
+            is_replaced_by_link: false,
             unsaved: None,
             is_as_in_git: false,
             purpose: None,

@@ -30,6 +30,8 @@ const LONGEST_NAME: usize = 50;
 pub(crate) struct Saved {
     /// Each file whose original is known, and whether it holds the same bytes again.
     pub(crate) files: Vec<(StoredPath, bool)>,
+    /// Each file that a symbolic link has replaced.
+    pub(crate) replaced_by_link: Vec<StoredPath>,
     /// Each file that cannot be put back, with the reason.
     pub(crate) lost: Vec<(StoredPath, String)>,
     /// Why the journal could not be written.
@@ -232,6 +234,11 @@ impl Recorder {
                 needless.push(tracked.original.clone());
             } else if let Some(reason) = self.loss(&tracked) {
                 saved.lost.push(((&path).into(), reason));
+            }
+            if !matches!(tracked.original, Original::Absent | Original::Symlink { .. })
+                && path.is_symlink()
+            {
+                saved.replaced_by_link.push((&path).into());
             }
             let is_known = is_same || !matches!(tracked.original, Original::Unsaved { .. });
             if tracked.is_first_step

@@ -66,7 +66,7 @@ fn a_fixed_test_is_stale_and_only_what_was_checked_is_dropped() {
     fixed("--lib")
         .run_to_end()
         .exits(0)
-        .says("stale in tidytest-baseline.toml, since they ran clean: app random out-* (tree);");
+        .says("stale in tidytest-baseline.toml, since their leaks did not happen: app random out-* (tree);");
     fixed("--lib --bless other").run_to_end().exits(0);
     fixed("--lib --bless").env("FAIL", "1").run_to_end().exits(101);
     fixed("--lib --bless --no-trace").run_to_end().exits(0);
@@ -170,6 +170,14 @@ fn a_leak_that_a_later_binary_replaces_is_blessed_too() {
     let project = Project::new("").file("tests/one.rs", &test).file("tests/two.rs", &test);
     project.tidytest("--bless --tests").run_to_end().exits(0);
     project.tidytest("--test one").run_to_end().exits(0).omits("stale");
+}
+
+#[test]
+fn an_entry_for_a_modification_accepts_no_link_in_place_of_the_file() {
+    let project = Project::empty().file("data", "old").file("other", "").committed();
+    project.exec("--bless", "echo new >data").run_to_end().exits(0);
+    project.exec("", "echo newer >data").run_to_end().exits(0);
+    project.exec("", "ln -sf other data").run_to_end().exits(1);
 }
 
 #[test]

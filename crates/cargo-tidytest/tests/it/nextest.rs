@@ -285,7 +285,7 @@ fn lints_and_the_baseline_tell_nextests_tests_apart() {
         .env("FIXED", "1")
         .run_to_end()
         .exits(0)
-        .says("since they ran clean: app leaks stray (tree);");
+        .says("since their leaks did not happen: app leaks stray (tree);");
 }
 
 #[test]
