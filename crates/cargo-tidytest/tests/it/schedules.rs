@@ -31,6 +31,11 @@ fn each_kind_of_pair_is_found_and_replays() {
             "a: let child = Command::new(\"true\").spawn().unwrap(); unsafe { wait(&mut 0); wait(&mut 0) }
             b: let mut child = Command::new(\"true\").spawn().unwrap(); child.wait().unwrap()".to_owned(),
         ),
+        (
+            c_calls,
+            "a: let child = Command::new(\"true\").spawn().unwrap(); assert_eq!(unsafe { wait(&mut 0) }, child.id() as i32)
+            b: sleep(Duration::from_millis(100)); let mut child = Command::new(\"true\").spawn().unwrap(); child.wait().unwrap()".to_owned(),
+        ),
     ] {
         let project = project_with(items, &tests);
         let (ran, found) = (races(&project, ""), proved(&project));

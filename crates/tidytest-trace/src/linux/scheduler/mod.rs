@@ -10,6 +10,7 @@
 //!
 //! A serial schedule has only the first of these.
 
+mod children;
 mod readings;
 mod workers;
 
@@ -21,6 +22,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 
+use self::children::Children;
 use self::readings::Readings;
 use self::workers::Waiting;
 use super::breakpoints::Breakpoints;
@@ -67,6 +69,7 @@ pub(super) struct Scheduler<'s> {
     deadlock: DeadlockWatch,
     statics: u64,
     workers: Vec<Waiting>,
+    children: Children,
     pub(super) readings: Readings,
 }
 
@@ -117,6 +120,7 @@ impl<'s> Scheduler<'s> {
             deadlock: DeadlockWatch::default(),
             statics: 0,
             workers: Vec::new(),
+            children: Children::default(),
             readings: Readings::default(),
         }
     }
@@ -142,6 +146,8 @@ impl<'s> Scheduler<'s> {
     ) {
         if stop.pause == Pause::Start {
             self.start(task);
+        } else if stop.pause == Pause::Spawn {
+            self.children.new.insert(task.tid);
         }
         let is_worker = task.is_worker() && self.schedule.pauses_workers;
         let pauses = |&index: &usize| {
@@ -212,7 +218,13 @@ impl<'s> Scheduler<'s> {
         }
     }
 
+    /// Whether `task`, which has just started a program, is held there for now.
+    pub(super) fn holds_at_exec(&mut self, task: &Task) -> bool {
+        self.test_of(task).is_some_and(|index| self.hold_child(task.tid, index))
+    }
+
     pub(super) fn ended(&mut self, task: &Task, failed: bool) {
+        self.children.leading.retain(|(tid, _)| *tid != task.tid);
         if let Some(index) =
             self.test_of(task).filter(|&index| self.tests[index].thread == Some(task.tid))
         {
@@ -239,6 +251,7 @@ impl<'s> Scheduler<'s> {
     pub(super) fn advance(&mut self) {
         self.seems_asleep = false;
         self.deadlock.reset();
+        self.release_children();
         self.release_next();
     }
 
@@ -248,6 +261,7 @@ impl<'s> Scheduler<'s> {
             self.unstarted.clear();
         }
         self.look_at_workers(tasks);
+        self.release_children();
         self.free_those_paused_too_long();
         if let Some((index, since)) =
             self.running.filter(|_| !self.schedule.is_serial && !self.paused.is_empty())
@@ -318,6 +332,9 @@ impl<'s> Scheduler<'s> {
             return;
         }
         let Some(&Reverse((_, index))) = self.paused.peek() else { return };
+        if self.children_lead(index) {
+            return;
+        }
         let test = &mut self.tests[index];
         let delay = self.schedule.tests[index].delays.get(test.steps.len());
         let began = test.first_step.get_or_insert_with(Instant::now).elapsed();

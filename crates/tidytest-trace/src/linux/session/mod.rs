@@ -284,6 +284,12 @@ impl<'s> Session<'s> {
         if let (Some(steerer), Some(task)) = (&mut self.steerer, self.tasks.get_mut(&tid)) {
             return steerer.stop(task, &mut self.context, event, resume);
         }
+        if let (Event::Exec, Some(scheduler), Some(task)) =
+            (event, &mut self.scheduler, self.tasks.get(&tid))
+            && scheduler.holds_at_exec(task)
+        {
+            return;
+        }
         let is_due = |pause: &&Pause| event != Event::CallEntry || **pause == Pause::Start;
         let pause =
             self.pauses.get(&tid).filter(is_due).copied().inspect(|_| _ = self.pauses.remove(&tid));
