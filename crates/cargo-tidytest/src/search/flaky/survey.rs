@@ -91,6 +91,12 @@ pub(super) fn run<'b>(
         .iter()
         .flat_map(|(binary, tests)| one_by_one(binary, tests.clone(), &watched(binary, 0)));
     let mut runs = run_all(lab, batches.collect(), Purpose::Survey, |_, _| true)?;
+    // A binary that turned out to write has moved to a copy, where its lines have other addresses.
+    let moved = runs.iter().filter(|run| run.1.is_in_copy);
+    let moved: HashSet<_> = moved.map(|run| run.0.binary().to_owned()).collect();
+    let outdated = runs.extract_if(.., |run| !run.1.is_in_copy && moved.contains(run.0.binary()));
+    let again = outdated.map(|run| run.0).collect();
+    runs.extend(run_all(lab, again, Purpose::Survey, |_, _| true)?);
     let all =
         || chosen.iter().flat_map(|(binary, tests)| tests.iter().map(move |test| (*binary, test)));
 
