@@ -332,6 +332,17 @@ fn repeat(
     }
 }
 
+/// Whether `victim` fails alone too, if it waits as long before each step as it did in this `outcome` of `failing`.
+pub(crate) fn fails_from_delay(
+    lab: &impl Experiments,
+    victim: &TestId,
+    failing: &Scenario,
+    outcome: &Outcome,
+) -> Result<bool> {
+    let delayed = with_delays(&failing.only([victim]), failing, outcome);
+    Ok(lab.run(&delayed, Purpose::Check)?.result(victim).is_failure())
+}
+
 /// `control`, in which the victim waits somewhat longer before each step than it did for its
 /// partners. A test that only dislikes delay then fails its control.
 fn with_delays(control: &Scenario, failing: &Scenario, outcome: &Outcome) -> Scenario {

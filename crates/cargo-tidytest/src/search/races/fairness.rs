@@ -3,12 +3,14 @@
 //! A partner that is paused for as long as the victim runs can make it miss any deadline. A real
 //! machine holds a thread up only so long, and that is the margin.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
 
 use crate::lab::{
-    Cause, Experiments, Narrowed, Outcome, Plan, Purpose, Scenario, Traced, narrow, run_all,
+    Cause, Experiments, Narrowed, Outcome, Plan, Purpose, Scenario, TestId, Traced,
+    fails_from_delay, narrow, run_all,
 };
 
 /// How many later points of the victim's are tried for the partners' first step.
@@ -16,6 +18,38 @@ const MOST_DELAYS: usize = 16;
 /// A child that has yet to start its program holds every pipe, and so delays the victim's own children.
 /// A victim that minds that for long has a `timing` fault, so such a pause gets this fraction of the margin.
 const SPAWN_DIVISOR: u32 = 5;
+
+/// The tests that fail alone when they are paused, each with the shortest such wait that has been seen.
+///
+/// To narrow such a failure down would cost that wait many times, only for its control to fail.
+#[derive(Default)]
+pub(super) struct Impatient(BTreeMap<TestId, Duration>);
+
+impl Impatient {
+    /// Whether its own long pauses explain why `victim` failed in this `outcome` of `scenario`.
+    pub(super) fn explains(
+        &mut self,
+        lab: &impl Experiments,
+        victim: &TestId,
+        (scenario, outcome): (&Scenario, &Outcome),
+        margin: Duration,
+    ) -> Result<bool> {
+        let own = outcome.steps.iter().filter(|step| scenario.tests[step.test] == *victim);
+        let waited = own.map(|step| step.began).max().unwrap_or_default();
+        if waited < margin || scenario.plan().is_none_or(|plan| plan.is_serial) {
+            return Ok(false);
+        }
+        // Two runs that are as slow by design differ a little.
+        if self.0.get(victim).is_some_and(|&known| waited + known / 8 >= known) {
+            return Ok(true);
+        }
+        let fails = fails_from_delay(lab, victim, scenario, outcome)?;
+        if fails {
+            self.0.insert(victim.clone(), waited);
+        }
+        Ok(fails)
+    }
+}
 
 /// `cause` or its like, if it fails with no partner paused for longer than `margin`.
 pub(super) fn within(

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, bail, ensure};
 
 use super::super::Effort;
+use super::fairness::Impatient;
 use super::rounds::Rounds;
 use super::{explain, fairness};
 use crate::evidence::{Run, Searched, Warning};
@@ -46,6 +47,7 @@ pub(super) struct Suite<'s, 'p> {
     /// The tests that were refused something in the survey. They stay in the rounds, but a pass proves nothing.
     refused: BTreeMap<TestId, Refused>,
     victims: BTreeMap<TestId, Victim>,
+    impatient: Impatient,
     /// The partners of the victims so far, the latest first.
     partners: Vec<TestId>,
     searched: &'s mut Searched,
@@ -102,6 +104,7 @@ impl<'s, 'p> Suite<'s, 'p> {
             unexplained: BTreeMap::new(),
             refused: BTreeMap::new(),
             victims: BTreeMap::new(),
+            impatient: Impatient::default(),
             partners: Vec::new(),
             searched,
         };
@@ -195,6 +198,12 @@ impl<'s, 'p> Suite<'s, 'p> {
             for victim in named_failures(&outcome).filter(|victim| taken.index_of(victim).is_some())
             {
                 let was_left_out = self.left_out.contains_key(victim);
+                let (run, margin) = ((&scenario, &outcome), self.effort.margin);
+                if self.is_of_interest(victim)
+                    && self.impatient.explains(self.lab, victim, run, margin)?
+                {
+                    continue;
+                }
                 // A known victim may have failed early, so its plan counts and not the steps that it took.
                 let failing = if self.victims.contains_key(victim) { &scenario } else { &taken };
                 self.look_into(victim, failing, Some(&outcome))?;
@@ -223,6 +232,14 @@ impl<'s, 'p> Suite<'s, 'p> {
         Ok(())
     }
 
+    /// Whether a failure of `victim` is worth narrowing down.
+    fn is_of_interest(&self, victim: &TestId) -> bool {
+        let is_given_up =
+            self.unexplained.get(victim).is_some_and(|(attempts, _)| *attempts >= MOST_ATTEMPTS);
+        let is_other = self.focus.is_some_and(|test| test != victim);
+        !(is_given_up || is_other || self.is_done() || self.left_out.contains_key(victim))
+    }
+
     /// Looks for the cause of a failure. There is no `outcome` for one in the ordinary run.
     fn look_into(
         &mut self,
@@ -230,10 +247,7 @@ impl<'s, 'p> Suite<'s, 'p> {
         failing: &Scenario,
         outcome: Option<&Outcome>,
     ) -> Result<()> {
-        let is_given_up =
-            self.unexplained.get(victim).is_some_and(|(attempts, _)| *attempts >= MOST_ATTEMPTS);
-        let is_other = self.focus.is_some_and(|test| test != victim);
-        if is_given_up || is_other || self.is_done() || self.left_out.contains_key(victim) {
+        if !self.is_of_interest(victim) {
             return Ok(());
         } else if self.victims.contains_key(victim) {
             return self.look_for_further_cause(victim, failing);
