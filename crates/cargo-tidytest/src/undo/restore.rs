@@ -236,7 +236,7 @@ impl Undo<'_> {
             Original::Symlink { target } => sys::symlink(target, draft)?,
             Original::File { copy, mode, modified, link } => {
                 if blob(copy).is_some() && !self.store.join(&**copy).exists() {
-                    return Err(io::Error::other("git no longer has the commit with its original"));
+                    return Err(io::Error::other("git could not give its original back"));
                 }
                 let copy = self.store.join(&**copy);
                 match link
