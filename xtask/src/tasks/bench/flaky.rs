@@ -12,7 +12,7 @@ const STRESS: &str =
 
 pub(super) fn run() -> Result<()> {
     let sleepy = fs_err::read_to_string(root().join("tests/projects/sleepy/src/lib.rs"))?;
-    let project = Project::with_tests("sleepy", &sleepy)?;
+    let project = Project::with_tests("sleepy", &sleepy.replace("//!", "//"))?;
     let why = || Side::exiting(1, project.tidytest("--why reconnects --lib"));
     let [ours, plain] = race(3, [why(), Side::passing([project.cargo("test --lib")])])?;
     let work = "`--why` on a test that sleeps 200 ms for its thread";
