@@ -24,6 +24,11 @@ pub(crate) enum Lint {
     GitCheckout,
     BuildLayout,
     Environment,
+    Packaged,
+    Features,
+    Privilege,
+    Terminal,
+    Release,
     HomeRead,
     Program,
 }
@@ -74,7 +79,7 @@ pub(crate) struct Levels {
 }
 
 impl Lint {
-    pub(crate) const ALL: [Self; 18] = [
+    pub(crate) const ALL: [Self; 23] = [
         Self::SharedPath,
         Self::SharedPort,
         Self::Network,
@@ -91,6 +96,11 @@ impl Lint {
         Self::GitCheckout,
         Self::BuildLayout,
         Self::Environment,
+        Self::Packaged,
+        Self::Features,
+        Self::Privilege,
+        Self::Terminal,
+        Self::Release,
         Self::HomeRead,
         Self::Program,
     ];
@@ -113,6 +123,11 @@ impl Lint {
             Self::GitCheckout => "git-checkout",
             Self::BuildLayout => "build-layout",
             Self::Environment => "environment",
+            Self::Packaged => "packaged",
+            Self::Features => "features",
+            Self::Privilege => "privilege",
+            Self::Terminal => "terminal",
+            Self::Release => "release",
             Self::HomeRead => "home-read",
             Self::Program => "program",
         }
@@ -126,6 +141,11 @@ impl Lint {
             | Self::GitCheckout
             | Self::BuildLayout
             | Self::Environment
+            | Self::Packaged
+            | Self::Features
+            | Self::Privilege
+            | Self::Terminal
+            | Self::Release
             | Self::HomeRead
             | Self::Program => Some(SearchKind::Portable),
             _ => None,
@@ -190,12 +210,12 @@ impl Levels {
     }
 
     /// The level of `lint`. As in rustc, `warnings` decides for each lint that would warn. A proved
-    /// failure is denied by default.
+    /// failure is denied by default, but for one with features that few users choose.
     fn of(&self, lint: Lint, is_proved: bool) -> Level {
         if lint.search().is_some_and(|search| !self.searches.contains(&search)) {
             return Level::Allow;
         }
-        let default = if is_proved { Level::Deny } else { Level::Warn };
+        let default = if is_proved && lint != Lint::Features { Level::Deny } else { Level::Warn };
         match self.set.get(&LintName(Some(lint))).copied().unwrap_or(default) {
             Level::Warn => self.set.get(&LintName(None)).copied().unwrap_or(Level::Warn),
             level => level,

@@ -75,6 +75,16 @@ pub(crate) fn read(output: &str, printer: Printer) -> Transcript {
     all
 }
 
+/// The name of each test that failed in `output`, with what it printed. Of two for one name, the later is fuller.
+pub(crate) fn failure_messages(output: &str) -> impl Iterator<Item = (&str, &str)> {
+    // Where the output is not captured, as under nextest, only a panic shows whose it is.
+    let panics = output.split("thread '").skip(1).filter_map(|section| section.split_once('\''));
+    panics.chain(output.split("\n---- ").skip(1).filter_map(|section| {
+        let (name, rest) = section.split_once(" stdout ----\n")?;
+        Some((name, rest.split("\nfailures:\n").next()?.trim()))
+    }))
+}
+
 /// Whether `name` is a doctest's, such as `src/lib.rs - f (line 3)`. rustdoc's compiler has a named
 /// thread too, which the tracer lists among the tests.
 pub(crate) fn is_doctest(name: &str) -> bool {

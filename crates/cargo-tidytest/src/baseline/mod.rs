@@ -234,7 +234,9 @@ fn needs_portable(lint: Lint, run: &Run, levels: &Levels) -> bool {
     match lint {
         // The ordinary run does not warn of a local server, but a packager lacks that too.
         Lint::Network if !run.trace.foreign_sockets.is_empty() => true,
-        Lint::Network | Lint::TreeWrite => levels.searches.contains(&SearchKind::Portable),
+        Lint::Network | Lint::TreeWrite | Lint::HomeWrite => {
+            levels.searches.contains(&SearchKind::Portable)
+        }
         _ => lint.search() == Some(SearchKind::Portable),
     }
 }

@@ -1,7 +1,8 @@
 //! The user's arguments for cargo or nextest, sorted by what they do.
 
-use std::ffi::OsString;
-use std::path::Path;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use testmain::libtest;
 
@@ -30,6 +31,10 @@ pub(crate) struct Args {
     items: Vec<Item>,
     /// What follows `--`.
     harness_args: Vec<OsString>,
+    /// The directory to run Cargo in, if that is not the user's.
+    pub(super) dir: Option<PathBuf>,
+    /// Whether that holds one member of a larger workspace, and no other.
+    pub(super) is_lone_member: bool,
 }
 
 /// An option with its value, or a filter.
@@ -68,7 +73,7 @@ impl Args {
             }
             items.push(item);
         }
-        Self { items, harness_args: args.collect() }
+        Self { items, harness_args: args.collect(), dir: None, is_lone_member: false }
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {
@@ -90,6 +95,13 @@ impl Args {
     /// The options and filters before `--` that `wanted` picks, as the user spelled them.
     pub(super) fn words(&self, wanted: impl Fn(&Item) -> bool) -> impl Iterator<Item = &OsString> {
         self.items.iter().filter(move |item| wanted(item)).flat_map(|item| &item.words)
+    }
+
+    /// All that the user gave.
+    pub(crate) fn as_given(&self) -> impl Iterator<Item = &OsStr> {
+        let separator = if self.harness_args.is_empty() { None } else { Some(OsStr::new("--")) };
+        let own = self.words(|item| item.name != ADDED).map(OsString::as_os_str);
+        own.chain(separator).chain(self.harness_args.iter().map(OsString::as_os_str))
     }
 
     /// What a run of one test must repeat.
@@ -143,6 +155,78 @@ impl Args {
         self.replacing(|item| item.is_among(replaced) || item.name == ADDED, added)
     }
 
+    /// These arguments, for just these `members`. A feature of any other, or of a `dropped` dependency, goes.
+    pub(crate) fn for_members(
+        &self,
+        members: &[&cargo_metadata::Package],
+        dropped: &[&str],
+    ) -> Self {
+        let is_own = |feature: &&str| {
+            members.iter().any(|member| match feature.split_once('/') {
+                None => member.features.contains_key(*feature),
+                Some((owner, _)) => {
+                    let mut names = member
+                        .dependencies
+                        .iter()
+                        .map(|one| one.rename.as_ref().unwrap_or(&one.name));
+                    let owner = owner.trim_end_matches('?');
+                    *member.name == owner
+                        || names.any(|name| name == owner) && !dropped.contains(&owner)
+                }
+            })
+        };
+        let given = self.values("--features").filter_map(|list| list.to_str());
+        let features = given.flat_map(|list| list.split([' ', ','])).filter(is_own);
+        let added =
+            members.iter().map(|member| format!("--package={}@{}", member.name, member.version));
+        let added: Vec<_> =
+            added.chain(features.map(|feature| format!("--features={feature}"))).collect();
+        self.replacing(
+            |item| item.is_among("--package --workspace --all --exclude --features"),
+            added,
+        )
+    }
+
+    /// These arguments, for a Cargo that runs in `dir`, and so reads none of the checkout's configuration.
+    pub(crate) fn in_dir(&self, dir: PathBuf, is_lone_member: bool) -> Self {
+        let mut args = Self { dir: Some(dir), is_lone_member, ..self.clone() };
+        for item in
+            args.items.iter_mut().filter(|item| item.is_among("--config --config-file --target"))
+        {
+            if let Some(file) = item.value.as_ref().map(Path::new).filter(|file| file.is_file()) {
+                let file = OsString::from(crate::paths::resolved(file));
+                (item.words, item.value) = (vec![(&item.name).into(), file.clone()], Some(file));
+            }
+        }
+        args
+    }
+
+    /// The arguments of `cargo check` for the same tests, with only these `features`.
+    pub(crate) fn for_check(&self, features: &str) -> Self {
+        let kept = "--manifest-path --target-dir --target --package --offline --config --color -Z";
+        let has_targets = self.target_selection().next().is_some();
+        let added = [
+            if has_targets { "--profile=test" } else { "--tests" },
+            "--keep-going",
+            "--no-default-features",
+            &format!("--features={features}"),
+        ];
+        self.replacing(|item| !item.is_among(kept) && !item.is_among(TARGET_SELECTORS), added)
+    }
+
+    /// These arguments, without `--offline`.
+    pub(crate) fn online(&self) -> Self {
+        self.replacing(|item| item.name == "--offline", [""; 0])
+    }
+
+    /// Gives `command` all that comes before `--`, and the directory.
+    pub(crate) fn add_to(&self, command: &mut Command) {
+        command.args(self.words(|_| true));
+        if let Some(dir) = &self.dir {
+            command.current_dir(dir);
+        }
+    }
+
     /// These arguments, with `selector` in place of those that choose targets.
     pub(crate) fn for_targets(&self, selector: Vec<String>) -> Self {
         self.replacing(|item| item.is_among(TARGET_SELECTORS), selector)
@@ -181,14 +265,14 @@ impl Args {
         self.replacing(|_| false, added)
     }
 
-    fn replacing(
+    pub(super) fn replacing(
         &self,
         is_replaced: impl Fn(&Item) -> bool,
         added: impl IntoIterator<Item = impl Into<OsString>>,
     ) -> Self {
         let kept = self.words(|item| !is_replaced(item)).cloned();
-        let args = Self::parse(kept.chain(added.into_iter().map(Into::into)).collect());
-        Self { harness_args: self.harness_args.clone(), ..args }
+        let items = Self::parse(kept.chain(added.into_iter().map(Into::into)).collect()).items;
+        Self { items, ..self.clone() }
     }
 
     /// Adds an option of our own, which no printed command repeats.

@@ -3,7 +3,6 @@
 //! `cargo-config2` reads neither `include` nor `--config`, and matches `cfg` without rustflags.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
@@ -14,9 +13,15 @@ use crate::paths::cargo_home;
 /// Deeper includes can only be a circle, which Cargo itself reports.
 const DEEPEST_INCLUDE: usize = 32;
 
+/// The settings that describe a machine, which a packager has too. A `*` stands for any key.
+const MACHINE_SETTINGS: &str = "source.*.* registries.*.* registry.* net.* http.* credential-alias.* target.*.linker \
+    build.target build.jobs build.rustc build.rustc-wrapper build.rustc-workspace-wrapper";
+
 /// The sources of configuration, the weakest first. Cargo itself reports one that does not parse.
 pub(super) struct Config {
     sources: Vec<Source>,
+    /// The files in and above the current directory, but for the one in the user's or in Cargo's home.
+    pub(super) project_files: Vec<PathBuf>,
 }
 
 pub(super) struct Source {
@@ -38,7 +43,8 @@ impl Config {
         let current = std::env::current_dir().unwrap_or_default();
         let mut dirs: Vec<_> = current.ancestors().map(|dir| dir.join(".cargo")).collect();
         dirs.extend(cargo_home().filter(|home| !dirs.contains(home)));
-        let mut config = Self { sources: Vec::new() };
+        let mut config = Self { sources: Vec::new(), project_files: Vec::new() };
+        let homes = [cargo_home(), std::env::home_dir().map(|home| home.join(".cargo"))];
         for dir in dirs.iter().rev() {
             if let Some(file) = ["config", "config.toml"]
                 .map(|name| dir.join(name))
@@ -46,6 +52,9 @@ impl Config {
                 .find(|file| file.is_file())
             {
                 config.add_file(&file, None, 0);
+                if !homes.contains(&Some(dir.clone())) {
+                    config.project_files.push(file);
+                }
             }
         }
         for argument in arguments {
@@ -111,23 +120,35 @@ impl Config {
         (![cargo_home(), std::env::home_dir()].contains(&Some(dir.clone()))).then_some(dir)
     }
 
-    /// What `[env]` sets.
-    pub(super) fn env(&self) -> BTreeMap<String, OsString> {
-        let mut env = BTreeMap::new();
-        for source in &self.sources {
-            for (name, entry) in
-                source.table.get("env").and_then(Value::as_table).into_iter().flatten()
-            {
-                if let Some(value) = entry.get("value").unwrap_or(entry).as_str() {
-                    let is_relative = entry.get("relative").and_then(Value::as_bool) == Some(true);
-                    env.insert(
-                        name.clone(),
-                        if is_relative { source.base.join(value).into() } else { value.into() },
+    /// Each variable of an `[env]` table, the weakest first, with its value and the base of its source.
+    pub(super) fn env(&self) -> impl Iterator<Item = (String, OsString, &Path)> {
+        self.sources.iter().flat_map(|source| {
+            let entries = source.table.get("env").and_then(Value::as_table).into_iter().flatten();
+            entries.filter_map(|(name, entry)| {
+                let value = entry.get("value").unwrap_or(entry).as_str()?;
+                let is_relative = entry.get("relative").and_then(Value::as_bool) == Some(true);
+                let value = if is_relative { source.base.join(value).into() } else { value.into() };
+                Some((name.clone(), value, source.base.as_path()))
+            })
+        })
+    }
+
+    /// The [`MACHINE_SETTINGS`] in the project's files, with absolute paths.
+    pub(super) fn machine_settings(&self) -> Table {
+        let mut kept = Table::new();
+        for source in self.sources.iter().filter(|source| source.argument.is_none()) {
+            if self.project_files.iter().any(|file| file.ancestors().nth(2) == Some(&source.base)) {
+                for pattern in MACHINE_SETTINGS.split_whitespace() {
+                    copy_settings(
+                        &source.table,
+                        &Vec::from_iter(pattern.split('.')),
+                        &source.base,
+                        &mut kept,
                     );
                 }
             }
         }
-        env
+        kept
     }
 
     fn add_file(&mut self, file: &Path, argument: Option<&OsString>, depth: usize) {
@@ -209,6 +230,36 @@ impl Setting<'_> {
             .then(absolute)
             .flatten()
             .map_or_else(|| program.into(), Into::into)
+    }
+}
+
+/// Copies the values at `keys` into `to`. Their paths start from `base`.
+fn copy_settings(from: &Table, keys: &[&str], base: &Path, to: &mut Table) {
+    // A token is a secret, which no file of ours may hold.
+    for (key, value) in
+        from.iter().filter(|(key, _)| [key.as_str(), "*"].contains(&keys[0]) && *key != "token")
+    {
+        match value {
+            Value::Table(inner) if keys.len() > 1 => {
+                if let Value::Table(own) = to.entry(key).or_insert_with(|| Table::new().into()) {
+                    copy_settings(inner, &keys[1..], base, own);
+                }
+            }
+            Value::String(text) => {
+                let is_path = match key.as_str() {
+                    "directory" | "local-registry" | "cainfo" => true,
+                    "target" => text.ends_with(".json"),
+                    key => {
+                        (key == "linker" || key.starts_with("rustc"))
+                            && text.contains(std::path::is_separator)
+                    }
+                };
+                let text =
+                    if is_path { base.join(text).display().to_string() } else { text.clone() };
+                to.insert(key.clone(), text.into());
+            }
+            other => drop(to.insert(key.clone(), other.clone())),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 mod args;
 pub(crate) mod binaries;
 mod config;
+pub(crate) mod errors;
 mod nextest;
 mod targets;
 mod workspace;
@@ -39,6 +40,12 @@ pub(crate) struct Cargo {
     pub(crate) has_build_dir: bool,
     /// What the `[env]` table sets.
     pub(crate) env: BTreeMap<String, OsString>,
+    /// For each of those variables, the directory that holds the `.cargo` which sets it.
+    pub(crate) env_dirs: BTreeMap<String, PathBuf>,
+    /// The files of configuration in and above the current directory, without the user's own in their home.
+    pub(crate) config_files: Vec<PathBuf>,
+    /// What those say of this machine, and not of the project: its registries, linkers and tools.
+    pub(crate) machine_settings: toml::Table,
 }
 
 /// The target directory that `args` or Cargo's configuration name. It needs no manifest.
@@ -68,7 +75,10 @@ impl Cargo {
             rustdoc: config.tool("rustdoc"),
             shared_build_dir: config.shared_build_dir(),
             has_build_dir: config.get(&["build", "build-dir"]).is_some(),
-            env: config.env(),
+            env: config.env().map(|(name, value, _)| (name, value)).collect(),
+            env_dirs: config.env().map(|(name, _, dir)| (name, dir.to_owned())).collect(),
+            machine_settings: config.machine_settings(),
+            config_files: config.project_files,
             args,
         })
     }
@@ -90,6 +100,9 @@ impl Cargo {
                 args.values("--target-dir").last().map_or(&*self.workspace.target_dir, Path::new);
             *nextest = nextest.with_script_prefix(&prefix, target_dir);
         }
+        if let (Some(nextest), Some(_)) = (&mut nextest, &args.dir) {
+            nextest.move_out_of_workspace(args.is_lone_member);
+        }
         let mut command = workspace::cargo();
         match &nextest {
             Some(nextest) => command.args(["nextest", "run"]).args(nextest.arguments(ipc_dir)?),
@@ -101,12 +114,13 @@ impl Cargo {
             }
         };
         let replaces_config_file = nextest.as_ref().is_some_and(Nextest::replaces_config_file);
-        command.args(args.words(|item| match (item.name.as_str(), &item.value) {
+        let is_replaced = |item: &args::Item| match (item.name.as_str(), &item.value) {
             // Our runner starts that one instead.
-            ("--config", Some(value)) => !targets::sets_runner(value),
-            ("--config-file", _) => !replaces_config_file,
-            _ => true,
-        }));
+            ("--config", Some(value)) => targets::sets_runner(value),
+            ("--config-file", _) => replaces_config_file,
+            _ => false,
+        };
+        args.replacing(is_replaced, [""; 0]).add_to(&mut command);
         if !args.raw_harness_args().is_empty() {
             command.arg("--").args(args.raw_harness_args());
         }

@@ -116,6 +116,19 @@ impl Nextest {
         new
     }
 
+    /// Makes a run in a package use this configuration too. For a lone member the rules with a
+    /// filterset go, since nextest refuses one that names a package which is not there.
+    pub(super) fn move_out_of_workspace(&mut self, is_lone_member: bool) {
+        self.is_rewritten = true;
+        if let (true, Some(Value::Table(profiles))) =
+            (is_lone_member, self.config.get_mut("profile"))
+        {
+            for profile in profiles.iter_mut().filter_map(|(_, profile)| profile.as_table_mut()) {
+                profile.retain(|key, _| !matches!(key, "overrides" | "scripts" | "default-filter"));
+            }
+        }
+    }
+
     pub(super) fn replaces_config_file(&self) -> bool {
         self.is_rewritten
     }

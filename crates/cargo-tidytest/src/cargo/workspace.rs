@@ -15,7 +15,6 @@ use crate::paths::resolved;
 pub(crate) struct Workspace {
     pub(crate) root: PathBuf,
     pub(crate) members: Vec<PathBuf>,
-    pub(crate) default_members: Vec<PathBuf>,
     /// Each member's metadata, in the order of `members`.
     pub(crate) packages: Vec<cargo_metadata::Package>,
     /// The members whose manifests have settings for this tool.
@@ -33,6 +32,16 @@ impl Workspace {
     /// Whether `path` is in a directory that the build writes.
     pub(crate) fn is_output(&self, path: &Path) -> bool {
         self.output_dirs.iter().any(|dir| path.starts_with(dir))
+    }
+
+    /// The index of the member at `dir`.
+    pub(crate) fn member_at(&self, dir: &Path) -> Option<usize> {
+        self.members.iter().position(|member| member == dir)
+    }
+
+    /// The index of the member that the binary with this `id` belongs to.
+    pub(crate) fn member_of(&self, id: &str) -> Option<usize> {
+        self.packages.iter().position(|package| id.split("::").next() == Some(&package.name))
     }
 
     /// The directory in which the test binary `program` was built, and the way from there to its
@@ -86,9 +95,6 @@ impl Workspace {
             || !args.has("--package") && defaults == Some(metadata.packages.len());
         Ok(Self {
             members: metadata.packages.iter().map(dir_of).collect(),
-            default_members: defaults
-                .map(|_| metadata.workspace_default_packages().into_iter().map(dir_of).collect())
-                .unwrap_or_default(),
             members_with_settings: with_settings.map(dir_of).filter(|dir| *dir != root).collect(),
             output_dirs: named
                 .chain(configured)

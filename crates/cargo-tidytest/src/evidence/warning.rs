@@ -31,6 +31,8 @@ pub(crate) struct Proof {
     /// The shortest hold that fails.
     pub(crate) margin: Option<Duration>,
     pub(crate) replay: Replay,
+    /// What to do, where the lint's own remedy does not fit.
+    pub(crate) remedy: Option<&'static str>,
     /// The other doctests of the first origin's package, which a replay must not select.
     pub(crate) doctests: Vec<String>,
 }
@@ -46,12 +48,16 @@ pub(crate) enum Replay {
     Umask(u32),
     /// `--portable`, on the first test.
     Portable,
+    /// `--portable`, on all that the user chose. A lint that only warns is `denied` there.
+    WholeSearch { denied: Option<Lint> },
+    /// `cargo check` on the tests of a member, with only these features.
+    Check { member: String, features: String },
 }
 
 impl Proof {
     pub(crate) fn new(headline: String, tests: Vec<String>, replay: Replay) -> Self {
         let (captions, actors, doctests) = Default::default();
-        Self { headline, tests, captions, actors, margin: None, replay, doctests }
+        Self { headline, tests, captions, actors, margin: None, replay, remedy: None, doctests }
     }
 }
 

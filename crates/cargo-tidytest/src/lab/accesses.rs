@@ -1,6 +1,6 @@
 //! Reads from an experiment's trace what its tests reached for, in the checkout's terms.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tidytest_trace::{Action, Effect, Site};
 
@@ -9,7 +9,23 @@ use super::outcome::{Access, Refused, Target};
 use super::process::Ended;
 use super::scenario::{Scenario, TestId, Traced};
 use crate::cargo::binaries::is_doctest;
-use crate::paths::Area;
+use crate::paths::{Area, resolved};
+use crate::{cargo, sys};
+
+/// The names that Cargo and rustup look for in any build.
+const CARGOS_OWN: [&str; 9] = [
+    "Cargo.toml",
+    "Cargo.lock",
+    ".cargo",
+    "rust-toolchain",
+    "rust-toolchain.toml",
+    "README.md",
+    "README.txt",
+    "README",
+    ".gitignore",
+];
+/// The site of an access that the trace does not have.
+const NO_SITE: Site = Site(u32::MAX);
 
 /// The accesses in the experiment on `scenario`, which ran in `copy` or else in place.
 pub(super) fn of(ended: &Ended, scenario: &Scenario, copy: Option<&Location>) -> Vec<Access> {
@@ -55,6 +71,8 @@ pub(super) fn of(ended: &Ended, scenario: &Scenario, copy: Option<&Location>) ->
         let class = ended.areas.classify(path);
         if let (Area::Home, Ok(inside)) = (class.area, path.strip_prefix(class.top)) {
             add(Target::MissingInHome(inside.to_owned()), &sites);
+        } else if let Ok(inside) = path.strip_prefix(sys::IMPOSSIBLE_HOME) {
+            add(Target::MissingInHome(inside.to_owned()), &sites);
         } else if let Some((path, top)) = copy.and_then(|copy| copy.missing(path)) {
             add(Target::Missing { path, top }, &sites);
         }
@@ -70,4 +88,25 @@ pub(super) fn of(ended: &Ended, scenario: &Scenario, copy: Option<&Location>) ->
         }
     }
     accesses
+}
+
+/// The files of the checkout that a build for `test` lacked in `copy`: those that the compiler's
+/// `errors` name, or else those among the `missing` paths, which a build script may have looked for.
+pub(super) fn of_compiler(
+    test: &TestId,
+    errors: &str,
+    missing: &[PathBuf],
+    copy: &Location,
+) -> Vec<Access> {
+    let access = |path: &Path| {
+        let (path, top) = copy.missing(&resolved(&copy.start_dir().join(path)))?;
+        Some(Access { test: test.clone(), target: Target::Missing { path, top }, site: NO_SITE })
+    };
+    let named: Vec<_> = cargo::errors::unread_files(errors).filter_map(access).collect();
+    if !named.is_empty() {
+        return named;
+    }
+    let is_cargos =
+        |path: &&PathBuf| path.iter().any(|part| CARGOS_OWN.iter().any(|name| part == *name));
+    missing.iter().filter(|path| !is_cargos(path)).filter_map(|path| access(path)).collect()
 }

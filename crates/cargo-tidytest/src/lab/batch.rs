@@ -39,7 +39,7 @@ fn rest(
     outcome: &mut Outcome,
 ) -> Result<Vec<Scenario>> {
     let whole = TestId::whole(scenario.binary());
-    if outcome.result(&whole) == TestResult::Passed {
+    if outcome.result(&whole) == TestResult::Passed || outcome.is_unbuilt {
         return Ok(Vec::new());
     }
     let mut tests = scenario.tests.clone();

@@ -168,7 +168,9 @@ impl Binary {
                     + self.times.values().max().copied().unwrap_or_default()
             }
             None if self.has_untimed_tests => self.took + UNTIMED,
-            _ if scenario.has(Process::OneThread) => self.took + all,
+            _ if scenario.has(Process::OneThread) || scenario.has(Process::OneCpu) => {
+                self.took + all
+            }
             _ => self.took,
         };
         let waits = scenario.traced().map(|traced| match traced {
@@ -179,7 +181,11 @@ impl Binary {
             }
             _ => Duration::ZERO,
         });
-        SHORTEST_DEADLINE + SLOWDOWN * expected + waits.sum::<Duration>()
+        let mut slowdown = SLOWDOWN;
+        if scenario.has(Process::OneCpu) {
+            slowdown += std::thread::available_parallelism().map_or(1, usize::from) as u32;
+        }
+        SHORTEST_DEADLINE + slowdown * expected + waits.sum::<Duration>()
     }
 }
 

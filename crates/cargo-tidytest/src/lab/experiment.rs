@@ -15,7 +15,7 @@ use super::outcome::{Outcome, Purpose, TestResult};
 use super::points::LineCache;
 use super::process::{self, Ended, Setup};
 use super::results::{self, Ending};
-use super::scenario::{Condition, Process, Scenario, TestId, Traced};
+use super::scenario::{Build, Condition, Process, Scenario, TestId, Traced};
 use super::{accesses, arguments, steering};
 use crate::cargo::{self, Cargo};
 use crate::evidence::LaunchRecord;
@@ -23,9 +23,12 @@ use crate::libtest::{self, Printer};
 use crate::locate::Locator;
 use crate::project::Project;
 use crate::runner::{self, Confinement};
+use crate::sys;
 
 /// The directory to which an end-to-end suite adds its record.
 const CALLS_DIR: &str = "TIDYTEST_E2E_CALLS_DIR";
+/// The variables `XDG_*_HOME`, which lead into the run's home, and which a packager does not set.
+const IN_HOME: [&str; 5] = ["BIN", "CACHE", "CONFIG", "DATA", "STATE"];
 /// How many lines of a binary's last words an error shows.
 const LAST_LINES: usize = 5;
 
@@ -55,19 +58,20 @@ impl Experiment<'_> {
         locator: impl Fn() -> Locator<'l>,
     ) -> Result<(Outcome, Option<Ended>)> {
         let Self { binary, scenario, purpose, .. } = *self;
-        // A condition may break the build. If the build breaks with none, nothing can be told.
-        let may_not_build = scenario.seed().is_none()
-            && scenario.plan().is_none()
-            && !self.lists()
-            && !scenario.suspects().is_empty();
         let launch = match self.built {
-            Some(built) if built.failure.is_some() && may_not_build => None,
+            // That a package does not build is a result. Of any other copy, nothing can then be told.
+            Some(built @ Built { failure: Some(errors), .. })
+                if scenario.has(Build::PackageCopy) =>
+            {
+                let mut outcome = unbuilt(&TestId::whole(&binary.id), errors.clone(), built);
+                outcome.results.clear();
+                return Ok((outcome, None));
+            }
             Some(built) => built.launch(&binary.id)?,
             None => binary.launch.as_ref(),
         };
-        let can_start = launch.is_some()
-            || binary.harness == Harness::Nextest
-                && self.built.is_some_and(|built| built.failure.is_none());
+        let can_start =
+            launch.is_some() || binary.harness == Harness::Nextest && self.built.is_some();
         if !can_start || self.lists() && binary.harness != Harness::Libtest {
             return Ok((Outcome::of([]), None));
         }
@@ -95,7 +99,10 @@ impl Experiment<'_> {
             confinement.steering = Some(steering);
         }
         let deadline = binary.deadline(scenario).min(self.time_left);
-        let setup = Setup { confinement, is_traced: self.is_traced, deadline };
+        let mut setup = Setup::new(confinement, self.is_traced, deadline);
+        setup.has_terminal = scenario.has(Build::PackageCopy)
+            && !scenario.has(Process::NoTerminal)
+            && binary.harness != Harness::Nextest;
         self.check_version(launch)?;
         let ended = process::run(self.project, setup, |config| self.command(launch, config));
         self.check_version(launch)?;
@@ -140,6 +147,7 @@ impl Experiment<'_> {
         }
         if let Some(copy) = self.location() {
             rules.copy = Some((&copy.dir).into());
+            rules.leaves_terminal = scenario.has(Build::PackageCopy);
             rules.watches_lookups = matches!(self.purpose, Purpose::Survey | Purpose::Replay);
             if self.may_write {
                 rules.writable.push(copy.build_dir().into());
@@ -154,6 +162,12 @@ impl Experiment<'_> {
                     rules.variables.push((name.to_owned(), value.map(OsString::from)))
                 }
                 Condition::Process(Process::Umask(mask)) => rules.umask = Some(mask),
+                Condition::Process(Process::NoPrivilege) => rules.drops_privileges = true,
+                Condition::Process(Process::OneCpu) => rules.has_one_cpu = true,
+                Condition::Process(Process::NoHome) => {
+                    rules.variables.push(("HOME".to_owned(), Some(sys::IMPOSSIBLE_HOME.into())));
+                    rules.variables.extend(IN_HOME.map(|name| (format!("XDG_{name}_HOME"), None)));
+                }
                 _ => {}
             }
         }
@@ -214,6 +228,16 @@ impl Experiment<'_> {
             outcome.output[1] = last_words(ended);
         }
         self.add_stacks(&mut outcome, ended)?;
+        if let (Some(copy), Purpose::Survey) = (self.location(), self.purpose) {
+            for (name, message) in
+                libtest::failure_messages(&format!("{}{}", ended.stdout, ended.stderr))
+            {
+                let test = id(Some(name.to_owned()));
+                // The tracer does not follow the compiler of a doctest.
+                outcome.accesses.extend(accesses::of_compiler(&test, message, &[], copy));
+                outcome.messages.insert(test, message.to_owned());
+            }
+        }
         Ok(outcome)
     }
 
@@ -288,6 +312,16 @@ impl Experiment<'_> {
             }
         }
         Ok(())
+    }
+}
+
+/// The outcome in which `test` fails, since `built` has these `errors`.
+pub(super) fn unbuilt(test: &TestId, errors: String, built: &Built) -> Outcome {
+    Outcome {
+        accesses: accesses::of_compiler(test, &errors, &built.missing, &built.location),
+        messages: [(test.clone(), errors)].into(),
+        is_unbuilt: true,
+        ..Outcome::of([(test.clone(), TestResult::Failed)])
     }
 }
 

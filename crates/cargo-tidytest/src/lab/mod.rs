@@ -37,7 +37,7 @@ pub(crate) mod token;
 
 pub(crate) use batch::run_all;
 pub(crate) use binaries::{Binary, Harness};
-pub(crate) use copy::Package;
+pub(crate) use copy::{Package, first_lines};
 pub(crate) use narrow::{Cause, Narrowed, fails_from_delay, narrow, sharing};
 pub(crate) use outcome::{Access, Experiments, Outcome, Purpose, Refused, Target, TestResult};
 pub(crate) use plan::Plan;

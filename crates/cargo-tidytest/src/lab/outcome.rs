@@ -63,6 +63,10 @@ pub(crate) struct Outcome {
     pub(crate) status: Status,
     /// All of stdout and stderr for a replay. Otherwise only the lines that say why no test ran.
     pub(crate) output: [String; 2],
+    /// What each test that failed printed, or the errors of a build that failed.
+    pub(crate) messages: BTreeMap<TestId, String>,
+    /// Whether the tests could not be built. The binary as a whole then has the errors.
+    pub(crate) is_unbuilt: bool,
     pub(crate) is_in_copy: bool,
     /// Whether a test reached a server that outlasts the experiment.
     pub(crate) reached_server: bool,
@@ -131,6 +135,8 @@ impl Outcome {
             frames: Vec::new(),
             status: Status::PASSED,
             output: Default::default(),
+            messages: BTreeMap::new(),
+            is_unbuilt: false,
             is_in_copy: false,
             reached_server: false,
             is_opaque: false,

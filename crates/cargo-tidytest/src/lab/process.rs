@@ -28,6 +28,14 @@ pub(super) struct Setup {
     pub(super) confinement: Confinement,
     pub(super) is_traced: bool,
     pub(super) deadline: Duration,
+    /// Whether it gets a terminal of its own for each stream that is one in this process.
+    pub(super) has_terminal: bool,
+}
+
+impl Setup {
+    pub(super) fn new(confinement: Confinement, is_traced: bool, deadline: Duration) -> Self {
+        Self { confinement, is_traced, deadline, has_terminal: false }
+    }
 }
 
 /// A command that has ended, with all that it started.
@@ -76,8 +84,15 @@ pub(super) fn run(
         }
     }
 
-    let ((stdout, to_stdout), (stderr, to_stderr)) = (Capture::start()?, Capture::start()?);
-    command.stdin(Stdio::null()).stdout(to_stdout).stderr(to_stderr);
+    let [reads, prints, warns] = if setup.has_terminal { sys::terminals() } else { [false; 3] };
+    let ((stdout, to_stdout), (stderr, to_stderr)) =
+        (Capture::start(prints)?, Capture::start(warns)?);
+    let (_keyboard, from_keyboard) = if reads {
+        Capture::start(true).map(|(own, end)| (Some(own), end))?
+    } else {
+        (None, Stdio::null())
+    };
+    command.stdin(from_keyboard).stdout(to_stdout).stderr(to_stderr);
     // What rustdoc, nextest or a build keeps in temp must go too, even if they are killed.
     let tools_temp = config.ipc_dir.join("tmp");
     fs_err::create_dir(&tools_temp)?;

@@ -19,7 +19,7 @@ use super::outcome::{Experiments, Outcome, Purpose, TestResult};
 use super::points::LineCache;
 use super::process::Ended;
 use super::progress::Progress;
-use super::scenario::{Build, Condition, Scenario, TestId};
+use super::scenario::{Build, Condition, Scenario};
 use super::token;
 use crate::cargo::Cargo;
 use crate::evidence::{LaunchRecord, Run};
@@ -143,7 +143,7 @@ impl<'p> Lab<'p> {
         Locator::new(self.project, &self.areas, &self.cargo.workspace.binaries)
     }
 
-    /// What the members ship.
+    /// What a packager gets of the members whose tests ran.
     pub(crate) fn package(&self) -> Result<std::sync::Arc<Package>> {
         self.copies.write().unwrap().package()
     }
@@ -155,7 +155,7 @@ impl<'p> Lab<'p> {
         if lines.is_empty() {
             binary.needs.lock().unwrap().line_tables = true;
             let builds = [Build::CheckoutCopy, Build::LineTables];
-            let built = self.copies.write().unwrap().build(&builds, Some(&binary.id))?;
+            let built = self.copies.write().unwrap().build(&builds, &binary.id)?;
             let launch = built.launch(&binary.id)?.context("the copy does not have it")?;
             lines =
                 self.lines.get(&launch.executable, Some(&built.location), false, self.locator())?;
@@ -211,7 +211,7 @@ impl<'p> Lab<'p> {
             copy_dir = Some(built.location.dir.clone());
         } else {
             let mut copies = self.copies.write().unwrap();
-            let built = copies.build(&builds, Some(&binary.id))?;
+            let built = copies.build(&builds, &binary.id)?;
             (outcome, ended) = experiment(Some(&built)).inspect_err(|_| copies.discard(&builds))?;
             copy_dir = Some(built.location.dir.clone());
             is_outdated = copies.after_experiment(
@@ -242,6 +242,23 @@ impl<'p> Lab<'p> {
         Ok(if shown != needs || is_outdated { None } else { Some(outcome) })
     }
 
+    /// Runs the scenario of a build.
+    fn build(&self, scenario: &Scenario) -> Result<Outcome> {
+        let (test, builds) = (&scenario.tests[0], builds(scenario, Needs::default()));
+        let mut copies = self.copies.write().unwrap();
+        let built = copies.build_unit(&builds, &test.binary)?;
+        let mut errors = built.failure.clone();
+        for condition in &scenario.conditions {
+            if let Condition::Features(features) = condition {
+                errors = copies.check_unit(&builds, &test.binary, features)?;
+            }
+        }
+        Ok(match errors {
+            Some(errors) => super::experiment::unbuilt(test, errors, &built),
+            None => Outcome::of([(test.clone(), TestResult::Passed)]),
+        })
+    }
+
     /// Waits until no other experiment uses the ports and the temp directories of this machine.
     fn take_turn(&self) -> impl Sized {
         let own = self.machine.lock().unwrap();
@@ -263,13 +280,8 @@ impl Experiments for Lab<'_> {
     fn run(&self, scenario: &Scenario, purpose: Purpose) -> Result<Outcome> {
         self.progress.time_left()?;
         self.progress.begin_experiment(scenario.binary());
-        if scenario.tests == [TestId::build()] {
-            let built =
-                self.copies.write().unwrap().build(&builds(scenario, Needs::default()), None)?;
-            let result =
-                if built.failure.is_some() { TestResult::Failed } else { TestResult::Passed };
-            let output = [String::new(), built.failure.clone().unwrap_or_default()];
-            return Ok(Outcome { output, ..Outcome::of([(TestId::build(), result)]) });
+        if scenario.tests[0].is_build() {
+            return self.build(scenario);
         }
         let binary = self.binaries.iter().find(|binary| binary.id == scenario.binary());
         let binary = binary.context("the lab does not have that binary")?;

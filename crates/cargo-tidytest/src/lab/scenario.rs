@@ -14,6 +14,9 @@ use crate::libtest;
 /// How many tests, and how many turns, the log has for one scenario.
 const MOST_LOGGED: usize = 12;
 
+/// The name of a build, which no test can have.
+const BUILD: &str = "(the build)";
+
 /// A test or, with no name, all that the user chose of one binary.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct TestId {
@@ -34,6 +37,8 @@ pub(crate) enum Condition {
     Build(Build),
     Process(Process),
     Traced(Traced),
+    /// The tests of a [build](TestId::build) are only checked, with this list in place of the default features.
+    Features(String),
 }
 
 /// A condition on the files that the tests are built from. Each set of these has a copy and a build of its own.
@@ -43,16 +48,20 @@ pub(crate) enum Build {
     CheckoutCopy,
     /// That copy has line tables, whatever the profile says.
     LineTables,
-    /// A copy in which each member lies apart, as its package does. The rest apply to this one.
+    /// A copy of what a packager gets. The rest apply to this one.
     PackageCopy,
-    /// The files that tests are compiled from, and that the package leaves out, are missing.
-    NoUnshippedSources,
-    /// The dev-dependencies that have a path and no version are gone.
-    NoPathDependencies,
-    /// The other files that the package leaves out are missing.
+    /// The files that the package leaves out are missing, and its directory has the version in its name.
     NoUnshippedFiles,
+    /// The package has a file, or a directory, in place of each link.
+    NoLinks,
+    /// The workspace's `[patch]` table is gone.
+    NoPatches,
+    /// The files of Cargo's configuration that the package leaves out do not apply.
+    NoCargoConfig,
     NoRepository,
     OtherTargetDir,
+    /// The package's own code has no debug assertions and no overflow checks.
+    Release,
 }
 
 /// A condition on the process that runs the tests.
@@ -61,6 +70,13 @@ pub(crate) enum Process {
     /// A variable has this value, or is not set.
     Variable(&'static str, Option<&'static str>),
     Umask(u32),
+    /// The home does not exist, and cannot be made.
+    NoHome,
+    /// The tests have none of root's capabilities.
+    NoPrivilege,
+    /// The tests have no terminal. A packager's copy has one without this, if the ordinary run had.
+    NoTerminal,
+    OneCpu,
     /// The tests run one at a time, so that the output shows which one ends the process.
     OneThread,
 }
@@ -104,9 +120,13 @@ impl TestId {
         Self { binary: binary.into(), name: None }
     }
 
-    /// Stands for the build of a copy, which passes or fails as a test does.
-    pub(crate) fn build() -> Self {
-        Self::whole("")
+    /// Stands for the build of the package of `member`, which passes or fails as a test does.
+    pub(crate) fn build(member: &str) -> Self {
+        Self::whole(member).sibling(BUILD)
+    }
+
+    pub(crate) fn is_build(&self) -> bool {
+        self.name.as_deref() == Some(BUILD)
     }
 
     /// The test with this name in the same binary.
@@ -119,7 +139,7 @@ impl TestId {
         let is_doctest = self.name.as_deref().is_some_and(libtest::is_doctest);
         Origin {
             binary: Some(self.binary.to_string()),
-            test: self.name.as_deref().map(str::to_owned),
+            test: if self.is_build() { None } else { self.name.as_deref().map(str::to_owned) },
             kind: if is_doctest { TestKind::Doctest } else { TestKind::Unknown },
             ..Origin::default()
         }
@@ -136,6 +156,7 @@ impl Condition {
     pub(crate) fn is_suspect(&self) -> bool {
         match self {
             Self::Build(build) => *build > Build::PackageCopy,
+            Self::Features(_) => false,
             Self::Process(process) => *process != Process::OneThread,
             Self::Traced(traced) => {
                 use Traced::*;

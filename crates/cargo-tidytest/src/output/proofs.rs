@@ -50,7 +50,11 @@ pub(super) fn group<'v>(diagnostics: &[&Diagnostic<'v>], is_verbose: bool) -> Ve
 }
 
 impl Failure<'_> {
-    /// A remedy is given once for each lint, so only its first failure has `with_remedy`.
+    pub(super) fn remedy(&self) -> &'static str {
+        self.proof.remedy.unwrap_or(remedy(self.warning.lint, false, true))
+    }
+
+    /// A remedy is given once, so only its first failure has `with_remedy`.
     pub(super) fn render(&self, with_remedy: bool, detail: Detail) -> String {
         let Self { level, warning, proof, related, .. } = self;
         let mut text = labelled(level, &proof.headline, true).replacen(
@@ -69,7 +73,7 @@ impl Failure<'_> {
         if warning.lint == Lint::Race && proof.tests.len() > 2 {
             text += &labelled("help", REMEDY_FOR_SEVERAL, true);
         } else if with_remedy {
-            text += &labelled("help", remedy(warning.lint, false, true), true);
+            text += &labelled("help", self.remedy(), true);
         }
         text
     }

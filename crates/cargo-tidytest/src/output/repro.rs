@@ -51,6 +51,23 @@ pub(super) fn replay(options: &Options, driver: &Driver, origin: &Origin, proof:
             words.extend(servers.chain(["--portable".to_owned()]));
             String::new()
         }
+        Replay::WholeSearch { denied } => {
+            words.extend(servers.chain(denied.map(|lint| format!("--deny={lint}"))));
+            words.push("--portable".to_owned());
+            words.extend(cargo.nextest.iter().flat_map(|_| ["nextest", "run"]).map(text));
+            words.extend(cargo.args.as_given().map(text));
+            return command_line(words);
+        }
+        Replay::Check { member, features } => {
+            words.pop();
+            words.extend(["check", "-p", member, "--tests", "--no-default-features"].map(text));
+            if !features.is_empty() {
+                words.push(format!("--features={features}"));
+            }
+            let manifests = cargo.args.values("--manifest-path");
+            words.extend(manifests.map(|path| format!("--manifest-path={}", path.display())));
+            return command_line(words);
+        }
         Replay::Variable(name, Some(value)) => format!("{name}={value} "),
         Replay::Variable(name, None) => format!("env -u {name} "),
         Replay::Umask(mask) => format!("umask {mask:03o} && "),

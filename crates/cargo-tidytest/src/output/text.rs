@@ -48,7 +48,7 @@ pub(super) fn render(
     }
     let mut explained = HashSet::new();
     for (index, failure) in proofs::group(&proved, is_verbose).iter().enumerate() {
-        let with_remedy = explained.insert(failure.warning.lint);
+        let with_remedy = explained.insert(failure.remedy());
         let replay =
             if index == 0 || is_verbose { see_again(&failure.replay) } else { String::new() };
         // The first is what the user asked for, so it is never left out.

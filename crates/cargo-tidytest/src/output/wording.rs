@@ -28,6 +28,11 @@ pub(super) fn headline(lint: Lint) -> &'static str {
         Lint::GitCheckout => "tests need the project's repository",
         Lint::BuildLayout => "tests need a path in the target directory",
         Lint::Environment => "tests depend on a variable",
+        Lint::Packaged => "tests fail in the package",
+        Lint::Features => "tests cannot be built with some features",
+        Lint::Privilege => "tests need root's privileges",
+        Lint::Terminal => "tests need a terminal",
+        Lint::Release => "tests need debug assertions or overflow checks",
         Lint::HomeRead => {
             "tests look for files that your real home has, and plain `cargo test` reads them"
         }
@@ -78,11 +83,22 @@ pub(super) fn remedy(lint: Lint, deletes: bool, is_cargo: bool) -> &'static str 
         }
         Lint::GitCheckout => "make a repository in a `tempfile::tempdir()`",
         Lint::BuildLayout => {
-            "ask Cargo, with `env!(\"CARGO_BIN_EXE_<name>\")` or `env!(\"CARGO_TARGET_TMPDIR\")`"
+            "in an integration test, ask Cargo with `env!(\"CARGO_BIN_EXE_<name>\")` or `env!(\"CARGO_TARGET_TMPDIR\")`; move a unit test to tests/"
         }
         Lint::Environment => {
-            "pass the value to the code, or force it under `[env]` in .cargo/config.toml"
+            "pass the value to the code, or force it under `[env]` in a .cargo/config.toml that the package ships"
         }
+        Lint::Packaged => {
+            "`exclude` these tests in Cargo.toml; the package has a rewritten Cargo.toml, and no feature that another member turns on"
+        }
+        Lint::Features => {
+            "put `#[cfg(feature = \"...\")]` on the tests, or give their target `required-features`"
+        }
+        Lint::Privilege => "skip the test when it gets `PermissionDenied`, or mark it `#[ignore]`",
+        Lint::Terminal => {
+            "skip the test unless `is_terminal()`, or pass the terminal's size and kind in"
+        }
+        Lint::Release => "put `#[cfg(debug_assertions)]` on the test",
         Lint::HomeRead => "pass the directory in, or use `testenv::main!()`",
         Lint::Program => "list them as what the tests need, and find each through `PATH`",
         Lint::Timing => {

@@ -83,6 +83,10 @@ pub(crate) struct Confinement {
     /// Whether to record the programs that are started, and the paths that are looked for in vain.
     pub(crate) watches_lookups: bool,
     pub(crate) umask: Option<u32>,
+    pub(crate) drops_privileges: bool,
+    pub(crate) has_one_cpu: bool,
+    /// Whether the tests give up the user's terminal, for that of their own streams if there is one.
+    pub(crate) leaves_terminal: bool,
     /// Each with its value, or with none to remove it.
     pub(crate) variables: Vec<(String, Option<OsString>)>,
     pub(crate) schedule: Option<Schedule>,

@@ -83,7 +83,9 @@ impl FilePolicy for ExperimentPolicy {
 
     fn records_lookup(&self, path: &Path) -> bool {
         self.rules.watches_lookups
-            && (self.config.areas.of(path) == Area::Home || self.is_in_copy(path) && !path.exists())
+            && (self.config.areas.of(path) == Area::Home
+                || path.starts_with(sys::IMPOSSIBLE_HOME)
+                || self.is_in_copy(path) && !path.exists())
     }
 }
 

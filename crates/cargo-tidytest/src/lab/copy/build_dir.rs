@@ -92,6 +92,11 @@ pub(super) fn link_earlier_programs(workspace: &Workspace, target_dir: &Path) {
     }
 }
 
+/// Lets `release` in `target_dir` lead to `debug`. A test with no debug assertions may look for programs there.
+pub(super) fn link_release_to_debug(target_dir: &Path) {
+    let _ = sys::symlink("debug".as_ref(), &target_dir.join("release"));
+}
+
 /// Each entry in the parts of a profile's directory, and whether it is a member's.
 fn entries(workspace: &Workspace, profile: &Path) -> Vec<(PathBuf, bool)> {
     let names = |part: &str| {

@@ -79,6 +79,11 @@ impl Cache {
         self.dir.join("notes")
     }
 
+    /// The directory in which Cargo makes the packages.
+    pub(super) fn packages_dir(&self) -> PathBuf {
+        self.variants_dir().join("packages")
+    }
+
     pub(super) fn variants_dir(&self) -> PathBuf {
         self.dir.join(VARIANTS)
     }

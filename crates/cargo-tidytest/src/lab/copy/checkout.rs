@@ -53,9 +53,26 @@ pub(super) struct Part<'a> {
     pub(super) number: usize,
     /// The only directory whose files are copied, where the rest of the workspace can be linked.
     pub(super) own_dir: Option<&'a Path>,
-    pub(super) hidden: &'a HashSet<PathBuf>,
+    pub(super) hidden: HashSet<PathBuf>,
     /// Whether a tracer keeps every test from writing through a link.
     pub(super) can_link: bool,
+    /// Whether it lacks what git ignores, and what lies outside the repository.
+    pub(super) has_only_committable: bool,
+}
+
+impl<'a> Part<'a> {
+    /// The tree with this `number`, which has everything.
+    pub(super) fn new(location: &'a Location, number: usize) -> Self {
+        let hidden = HashSet::new();
+        Self {
+            location,
+            number,
+            own_dir: None,
+            hidden,
+            can_link: true,
+            has_only_committable: false,
+        }
+    }
 }
 
 impl Written {
@@ -180,6 +197,28 @@ impl<'p> Checkout<'p> {
         self.notes.written.clear();
     }
 
+    /// Whether an ordinary run left `path`, which a fresh checkout would lack.
+    pub(super) fn is_leftover(&self, path: &Path) -> bool {
+        self.notes.leftovers.contains_key(&path.into())
+    }
+
+    /// Whether an archive of the repository would have `path`, or something under it.
+    pub(super) fn is_in_repository(&self, path: &Path) -> bool {
+        if self.holds(path) {
+            return !path.ancestors().any(|above| self.ignored.contains(above));
+        }
+        let list = [
+            "ls-files",
+            "-z",
+            "--cached",
+            "--others",
+            "--exclude-standard",
+            "--",
+            &path.to_string_lossy(),
+        ];
+        self.work_tree().is_some_and(|top| !git::paths(top, &list).is_empty())
+    }
+
     /// Whether `path` is in the workspace.
     pub(super) fn holds(&self, path: &Path) -> bool {
         self.tree.dirs().any(|dir| path.starts_with(dir))
@@ -195,7 +234,7 @@ impl<'p> Checkout<'p> {
         }
         let wanted = self.notes.wanted.iter().map(|path| &**path);
         for path in wanted.filter(|path| path.starts_with(&part.location.top) && path.exists()) {
-            if !self.is_left_out(part, path) && !self.notes.leftovers.contains_key(&path.into()) {
+            if !self.is_left_out(part, path) && !self.is_leftover(path) {
                 layout.insert_if_free(
                     part.location.place(part.number, path),
                     Source::Link(path.to_owned()),
@@ -205,7 +244,9 @@ impl<'p> Checkout<'p> {
     }
 
     fn is_left_out(&self, part: &Part<'_>, path: &Path) -> bool {
-        part.hidden.contains(path) || self.workspace.is_output(&resolved_if_link(path))
+        part.hidden.contains(path)
+            || self.workspace.is_output(&resolved_if_link(path))
+            || part.has_only_committable && !self.is_in_repository(path)
     }
 
     fn add_path(&self, layout: &mut Layout, part: &Part<'_>, path: &Path, is_in_ignored: bool) {
@@ -213,7 +254,7 @@ impl<'p> Checkout<'p> {
         else {
             return;
         };
-        let is_leftover = self.notes.leftovers.contains_key(&path.into());
+        let is_leftover = self.is_leftover(path);
         if self.is_left_out(part, path)
             || is_leftover && !found.is_dir()
             || path == self.workspace.root.join(".git")
@@ -293,17 +334,26 @@ impl<'p> Checkout<'p> {
     /// The layout of a copy of the whole checkout.
     pub(super) fn layout(&self, location: &Location) -> Layout {
         let mut layout = Layout::default();
-        let part =
-            Part { location, number: 0, own_dir: None, hidden: &HashSet::new(), can_link: true };
-        self.add_files(&mut layout, &part);
+        let part = Part::new(location, 0);
+        self.add_workspace(&mut layout, &part);
         self.add_repository(&mut layout, &part);
         self.add_target_dir(&mut layout, &part);
-        let lock_file = self.workspace.root.join("Cargo.lock");
-        layout.insert(location.place(0, &lock_file), Source::File(lock_file));
-        for (file, text) in self.manifests_with_outside_paths().into_iter().flatten() {
-            layout.insert(location.place(0, &file), Source::Text(text));
-        }
         layout
+    }
+
+    /// Adds the files, and all else that Cargo needs to build the whole workspace.
+    pub(super) fn add_workspace(&self, layout: &mut Layout, part: &Part<'_>) {
+        let place = |path: &Path| part.location.place(part.number, path);
+        self.add_files(layout, part);
+        self.add_lock_file(layout, &place(&self.workspace.root));
+        for (file, text) in self.manifests_with_outside_paths().into_iter().flatten() {
+            layout.insert(place(&file), Source::Text(text));
+        }
+    }
+
+    /// Puts the checkout's lock file in `dir`, so that a build there uses the versions that are already built.
+    pub(super) fn add_lock_file(&self, layout: &mut Layout, dir: &Path) {
+        layout.insert(dir.join("Cargo.lock"), Source::File(self.workspace.root.join("Cargo.lock")));
     }
 
     /// The manifests that name a package outside the workspace, with its real path. Cargo would build it

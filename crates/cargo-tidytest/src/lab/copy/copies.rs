@@ -1,13 +1,13 @@
 //! All the copies of one search. Each is made and built when an experiment first needs it.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
-use testmain::Env;
+use tidytest_trace::{Action, Effect};
 
 use super::super::binaries::Binary;
 use super::super::process::{self, Ended, LONGEST_BUILD, Setup};
@@ -15,23 +15,18 @@ use super::super::scenario::Build;
 use super::build_dir::{self, Profile};
 use super::cache::Cache;
 use super::checkout::{Checkout, Written};
-use super::layout::{Layout, Source};
+use super::layout::{Layout, Source, check_size};
 use super::location::Location;
 use super::package::Package;
+use super::recipe::{Recipe, Wanted};
 use super::variant::{Built, Variant};
-use crate::cargo::{Args, Cargo, binaries};
+use crate::cargo::{self, Args, Cargo, binaries};
 use crate::encoding::{decode, encode};
 use crate::evidence::Run;
 use crate::git;
-use crate::paths::{relative_to, resolved};
+use crate::paths::relative_to;
 use crate::project::Project;
-use crate::runner::{self, Confinement};
-
-const GIB: u64 = 1 << 30;
-/// The most bytes in one copy, without its build.
-const LARGEST_COPY: u64 = GIB;
-/// How many lines of Cargo's errors are shown.
-const ERROR_LINES: usize = 30;
+use crate::runner::{self, Confinement, RunConfig};
 
 pub(crate) struct Copies<'p> {
     project: &'p Project,
@@ -39,8 +34,8 @@ pub(crate) struct Copies<'p> {
     is_traced: bool,
     /// Whether every binary runs traced, so that none can write through a link.
     traces_all: bool,
-    /// The id and the program of each binary of the checkout.
-    programs: Vec<(String, PathBuf)>,
+    /// The id of each binary of the checkout.
+    binaries: Vec<String>,
     profiles: Vec<Profile>,
     written: Written,
     package: Option<Arc<Package>>,
@@ -63,10 +58,7 @@ impl<'p> Copies<'p> {
             cargo,
             is_traced,
             traces_all: is_traced && binaries.iter().all(|binary| binary.is_traced),
-            programs: binaries
-                .iter()
-                .map(|binary| (binary.id.clone(), binary.executable.clone()))
-                .collect(),
+            binaries: binaries.iter().map(|binary| binary.id.clone()).collect(),
             profiles: Profile::of(
                 &cargo.workspace,
                 binaries.iter().map(|binary| binary.executable.as_path()),
@@ -84,33 +76,82 @@ impl<'p> Copies<'p> {
         self.written = Written::by(run);
     }
 
+    /// What a packager gets of the members whose tests ran.
     pub(crate) fn package(&mut self) -> Result<Arc<Package>> {
         if self.package.is_none() {
-            let has_repository = self.checkout()?.work_tree().is_some();
-            self.package = Some(Package::read(self.cargo, &self.programs, has_repository)?.into());
+            let cargo = self.cargo;
+            let selected =
+                self.binaries.iter().filter_map(|id| cargo.workspace.member_of(id)).collect();
+            self.checkout()?;
+            let (checkout, cache) = self.open.as_ref().context("there is no cache")?;
+            self.package =
+                Some(Package::make(cargo, checkout, &selected, &cache.packages_dir())?.into());
         }
         Ok(self.package.clone().expect("it is set"))
     }
 
-    /// The build that has `binary` under these conditions, if it is there already.
+    /// The build of the checkout's copy that has `binary` under these conditions, if it is there already.
     pub(crate) fn built(&self, builds: &[Build], binary: &str) -> Option<Arc<Built>> {
-        self.variants.get(builds)?.built.get(&wanted(builds, Some(binary))).cloned()
+        let wanted = Wanted { unit: None, binary: Some(binary.to_owned()) };
+        self.variants.get(builds)?.built.get(&wanted).cloned()
     }
 
-    /// The build that has `binary` under these conditions, or with none all that the user chose.
-    pub(crate) fn build(&mut self, builds: &[Build], binary: Option<&str>) -> Result<Arc<Built>> {
-        let binary = wanted(builds, binary);
+    /// The build that has `binary` under these conditions.
+    pub(crate) fn build(&mut self, builds: &[Build], binary: &str) -> Result<Arc<Built>> {
+        let mut wanted = Wanted { unit: None, binary: Some(binary.to_owned()) };
+        if builds.contains(&Build::PackageCopy) {
+            // A packager builds all at once. Where that fails, this binary may still build.
+            let whole = self.build_unit(builds, binary)?;
+            if whole.failure.is_none() {
+                return Ok(whole);
+            }
+            wanted.unit = self.package()?.unit_of(&self.cargo.workspace, binary);
+        }
+        self.build_wanted(builds, &wanted)
+    }
+
+    /// The build of the whole unit that `binary` is in.
+    pub(crate) fn build_unit(&mut self, builds: &[Build], binary: &str) -> Result<Arc<Built>> {
+        let unit = self.package()?.unit_of(&self.cargo.workspace, binary);
+        self.build_wanted(builds, &Wanted { unit, binary: None })
+    }
+
+    /// Has Cargo check the tests of that unit, with only these `features`. It gives the errors, if there are any.
+    pub(crate) fn check_unit(
+        &mut self,
+        builds: &[Build],
+        binary: &str,
+        features: &str,
+    ) -> Result<Option<String>> {
+        let built = self.build_unit(builds, binary)?;
+        let mut variant = self.variants.remove(builds).context("there is no copy")?;
+        let checked = variant.change(|variant| {
+            let ended = self.run_cargo(variant, &built.args.for_check(features), |args, _| {
+                let mut command = cargo::program();
+                args.add_to(command.arg("check"));
+                built.env.apply(&mut command);
+                Ok(command)
+            })?;
+            variant.note_build()?;
+            Ok(errors(&ended))
+        });
+        self.variants.insert(builds.to_vec(), variant);
+        checked
+    }
+
+    fn build_wanted(&mut self, builds: &[Build], wanted: &Wanted) -> Result<Arc<Built>> {
         // Each further round has more of the checkout in its copy, so the rounds come to an end.
         loop {
             if !self.variants.contains_key(builds) {
                 let variant = self.create(builds)?;
                 self.variants.insert(builds.to_vec(), variant);
             }
-            if let Some(built) = self.variants[builds].built.get(&binary) {
+            if let Some(built) = self.variants[builds].built.get(wanted) {
+                write_settings(&built.location, built.settings.as_deref())?;
                 return Ok(built.clone());
             }
             let mut variant = self.variants.remove(builds).expect("it is there");
-            let ended = variant.change(|variant| self.run_cargo(variant, builds, binary.clone()));
+            let ended = variant.change(|variant| self.build_tests(variant, builds, wanted));
             self.variants.insert(builds.to_vec(), variant);
             self.learn(builds, &ended?)?;
         }
@@ -174,7 +215,7 @@ impl<'p> Copies<'p> {
     fn layout(&mut self, builds: &[Build], location: &Location) -> Result<Layout> {
         if builds.contains(&Build::PackageCopy) {
             let can_link = self.traces_all;
-            return self.package()?.layout(self.checkout()?, location, builds, can_link);
+            return Ok(self.package()?.layout(self.checkout()?, location, builds, can_link));
         }
         Ok(self.checkout()?.layout(location))
     }
@@ -183,22 +224,22 @@ impl<'p> Copies<'p> {
         let (top, workspace) = (self.checkout()?.top(), &self.cargo.workspace);
         let name = format!("{:x}", builds.iter().map(|&build| 1 << build as u32).sum::<u32>());
         let dir = self.open.as_ref().context("there is no cache")?.1.variants_dir().join(name);
-        let location = Location { dir, top, workspace: workspace.root.clone() };
+        let mut renamed = BTreeMap::new();
+        if builds.contains(&Build::NoUnshippedFiles) {
+            renamed = self.package()?.unpacked_names(workspace);
+        }
+        let root = workspace.root.clone();
+        let location = Location { dir, top, start: (0, root.clone()), workspace: root, renamed };
         self.check_originals()?;
         let layout = self.layout(builds, &location)?;
         self.note_originals(&layout);
         let (size, stamp) = layout.size_and_stamp();
-        if size > LARGEST_COPY {
+        if let Err(error) = check_size(size) {
             if let Some((checkout, cache)) = &mut self.open {
                 checkout.forget_written();
                 fs_err::write(cache.notes_file(), encode(checkout.notes()))?;
             }
-            bail!(
-                "a copy of the workspace would take {:.1} GiB, and the limit is {} GiB\n\
-                 help: have git ignore the large files; an ignored file is copied only if a test writes beside it",
-                size as f64 / GIB as f64,
-                LARGEST_COPY / GIB
-            );
+            return Err(error);
         }
         // Really passing `--target` would build every dependency again, so only the path has the triple.
         let mut target_dir = location.build_dir();
@@ -208,10 +249,9 @@ impl<'p> Copies<'p> {
         let head =
             if builds.contains(&Build::NoRepository) { None } else { git::head(&workspace.root) };
         // The others are built only to find a cause, so their disk space is better saved.
+        let is_packagers = |other: &Vec<Build>| other.contains(&Build::PackageCopy);
         let is_kept = !builds.contains(&Build::PackageCopy)
-            || [Build::NoUnshippedFiles, Build::OtherTargetDir]
-                .iter()
-                .all(|build| builds.contains(build));
+            || builds.contains(&Build::OtherTargetDir) && !self.variants.keys().any(is_packagers);
         Variant::create(
             location,
             layout,
@@ -246,27 +286,29 @@ impl<'p> Copies<'p> {
         }
     }
 
-    /// Has Cargo build in `variant`, confined as any experiment is.
-    fn run_cargo(
+    /// Has Cargo build the `wanted` tests in `variant`, and keeps how it would start them.
+    fn build_tests(
         &self,
         variant: &mut Variant,
         builds: &[Build],
-        binary: Option<String>,
+        wanted: &Wanted,
     ) -> Result<Ended> {
-        let (args, env) = (self.args(variant, builds, binary.as_deref())?, self.env(variant));
-        let confinement = Confinement {
-            is_build: true,
-            copy: Some((&variant.location.dir).into()),
-            writable: vec![(&variant.location.dir).into()],
-            outputs: self.cargo.outputs().iter().map(Into::into).collect(),
-            watches_lookups: true,
-            ..Confinement::default()
+        let recipe = Recipe {
+            cargo: self.cargo,
+            variant,
+            builds,
+            wanted,
+            package: self.package.as_deref(),
+            binaries: self.binaries.iter().map(String::as_str).collect(),
+            profile: self.profiles[0].name(),
         };
-        log::debug!("building the copy for {builds:?} in {:?}", variant.location.dir);
-        let setup = Setup { confinement, is_traced: self.is_traced, deadline: LONGEST_BUILD };
-        let mut ended = process::run(self.project, setup, |config| {
+        let (location, env, settings) = (recipe.location(), recipe.env(), recipe.settings());
+        write_settings(&location, settings.as_deref())?;
+        log::debug!("building {wanted:?} in the copy for {builds:?} in {:?}", location.dir);
+        let args = recipe.args()?;
+        let mut ended = self.run_cargo(variant, &args, |args, config| {
             // Our runners start no test, but nextest would still run its set-up scripts.
-            let args = if self.cargo.nextest.is_some() { &args.for_build_only() } else { &args };
+            let args = if self.cargo.nextest.is_some() { &args.for_build_only() } else { args };
             let mut command = runner::cargo_command(self.cargo, args, config)?;
             env.apply(&mut command);
             Ok(command)
@@ -284,76 +326,84 @@ impl<'p> Copies<'p> {
                 *value = variant.location.place(0, value.as_ref()).into();
             }
         }
+        if builds.contains(&Build::Release) {
+            build_dir::link_release_to_debug(&variant.target_dir);
+        }
         if self.traces_all && !builds.contains(&Build::OtherTargetDir) {
             build_dir::link_earlier_programs(&self.cargo.workspace, &variant.target_dir);
         }
-        let failure = if ended.status.passed() { None } else { Some(errors(&ended)) };
-        let built = Built { location: variant.location.clone(), failure, args, env, launches };
-        variant.built.insert(binary, built.into());
+        let (failure, missing) = (errors(&ended), missing(&ended));
+        let built = Built { location, failure, missing, args, env, settings, launches };
+        variant.built.insert(wanted.clone(), built.into());
         variant.note_build()?;
         Ok(ended)
     }
 
-    fn args(&self, variant: &Variant, builds: &[Build], binary: Option<&str>) -> Result<Args> {
-        let workspace = &self.cargo.workspace;
-        let given = self.cargo.args.values("--manifest-path").last().map(PathBuf::from);
-        let start = resolved(&given.map_or_else(crate::paths::current_dir, Ok)?);
-        let is_member = |dir: &&Path| workspace.members.iter().any(|member| member == dir);
-        let dir = start.ancestors().find(is_member).unwrap_or(&workspace.root);
-        let tree =
-            if builds.contains(&Build::PackageCopy) { Package::tree_of(workspace, dir) } else { 0 };
-        let manifest = variant.location.place(tree, dir).join("Cargo.toml");
-        let mut args = self.cargo.args.for_copy(&manifest, &variant.target_dir);
-        if let Some(binary) = binary.and_then(|id| workspace.binaries.with_id(id)) {
-            args = args.for_targets(binary.selector());
-        }
-        if builds.contains(&Build::LineTables) {
-            let mut settings = Vec::<OsString>::new();
-            for package in &workspace.packages {
-                let table = format!(
-                    "--config=profile.{}.package.{}",
-                    self.profiles[0].name(),
-                    package.name
-                );
-                settings.extend(
-                    ["debug='line-tables-only'", "strip=false"]
-                        .map(|key| format!("{table}.{key}").into()),
-                );
-            }
-            args = args.with(settings);
-        }
-        Ok(args)
-    }
-
-    /// A test's own Cargo inherits these, so it stays out of the user's build too.
-    fn env(&self, variant: &Variant) -> Env {
-        let workspace = &self.cargo.workspace;
-        // The copy may lie in a home that is a repository.
-        let mut env = Env::new().set("GIT_CEILING_DIRECTORIES", variant.location.files_dir());
-        if workspace.target_dir != resolved(&workspace.root.join("target"))
-            || std::env::var_os("CARGO_TARGET_DIR").is_some()
+    /// Runs the Cargo that `command` makes for `args` in `variant`, confined as any experiment is.
+    ///
+    /// It tries offline first, since the checkout's build has fetched all that most copies need.
+    fn run_cargo(
+        &self,
+        variant: &Variant,
+        args: &Args,
+        command: impl Fn(&Args, &mut RunConfig) -> Result<Command>,
+    ) -> Result<Ended> {
+        let run = |args: &Args| {
+            let confinement = Confinement {
+                is_build: true,
+                copy: Some((&variant.location.dir).into()),
+                writable: vec![(&variant.location.dir).into()],
+                outputs: self.cargo.outputs().iter().map(Into::into).collect(),
+                watches_lookups: true,
+                ..Confinement::default()
+            };
+            let setup = Setup::new(confinement, self.is_traced, LONGEST_BUILD);
+            process::run(self.project, setup, |config| command(args, config))
+        };
+        let ended = run(args)?;
+        let may_fetch = !self.cargo.args.has("--offline") && !self.cargo.args.has("--frozen");
+        if may_fetch && errors(&ended).is_some_and(|errors| cargo::errors::lacks_download(&errors))
         {
-            env = env.set("CARGO_TARGET_DIR", &variant.target_dir);
+            return run(&args.online());
         }
-        if self.cargo.has_build_dir {
-            env = env.set("CARGO_BUILD_BUILD_DIR", &variant.target_dir);
-        }
-        env
+        Ok(ended)
     }
 }
 
-/// What to build for `binary`. A package is built whole, as a packager would.
-fn wanted(builds: &[Build], binary: Option<&str>) -> Option<String> {
-    if builds.contains(&Build::PackageCopy) { None } else { binary.map(str::to_owned) }
+/// Gives a copy the configuration of the build that is to be used next. Its units share one file.
+fn write_settings(location: &Location, settings: Option<&str>) -> Result<()> {
+    if let Some(settings) = settings {
+        let file = location.settings_file();
+        fs_err::create_dir_all(file.with_file_name(""))?;
+        fs_err::write(file, settings)?;
+    }
+    Ok(())
 }
 
-/// Why a build failed: Cargo's first errors, and a write that was refused.
-fn errors(ended: &Ended) -> String {
+/// Why a build failed, if it did: a write that was refused, and Cargo's errors.
+fn errors(ended: &Ended) -> Option<String> {
+    if ended.status.passed() {
+        return None;
+    }
     let first = ended.stderr.lines().position(|line| line.starts_with("error")).unwrap_or(0);
-    let mut lines: Vec<_> =
-        ended.stderr.lines().skip(first).take(ERROR_LINES).map(str::to_owned).collect();
+    let mut lines: Vec<_> = ended.stderr.lines().skip(first).map(str::to_owned).collect();
     if let Some(path) = ended.trace.refused.keys().next() {
-        lines.push(format!("note: the build of a copy may not change {}", path.display()));
+        lines.insert(
+            lines.len().min(1),
+            format!("note: the build of a copy may not change {}", path.display()),
+        );
     }
-    lines.join("\n")
+    Some(lines.join("\n"))
+}
+
+/// The paths that a failed build looked for in vain.
+fn missing(ended: &Ended) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    for (path, history) in &ended.trace.paths {
+        let mut calls = history.touches.iter().map(|touch| (touch.action, touch.effect));
+        if !ended.status.passed() && calls.any(|call| call == (Action::LookUp, Effect::Missing)) {
+            paths.push(path.into());
+        }
+    }
+    paths
 }

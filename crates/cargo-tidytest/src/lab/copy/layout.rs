@@ -4,6 +4,13 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+const GIB: u64 = 1 << 30;
+/// The most bytes in one copy, without its build.
+const LARGEST_COPY: u64 = GIB;
 
 /// What one path of a copy is made from.
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -11,6 +18,11 @@ pub(super) enum Source {
     Dir,
     File(PathBuf),
     Text(String),
+    /// A file of a package that Cargo has made.
+    Packed {
+        bytes: Arc<[u8]>,
+        mode: u32,
+    },
     /// A symbolic link with this target.
     Link(PathBuf),
     /// A repository of its own that borrows the objects of the one at this work tree.
@@ -21,6 +33,18 @@ pub(super) enum Source {
 /// through that link.
 #[derive(Default, PartialEq)]
 pub(super) struct Layout(BTreeMap<PathBuf, Source>);
+
+/// Fails if a copy of `size` bytes is above the limit.
+pub(super) fn check_size(size: u64) -> Result<()> {
+    ensure!(
+        size <= LARGEST_COPY,
+        "a copy of the workspace would take {:.1} GiB, and the limit is {} GiB\n\
+         help: have git ignore the large files; an ignored file is copied only if a test writes beside it",
+        size as f64 / GIB as f64,
+        LARGEST_COPY / GIB
+    );
+    Ok(())
+}
 
 impl Layout {
     /// Adds `path`, in place of whatever stands in its way.
@@ -42,9 +66,21 @@ impl Layout {
         let is_covered = path
             .ancestors()
             .any(|above| self.0.get(above).is_some_and(|other| *other != Source::Dir));
-        if !is_covered && !self.0.contains_key(&path) && self.inside(&path).next().is_none() {
+        if !is_covered && !self.has(&path) {
             self.0.insert(path, source);
         }
+    }
+
+    /// Adds `text` to the packed file at `path`.
+    pub(super) fn append(&mut self, path: &Path, text: &str) {
+        if let Some(Source::Packed { bytes, .. }) = self.0.get_mut(path) {
+            *bytes = [bytes, text.as_bytes()].concat().into();
+        }
+    }
+
+    /// Whether there is anything at `path` or under it.
+    pub(super) fn has(&self, path: &Path) -> bool {
+        self.0.contains_key(path) || self.inside(path).next().is_some()
     }
 
     pub(super) fn get(&self, path: &Path) -> Option<&Source> {

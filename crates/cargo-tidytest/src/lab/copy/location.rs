@@ -1,5 +1,6 @@
 //! Where one variant lies, and which path of the checkout each of its own stands for.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use treeguard::text;
@@ -13,6 +14,10 @@ pub(crate) struct Location {
     pub(super) top: PathBuf,
     /// The root of the user's workspace.
     pub(super) workspace: PathBuf,
+    /// The tree and the checkout's directory that a build takes for the root of its workspace.
+    pub(super) start: (usize, PathBuf),
+    /// For some trees, a directory of the checkout that has another name there, such as `app-1.0.0`.
+    pub(super) renamed: BTreeMap<usize, (PathBuf, String)>,
 }
 
 impl Location {
@@ -24,8 +29,22 @@ impl Location {
         self.dir.join("build")
     }
 
+    /// The file of Cargo's configuration that applies to all the trees, and to the build.
+    pub(super) fn settings_file(&self) -> PathBuf {
+        self.dir.join(".cargo/config.toml")
+    }
+
+    /// The directory from which the compiler's relative paths start.
+    pub(crate) fn start_dir(&self) -> PathBuf {
+        self.place(self.start.0, &self.start.1)
+    }
+
     /// Where `path` of the checkout lies in the tree with this number.
     pub(super) fn place(&self, tree: usize, path: &Path) -> PathBuf {
+        let path = match self.renamed.get(&tree) {
+            Some((dir, name)) => moved(path, dir, &dir.with_file_name(name)),
+            None => path.to_owned(),
+        };
         let inside = path.strip_prefix(&self.top).into_iter().flatten();
         self.files_dir().join(tree.to_string()).iter().chain(inside).collect()
     }
@@ -33,8 +52,12 @@ impl Location {
     /// The path of the checkout that `path` stands for.
     pub(crate) fn original(&self, path: &Path) -> Option<PathBuf> {
         let mut parts = path.strip_prefix(self.files_dir()).ok()?.iter();
-        parts.next()?.to_str()?.parse::<usize>().ok()?;
-        Some(self.top.iter().chain(parts).collect())
+        let tree = parts.next()?.to_str()?.parse().ok()?;
+        let path: PathBuf = self.top.iter().chain(parts).collect();
+        Some(match self.renamed.get(&tree) {
+            Some((dir, name)) => moved(&path, &dir.with_file_name(name), dir),
+            None => path,
+        })
     }
 
     /// If the checkout has what `path` stands for and the copy does not: that original, and the
@@ -51,17 +74,20 @@ impl Location {
             .map_or_else(|| file.to_owned(), |real| real.display().to_string())
     }
 
-    /// The checkout's name for a test. That of a doctest starts with its file, which is absolute for
-    /// a member in another tree.
+    /// The checkout's name for a test. That of a doctest starts with its file, from the root of its workspace.
     pub(crate) fn test_in_checkout(&self, name: &str) -> String {
-        let moved = name
-            .split_once(" - ")
-            .and_then(|(file, rest)| Some((self.original(file.as_ref())?, rest)));
-        match moved {
-            Some((file, rest)) => {
-                format!("{} - {rest}", text::path(&relative_to(&self.workspace, &file)))
-            }
-            None => name.to_owned(),
-        }
+        let Some((file, rest)) = name.split_once(" - ") else { return name.to_owned() };
+        let file = match self.original(file.as_ref()) {
+            Some(real) => relative_to(&self.workspace, &real),
+            None if self.start.1 == self.workspace => return name.to_owned(),
+            None => self.start.1.strip_prefix(&self.workspace).unwrap_or(&self.start.1).join(file),
+        };
+        format!("{} - {rest}", text::path(&file))
     }
+}
+
+/// Where `path` is, once the directory `from` has become `to`.
+fn moved(path: &Path, from: &Path, to: &Path) -> PathBuf {
+    path.strip_prefix(from)
+        .map_or_else(|_| path.to_owned(), |inside| to.iter().chain(inside).collect())
 }

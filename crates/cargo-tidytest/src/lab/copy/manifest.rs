@@ -1,12 +1,9 @@
-//! Rewrites a manifest for the copy, in which each member has a directory tree of its own.
+//! Finds the paths to packages in a manifest, so that a copy of the checkout can use those outside it.
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
-
-const TARGETS: [&str; 4] = ["bin", "test", "bench", "example"];
-const DEV_TABLES: [&str; 2] = ["dev-dependencies", "dev_dependencies"];
 
 /// Points each path to a package at `moved(path)`.
 pub(super) fn move_paths(manifest: &mut Table, moved: &impl Fn(&Path) -> PathBuf) {
@@ -34,66 +31,6 @@ pub(super) fn paths(manifest: &Table) -> Vec<PathBuf> {
     found.into_inner()
 }
 
-/// Drops the targets for which `is_missing(kind, name)` holds, as `cargo package` does.
-pub(super) fn drop_targets(manifest: &mut Table, is_missing: impl Fn(&str, &str) -> bool) {
-    for kind in TARGETS {
-        if let Some(targets) = manifest.get_mut(kind).and_then(Value::as_array_mut) {
-            targets.retain(|target| {
-                !target
-                    .get("name")
-                    .and_then(Value::as_str)
-                    .is_some_and(|name| is_missing(kind, name))
-            });
-        }
-    }
-}
-
-/// Drops these dev-dependencies, and what the features say of those that are nothing else.
-pub(super) fn drop_dev_dependencies(
-    manifest: &mut Table,
-    names: &[&str],
-    is_only_dev: impl Fn(&str) -> bool,
-) {
-    let drop_from = |table: &mut Table| {
-        for key in DEV_TABLES {
-            table
-                .get_mut(key)
-                .and_then(Value::as_table_mut)
-                .into_iter()
-                .for_each(|all| all.retain(|name, _| !names.contains(&name)));
-        }
-    };
-    drop_from(manifest);
-    manifest
-        .get_mut("target")
-        .and_then(Value::as_table_mut)
-        .into_iter()
-        .flat_map(tables)
-        .for_each(drop_from);
-    let is_gone = |entry: &Value| {
-        let dependency = entry
-            .as_str()
-            .and_then(|entry| entry.split_once('/'))
-            .map(|(name, _)| name.trim_end_matches('?'));
-        dependency.is_some_and(|name| names.contains(&name) && is_only_dev(name))
-    };
-    for (_, feature) in
-        manifest.get_mut("features").and_then(Value::as_table_mut).into_iter().flatten()
-    {
-        feature
-            .as_array_mut()
-            .into_iter()
-            .for_each(|entries| entries.retain(|entry| !is_gone(entry)));
-    }
-}
-
-/// Sets `table.key`, and makes the table if need be.
-pub(super) fn set(manifest: &mut Table, table: &str, key: &str, value: impl Into<Value>) {
-    if let Value::Table(table) = manifest.entry(table).or_insert_with(|| Table::new().into()) {
-        table.insert(key.to_owned(), value.into());
-    }
-}
-
 pub(super) fn text(path: &Path) -> Value {
     path.to_string_lossy().into_owned().into()
 }
@@ -113,14 +50,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn packages_move_and_what_is_not_shipped_goes() {
-        let mut manifest: Table = "lib.path = 'l.rs'\ntest = [{ name = 'gone' }, { name = 'kept' }]\nfeatures.f = ['dev/x', 'a/x']
-            dependencies.a.path = 'a'\ntarget.unix.dev-dependencies.dev.path = 'd'\npatch.crates-io.b.path = 'b'".parse().unwrap();
-        move_paths(&mut manifest, &|path| format!("new-{}", path.display()).into());
-        drop_targets(&mut manifest, |kind, name| (kind, name) == ("test", "gone"));
-        drop_dev_dependencies(&mut manifest, &["dev"], |_| true);
-        let expected = "lib.path = 'l.rs'\ntest = [{ name = 'kept' }]\nfeatures.f = ['a/x']
-            dependencies.a.path = 'new-a'\ntarget.unix.dev-dependencies = {}\npatch.crates-io.b.path = 'new-b'";
-        assert_eq!(manifest, expected.parse().unwrap());
+    fn only_the_paths_to_packages_move() {
+        let manifest = |start: &str| {
+            let text = "lib.path = 'l.rs'\ndependencies.a.path = '@a'\ntarget.unix.dev-dependencies.d.path = '@d'\npatch.crates-io.b.path = '@b'";
+            text.replace('@', start).parse::<Table>().unwrap()
+        };
+        let mut moved = manifest("");
+        move_paths(&mut moved, &|path| format!("new-{}", path.display()).into());
+        assert_eq!(moved, manifest("new-"));
     }
 }

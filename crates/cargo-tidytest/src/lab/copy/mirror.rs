@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 
 use super::layout::{Layout, Source};
 use crate::{git, sys};
+
+/// The time of writing that Cargo gives every file of a package.
+const PACKED_TIME: Duration = Duration::from_secs(1_153_704_088);
 
 /// The state of each path under a directory.
 #[derive(Default, PartialEq)]
@@ -33,6 +36,12 @@ fn make(path: &Path, source: &Source) -> Result<()> {
         Source::File(file) if std::fs::File::open(file).is_err() => {}
         Source::File(file) => copy_with_time(file, path)?,
         Source::Text(text) => fs_err::write(path, text)?,
+        Source::Packed { bytes, mode } => {
+            let mut file = fs_err::File::create_new(path)?;
+            std::io::Write::write_all(&mut file, bytes)?;
+            file.file().set_modified(SystemTime::UNIX_EPOCH + PACKED_TIME)?;
+            sys::set_mode(path, *mode)?;
+        }
         // Windows has no link to give. A test that needs one then fails its control, and is left out.
         Source::Link(target) => drop(sys::symlink(target, path)),
         Source::Repository(work_tree) => {

@@ -8,11 +8,13 @@
 //! | `cache` | the private directory that holds a checkout's variants |
 //! | `location` | where one variant lies, and what its paths stand for |
 //! | `layout`, `mirror` | the files of a copy as data, and on disk |
-//! | `checkout` | the layout of the checkout's own files |
-//! | `package`, `shipped`, `manifest` | the layout of what the members ship |
+//! | `checkout`, `manifest` | the layout of the checkout's own files |
+//! | `archive`, `units`, `package` | what Cargo packages, and its layout |
+//! | `recipe` | how Cargo is run on a copy |
 //! | `build_dir`, `variant` | one variant's build, and its upkeep between experiments |
 //! | `copies` | all variants of one search |
 
+mod archive;
 mod build_dir;
 mod cache;
 mod checkout;
@@ -22,10 +24,12 @@ mod location;
 mod manifest;
 mod mirror;
 mod package;
-mod shipped;
+mod recipe;
+mod units;
 mod variant;
 
 pub(super) use copies::Copies;
 pub(super) use location::Location;
 pub(crate) use package::Package;
 pub(super) use variant::Built;
+pub(crate) use variant::first_lines;

@@ -1,78 +1,164 @@
-//! Lays out what the members of a workspace ship.
+//! What a packager gets of the workspace, and how that differs from the checkout.
 //!
-//! Each member lies in a tree of its own, so a path that leaves a package finds nothing. The
-//! workspace's root is in tree 0.
+//! Each package lies in a tree of its own, so a path that leaves it finds nothing. The repository,
+//! which stands for the members that are not published, is in tree 0. Under all conditions a
+//! package's tree holds just what Cargo wrote. Each condition that is lifted puts something of the
+//! checkout back, which is how narrowing finds a cause.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use cargo_metadata::DependencyKind;
-use toml::{Table, Value};
+use toml::Table;
 
 use super::super::scenario::Build;
+use super::archive::Archive;
 use super::checkout::{Checkout, Part};
 use super::layout::{Layout, Source};
 use super::location::Location;
-use super::{manifest, shipped};
-use crate::cargo::{Cargo, Workspace, binaries};
+use super::units::{self, Archives, Unit};
+use crate::cargo::{Cargo, Workspace};
 use crate::paths::resolved;
 
-/// What the members ship, and what they leave out.
 pub(crate) struct Package {
-    shipped: Vec<shipped::Files>,
-    /// The root files of the targets that are not shipped. They never come back.
-    dropped_targets: HashSet<PathBuf>,
-    /// The files that shipped tests are compiled from and that are not shipped, each with its binary.
-    pub(crate) unshipped_sources: Vec<(PathBuf, String)>,
+    pub(crate) units: Vec<Unit>,
     pub(crate) has_repository: bool,
+    archives: Archives,
+    /// The workspace's own manifest, and its `[patch]` table with canonical paths.
+    pub(super) manifest: Table,
+    pub(super) patches: Table,
+    /// For each unit, the files of Cargo's configuration that apply in the checkout, and that it lacks.
+    configs: Vec<Vec<PathBuf>>,
+    /// For each member that was packaged, its links that have become files or directories.
+    links: BTreeMap<usize, BTreeSet<PathBuf>>,
 }
 
 impl Package {
-    /// `programs` has the id and the path of each test binary in the checkout.
-    pub(super) fn read(
+    /// Has Cargo package the `selected` members, in `scratch`.
+    pub(super) fn make(
         cargo: &Cargo,
-        programs: &[(String, PathBuf)],
-        has_repository: bool,
+        checkout: &Checkout<'_>,
+        selected: &BTreeSet<usize>,
+        scratch: &Path,
     ) -> Result<Self> {
-        let (workspace, shipped) = (&cargo.workspace, shipped::of_members(cargo)?);
-        let all: HashSet<_> = shipped.iter().flat_map(|files| files.values()).collect();
-        let targets = workspace.packages.iter().flat_map(|package| &package.targets);
-        let roots = targets.map(|target| resolved(target.src_path.as_ref()));
-        let dropped_targets: HashSet<_> = roots.filter(|root| !all.contains(root)).collect();
-        let mut unshipped_sources = Vec::new();
-        for (binary, program) in programs {
-            let sources: Vec<_> = binaries::sources(program)
-                .iter()
-                .map(|file| resolved(&workspace.root.join(file)))
-                .collect();
-            let is_own = |package: &cargo_metadata::Package| {
-                binary.split("::").next() == Some(&package.name)
-            };
-            let Some(member) = workspace.packages.iter().position(is_own) else { continue };
-            if sources.first().is_none_or(|root| dropped_targets.contains(root)) {
-                continue;
-            }
-            let own: HashSet<_> =
-                shipped[member].keys().map(|name| workspace.members[member].join(name)).collect();
-            let missing = sources
-                .into_iter()
-                .filter(|file| !workspace.is_output(file) && !own.contains(file));
-            unshipped_sources.extend(missing.map(|file| (file, binary.clone())));
+        let (workspace, file) = (&cargo.workspace, cargo.workspace.root.join("Cargo.toml"));
+        let manifest: Table = fs_err::read_to_string(&file)?
+            .parse()
+            .with_context(|| format!("cannot read {file:?}"))?;
+        let patches = units::patches(&manifest, &workspace.root);
+        let (units, mut archives) = units::find(cargo, selected, &patches, scratch)?;
+        let mut links = BTreeMap::new();
+        for (&member, archive) in &mut archives {
+            let (dir, Some(archive)) = (&workspace.members[member], archive) else { continue };
+            // Cargo packages any file that git does not ignore, but a release starts from a clean checkout.
+            archive.files.retain(|name, _| !checkout.is_leftover(&dir.join(name)));
+            links.insert(
+                member,
+                archive.files.keys().filter_map(|name| link_to(dir, name)).collect(),
+            );
         }
-        Ok(Self { shipped, dropped_targets, unshipped_sources, has_repository })
+        let has_repository = checkout.work_tree().is_some();
+        let mut new =
+            Self { units, has_repository, archives, manifest, patches, configs: Vec::new(), links };
+        for unit in &new.units {
+            let (member, mut files) = (unit.members[0], cargo.config_files.clone());
+            let is_shipped = |file: &Path| match unit.is_package {
+                true => new.ships(workspace, member, file),
+                false => checkout.is_in_repository(file),
+            };
+            files.retain(|file| file.starts_with(checkout.top()) && !is_shipped(file));
+            new.configs.push(files);
+        }
+        Ok(new)
     }
 
-    /// Whether the target whose root file is `root` ships.
-    pub(crate) fn ships_target(&self, root: &Path) -> bool {
-        !self.dropped_targets.contains(&resolved(root))
+    /// The index of the unit that builds `binary`.
+    pub(crate) fn unit_of(&self, workspace: &Workspace, binary: &str) -> Option<usize> {
+        let member = workspace.member_of(binary)?;
+        self.units.iter().position(|unit| unit.members.contains(&member))
     }
 
-    /// The number of the tree that holds the member, or the root, at `dir`.
-    pub(super) fn tree_of(workspace: &Workspace, dir: &Path) -> usize {
-        let member =
-            workspace.members.iter().position(|member| member == dir && *member != workspace.root);
-        member.map_or(0, |member| member + 1)
+    /// Whether a packager gets `binary`'s root file.
+    pub(crate) fn ships_binary(&self, workspace: &Workspace, binary: &str) -> bool {
+        match (self.unit_of(workspace, binary), workspace.binaries.with_id(binary)) {
+            (Some(unit), Some(target)) if self.units[unit].is_package => {
+                let member = self.units[unit].members[0];
+                let own = workspace.packages[member].manifest_path.with_file_name("");
+                let inside = target.source().strip_prefix(own).unwrap_or(target.source());
+                self.ships(workspace, member, &workspace.members[member].join(inside))
+            }
+            _ => true,
+        }
+    }
+
+    /// The files of the checkout that the packages were made from.
+    pub(crate) fn files<'a>(
+        &'a self,
+        workspace: &'a Workspace,
+    ) -> impl Iterator<Item = PathBuf> + 'a {
+        self.packaged().flat_map(move |(member, archive)| {
+            archive.files.keys().map(move |name| workspace.members[member].join(name))
+        })
+    }
+
+    /// The names of the dev-dependencies that Cargo has dropped from `unit`.
+    pub(crate) fn dropped_dependencies<'w>(
+        &self,
+        workspace: &'w Workspace,
+        unit: usize,
+    ) -> Vec<&'w str> {
+        let Unit { members, is_package, .. } = &self.units[unit];
+        let (true, Some(archive)) = (*is_package, self.archive(members[0])) else {
+            return Vec::new();
+        };
+        let dropped =
+            workspace.packages[members[0]].dependencies.iter().filter(|one| !archive.keeps(one));
+        dropped.map(|one| one.rename.as_deref().unwrap_or(&one.name)).collect()
+    }
+
+    /// The names in the workspace's `[patch]` table, which no package has.
+    pub(crate) fn patched_names(&self) -> Vec<&str> {
+        let entries = self.patches.values().filter_map(toml::Value::as_table).flatten();
+        entries.map(|(name, _)| name.as_str()).collect()
+    }
+
+    /// The files of Cargo's configuration that `unit` lacks.
+    pub(crate) fn unshipped_configs(&self, unit: usize) -> &[PathBuf] {
+        &self.configs[unit]
+    }
+
+    /// The links of `unit` that Cargo has replaced with what they lead to.
+    pub(crate) fn links(&self, unit: usize) -> impl Iterator<Item = &PathBuf> {
+        self.links.get(&self.units[unit].members[0]).into_iter().flatten()
+    }
+
+    pub(super) fn archive(&self, member: usize) -> Option<&Archive> {
+        self.archives.get(&member)?.as_ref()
+    }
+
+    fn packaged(&self) -> impl Iterator<Item = (usize, &Archive)> {
+        self.archives.iter().filter_map(|(&member, archive)| Some((member, archive.as_ref()?)))
+    }
+
+    fn ships(&self, workspace: &Workspace, member: usize, file: &Path) -> bool {
+        let (name, archive) = (file.strip_prefix(&workspace.members[member]), self.archive(member));
+        name.is_ok_and(|name| archive.is_some_and(|archive| archive.files.contains_key(name)))
+    }
+
+    /// The number of the tree that holds the package of `member`.
+    pub(super) fn tree_of(member: usize) -> usize {
+        member + 1
+    }
+
+    /// By its tree, the directory of each package in the checkout, and the name that it unpacks to.
+    pub(super) fn unpacked_names(
+        &self,
+        workspace: &Workspace,
+    ) -> BTreeMap<usize, (PathBuf, String)> {
+        let named = |(member, archive): (usize, &Archive)| {
+            (Self::tree_of(member), (workspace.members[member].clone(), archive.name.clone()))
+        };
+        self.packaged().map(named).collect()
     }
 
     /// The layout of the copy under these conditions.
@@ -82,122 +168,83 @@ impl Package {
         location: &Location,
         builds: &[Build],
         can_link: bool,
-    ) -> Result<Layout> {
+    ) -> Layout {
         let (workspace, has) = (checkout.workspace, |build| builds.contains(&build));
-        let sources = self
-            .unshipped_sources
-            .iter()
-            .map(|(file, _)| file)
-            .filter(|file| file.starts_with(&location.top));
-        let mut hidden = self.dropped_targets.clone();
-        if has(Build::NoUnshippedSources) {
-            hidden.extend(sources.clone().cloned());
-        }
         let mut layout = Layout::default();
-        for (dir, shipped) in workspace.members.iter().zip(&self.shipped) {
-            let number = Self::tree_of(workspace, dir);
-            let part = Part { location, number, own_dir: Some(dir), hidden: &hidden, can_link };
+        let add_surroundings = |layout: &mut Layout, part: &Part<'_>| {
+            if !has(Build::NoRepository) {
+                checkout.add_repository(layout, part);
+            }
+            if !has(Build::OtherTargetDir) {
+                checkout.add_target_dir(layout, part);
+            }
+        };
+        for (member, archive) in self.packaged() {
+            let (dir, number) = (&workspace.members[member], Self::tree_of(member));
+            // The configuration is a condition of its own.
+            let hidden = dir.ancestors().skip(1).map(|above| above.join(".cargo"));
+            let hidden: HashSet<_> = hidden.chain(self.configs.concat()).collect();
+            let part = Part { own_dir: Some(dir), hidden, can_link, ..Part::new(location, number) };
             if !has(Build::NoUnshippedFiles) {
                 checkout.add_files(&mut layout, &part);
             }
-            for file in sources.clone().filter(|file| !hidden.contains(*file)) {
-                let source = if checkout.holds(file) { Source::File } else { Source::Link };
-                layout.insert_if_free(location.place(number, file), source(file.clone()));
+            for (name, source) in &archive.files {
+                layout.insert(location.place(number, &dir.join(name)), source.clone());
             }
-            for (name, file) in shipped {
-                layout.insert(location.place(number, dir).join(name), Source::File(file.clone()));
+            if !has(Build::NoUnshippedFiles) {
+                // The checkout's workspace is above the package now, and must not claim it.
+                layout.append(&location.place(number, &dir.join("Cargo.toml")), "\n[workspace]\n");
             }
-            if !has(Build::NoRepository) {
-                checkout.add_repository(&mut layout, &part);
+            if !has(Build::NoLinks) {
+                self.add_links(&mut layout, &part, member, dir);
             }
-            if !has(Build::OtherTargetDir) {
-                checkout.add_target_dir(&mut layout, &part);
+            checkout.add_lock_file(&mut layout, &location.place(number, dir));
+            add_surroundings(&mut layout, &part);
+        }
+        for (unit, configs) in self.units.iter().zip(&self.configs) {
+            let number = if unit.is_package { Self::tree_of(unit.members[0]) } else { 0 };
+            if !unit.is_package {
+                let part = Part {
+                    hidden: configs
+                        .iter()
+                        .flat_map(|file| [file.clone(), file.with_file_name("")])
+                        .collect(),
+                    can_link,
+                    has_only_committable: has(Build::NoUnshippedFiles)
+                        && !units::is_unpacked(workspace, unit.members[0]),
+                    ..Part::new(location, number)
+                };
+                checkout.add_workspace(&mut layout, &part);
+                add_surroundings(&mut layout, &part);
+            }
+            if !has(Build::NoCargoConfig) {
+                for file in configs {
+                    layout.insert(location.place(number, file), Source::File(file.clone()));
+                }
             }
         }
-        for dir in workspace.members.iter().chain([&workspace.root]) {
-            let text = self.manifest(workspace, location, dir, has(Build::NoPathDependencies))?;
-            let place = location.place(Self::tree_of(workspace, dir), dir);
-            layout.insert(place.join("Cargo.toml"), Source::Text(text));
-        }
-        for file in ["Cargo.lock", ".config/nextest.toml"].map(|name| workspace.root.join(name)) {
-            if file.exists() {
-                layout.insert(location.place(0, &file), Source::File(file));
-            }
-        }
-        Ok(layout)
+        layout
     }
 
-    /// The dev-dependencies that `cargo package` drops.
-    pub(crate) fn path_dependencies(package: &cargo_metadata::Package) -> Vec<&str> {
-        let dropped = package.dependencies.iter().filter(|dependency| {
-            dependency.kind == DependencyKind::Development
-                && dependency.path.is_some()
-                && dependency.req.comparators.is_empty()
-        });
-        dropped
-            .filter(|_| shipped::is_published(package))
-            .map(|dependency| dependency.rename.as_deref().unwrap_or(&dependency.name))
-            .collect()
+    /// Makes the links of `member` links again.
+    fn add_links(&self, layout: &mut Layout, part: &Part<'_>, member: usize, dir: &Path) {
+        for link in &self.links[&member] {
+            let (place, real) = (part.location.place(part.number, link), resolved(link));
+            let is_shipped =
+                real.starts_with(dir) && layout.has(&part.location.place(part.number, &real));
+            match link.read_link() {
+                Ok(own) if is_shipped && own.is_relative() => {
+                    layout.insert(place, Source::Link(own))
+                }
+                _ if part.can_link => layout.insert(place, Source::Link(real)),
+                _ => {}
+            }
+        }
     }
+}
 
-    fn manifest(
-        &self,
-        workspace: &Workspace,
-        location: &Location,
-        dir: &Path,
-        drops_dependencies: bool,
-    ) -> Result<String> {
-        let file = dir.join("Cargo.toml");
-        let place = |dir: &Path| location.place(Self::tree_of(workspace, dir), dir);
-        let mut table: Table = fs_err::read_to_string(&file)?
-            .parse()
-            .with_context(|| format!("cannot read {file:?}"))?;
-        let moved = |path: &Path| {
-            let path = resolved(&dir.join(path));
-            if workspace.members.contains(&path) { place(&path) } else { path }
-        };
-        manifest::move_paths(&mut table, &moved);
-        if let Some(member) = workspace.members.iter().position(|member| member == dir) {
-            let package = &workspace.packages[member];
-            manifest::drop_targets(&mut table, |kind, name| {
-                let mut named = package.targets.iter().filter(|target| {
-                    target.name == name && target.kind.iter().any(|own| own.to_string() == kind)
-                });
-                named.any(|target| {
-                    self.dropped_targets.contains(&resolved(target.src_path.as_ref()))
-                })
-            });
-            let is_only_dev = |name: &str| {
-                package
-                    .dependencies
-                    .iter()
-                    .all(|other| other.name != name || other.kind == DependencyKind::Development)
-            };
-            let dropped =
-                if drops_dependencies { Self::path_dependencies(package) } else { Vec::new() };
-            manifest::drop_dev_dependencies(&mut table, &dropped, is_only_dev);
-        }
-        if dir != workspace.root {
-            manifest::set(
-                &mut table,
-                "package",
-                "workspace",
-                manifest::text(&place(&workspace.root)),
-            );
-            return Ok(table.to_string());
-        }
-        let listed = |dirs: &[PathBuf]| {
-            dirs.iter().map(|dir| manifest::text(&place(dir))).collect::<Vec<Value>>()
-        };
-        manifest::set(&mut table, "workspace", "members", listed(&workspace.members));
-        if table["workspace"].get("default-members").is_some() {
-            manifest::set(
-                &mut table,
-                "workspace",
-                "default-members",
-                listed(&workspace.default_members),
-            );
-        }
-        Ok(table.to_string())
-    }
+/// The outermost link on the way from `dir` to its file `name`.
+fn link_to(dir: &Path, name: &Path) -> Option<PathBuf> {
+    let inside = name.ancestors().filter(|part| !part.as_os_str().is_empty());
+    inside.map(|part| dir.join(part)).filter(|path| path.is_symlink()).last()
 }

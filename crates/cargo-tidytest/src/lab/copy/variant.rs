@@ -17,10 +17,12 @@ use super::build_dir::Profile;
 use super::layout::Layout;
 use super::location::Location;
 use super::mirror::{self, Listing};
+use super::recipe::Wanted;
 use crate::cargo::{Args, Workspace};
 use crate::evidence::LaunchRecord;
 use crate::paths::{CACHE_TAG, remove_all};
 
+const ERROR_LINES: usize = 30;
 const STAMP: &str = "stamp";
 /// The stamp of a build whose members must not be used again.
 const SPOILED: &str = "spoiled";
@@ -30,8 +32,7 @@ pub(super) struct Variant {
     pub(super) layout: Layout,
     /// The directory that Cargo builds in, which lies in the location's.
     pub(super) target_dir: PathBuf,
-    /// What is built, by the binary that was asked for. `None` stands for all that the user chose.
-    pub(super) built: HashMap<Option<String>, Arc<Built>>,
+    pub(super) built: HashMap<Wanted, Arc<Built>>,
     /// Whether its build is kept for the next search.
     is_kept: bool,
     /// `None` while the build's directory may hold what a test left.
@@ -45,9 +46,12 @@ pub(crate) struct Built {
     pub(crate) location: Location,
     /// Cargo's errors, if the build failed.
     pub(crate) failure: Option<String>,
+    /// What a build that failed looked for in vain.
+    pub(crate) missing: Vec<PathBuf>,
     /// What makes Cargo work on this copy.
     pub(crate) args: Args,
     pub(crate) env: Env,
+    pub(super) settings: Option<String>,
     pub(super) launches: Vec<LaunchRecord>,
 }
 
@@ -61,7 +65,7 @@ impl Built {
     /// How Cargo would start `binary`, unless the copy lacks it or nextest starts it.
     pub(crate) fn launch(&self, binary: &str) -> Result<Option<&LaunchRecord>> {
         if let Some(errors) = &self.failure {
-            bail!("a copy of the workspace cannot be built:\n{errors}");
+            bail!("a copy of the workspace cannot be built:\n{}", first_lines(errors));
         }
         Ok(self
             .launches
@@ -178,7 +182,8 @@ impl Variant {
 impl Drop for Variant {
     /// Errors are dropped, since the next search removes whatever has no stamp.
     fn drop(&mut self) {
-        let is_empty = remove_all(&self.location.files_dir()).is_ok();
+        let inputs = [self.location.files_dir(), self.location.settings_file()];
+        let is_empty = inputs.iter().all(|path| remove_all(path).is_ok());
         match &self.stamp {
             Some(stamp) if self.is_kept && is_empty => {
                 drop(std::fs::write(self.location.dir.join(STAMP), stamp))
@@ -186,6 +191,11 @@ impl Drop for Variant {
             _ => drop(remove_all(&self.location.dir)),
         }
     }
+}
+
+/// As much of Cargo's `errors` as a message shows.
+pub(crate) fn first_lines(errors: &str) -> String {
+    errors.lines().take(ERROR_LINES).collect::<Vec<_>>().join("\n")
 }
 
 /// Removes the variants in `dir` that a search left when it was killed.

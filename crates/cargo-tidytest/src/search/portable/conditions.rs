@@ -1,10 +1,8 @@
 //! The ways in which a packager's build differs from its author's.
 
-use crate::cargo::Cargo;
-use crate::evidence::Replay;
-use crate::lab::{Build, Condition, Package, Process, Traced};
-use crate::levels::Lint;
-use crate::project::Project;
+use super::Subject;
+use crate::lab::{Build, Condition, Process, Traced};
+use crate::sys;
 
 const REMOVED: [&str; 4] = ["USER", "LOGNAME", "SHELL", "TERM"];
 /// The time zone is 14 hours ahead, and the date is the one that Nix gives.
@@ -22,84 +20,57 @@ const UMASK: u32 = 0o077;
 ///
 /// Those on the build come last. Bisection tries the start of the list, and each other set of them
 /// costs a build.
-pub(super) fn all(
-    project: &Project,
-    cargo: &Cargo,
-    package: &Package,
-    has_tracer: bool,
-) -> Vec<Condition> {
+pub(super) fn all(subject: Subject<'_, '_>) -> Vec<Condition> {
+    let Subject { lab, run, package, .. } = subject;
     let mut all = Vec::new();
-    if has_tracer {
+    if run.has_tracer {
         all.extend([Traced::ReadOnlySources, Traced::Offline].map(Condition::from));
     }
     let removed = REMOVED.map(|name| (name, None));
     for (name, value) in removed.into_iter().chain(SET.map(|(name, value)| (name, Some(value)))) {
-        let is_kept =
-            project.settings.sandbox.keep_env.iter().any(|kept| fast_glob::glob_match(kept, name));
-        if !is_kept && !cargo.env.contains_key(name) && std::env::var(name).ok().as_deref() != value
-        {
+        let differs =
+            std::env::var(name).ok().as_deref() != value || lab.cargo().env.contains_key(name);
+        if differs && !is_kept(subject, name) {
             all.push(Process::Variable(name, value).into());
         }
     }
-    if cfg!(unix) {
-        all.push(Process::Umask(UMASK).into());
-    }
-    let has_path_dependencies = cargo
-        .workspace
-        .packages
-        .iter()
-        .any(|member| !Package::path_dependencies(member).is_empty());
+    // nextest gives no test a terminal.
+    let has_terminal = sys::terminals().contains(&true) && lab.cargo().nextest.is_none();
+    let processes = [
+        (Process::Umask(UMASK), cfg!(unix)),
+        (Process::NoHome, cfg!(unix) && !is_kept(subject, "HOME")),
+        (Process::NoPrivilege, sys::has_privileges()),
+        (Process::NoTerminal, has_terminal),
+        (Process::OneCpu, sys::can_use_one_cpu()),
+    ];
+    all.extend(processes.into_iter().filter(|one| one.1).map(|one| Condition::from(one.0)));
+
+    // These are the same for every unit, so that all share one copy.
+    let any_unit = |differs: &dyn Fn(usize) -> bool| (0..package.units.len()).any(differs);
     let builds = [
         (Build::PackageCopy, true),
-        (Build::NoUnshippedSources, !package.unshipped_sources.is_empty()),
-        (Build::NoPathDependencies, has_path_dependencies),
         (Build::NoUnshippedFiles, true),
+        (Build::NoLinks, any_unit(&|unit| package.links(unit).next().is_some())),
+        (Build::NoPatches, !package.patched_names().is_empty()),
+        (Build::NoCargoConfig, any_unit(&|unit| !package.unshipped_configs(unit).is_empty())),
         (Build::NoRepository, package.has_repository),
         (Build::OtherTargetDir, true),
+        (Build::Release, true),
     ];
-    all.extend(
-        builds.into_iter().filter(|(_, differs)| *differs).map(|(build, _)| Condition::from(build)),
-    );
+    all.extend(builds.into_iter().filter(|one| one.1).map(|one| Condition::from(one.0)));
     all
 }
 
-pub(super) fn lint(condition: &Condition) -> Lint {
-    match condition {
-        Condition::Build(Build::NoRepository) => Lint::GitCheckout,
-        Condition::Build(Build::OtherTargetDir) => Lint::BuildLayout,
-        Condition::Build(_) => Lint::UnshippedFile,
-        Condition::Traced(Traced::ReadOnlySources) => Lint::TreeWrite,
-        Condition::Traced(_) => Lint::Network,
-        Condition::Process(_) => Lint::Environment,
-    }
+/// `conditions`, but for the one that is `lifted`.
+pub(super) fn without(conditions: &[Condition], lifted: &Condition) -> Vec<Condition> {
+    conditions.iter().filter(|condition| *condition != lifted).cloned().collect()
 }
 
-/// The simplest thing that brings `cause` about.
-pub(super) fn replay(cause: &[Condition]) -> Replay {
-    match cause {
-        [Condition::Process(Process::Variable(name, value))] => Replay::Variable(name, *value),
-        [Condition::Process(Process::Umask(mask))] => Replay::Umask(*mask),
-        _ => Replay::Portable,
-    }
-}
-
-/// Describes the condition, in words that follow "fails".
-pub(super) fn words(condition: &Condition) -> String {
-    let fixed = match condition {
-        Condition::Build(Build::NoPathDependencies) => {
-            "without a dev-dependency that has only a path"
-        }
-        Condition::Build(Build::NoRepository) => "outside the project's repository",
-        Condition::Build(Build::OtherTargetDir) => "with another target directory",
-        Condition::Build(_) => "without what the package leaves out",
-        Condition::Traced(Traced::ReadOnlySources) => "where the sources are read-only",
-        Condition::Traced(_) => "without the network and this machine's servers",
-        Condition::Process(Process::Variable(name, Some(value))) => {
-            return format!("with {name}={value}");
-        }
-        Condition::Process(Process::Variable(name, None)) => return format!("without {name}"),
-        Condition::Process(Process::Umask(mask)) => return format!("with umask {mask:03o}"),
-        Condition::Process(Process::OneThread) => "on one thread",
+/// Whether the variable `name` keeps its value: by `keep-env`, or by an `[env]` that a packager has too.
+fn is_kept(Subject { lab, package, unit, .. }: Subject<'_, '_>, name: &str) -> bool {
+    let is_shipped = |dir: &std::path::PathBuf| {
+        package.unshipped_configs(unit).iter().all(|file| file.ancestors().nth(2) != Some(dir))
     };
-    fixed.to_owned()
+    lab.project().settings.sandbox.keep_env.iter().any(|kept| fast_glob::glob_match(kept, name))
+        || lab.cargo().env_dirs.get(name).is_some_and(is_shipped)
 }

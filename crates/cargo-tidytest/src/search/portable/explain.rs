@@ -1,19 +1,22 @@
 //! Warnings for what failed in the copy. The first run there says what each test was after.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::rc::Rc;
 
 use treeguard::text;
 
-use super::conditions;
+use super::Subject;
+use super::reasons::Reason;
 use crate::evidence::{Origin, Proof, TestKind, Warning};
 use crate::lab::{
-    Access, Build, Condition, Lab, Outcome, Package, Process, Refused, Scenario, Target, TestId,
-    Traced,
+    Access, Build, Condition, Outcome, Process, Refused, Scenario, Target, TestId, Traced,
 };
 use crate::locate::Locator;
 use crate::paths::relative_to;
+
+/// The most characters of a test's own message that a row shows.
+const LONGEST_MESSAGE: usize = 160;
 
 /// What a test reached for, and did not get because of a condition.
 struct Clue<'o> {
@@ -26,7 +29,7 @@ struct Clue<'o> {
 }
 
 pub(super) struct Explainer<'e, 'p> {
-    lab: &'e Lab<'p>,
+    pub(super) subject: Subject<'e, 'p>,
     locator: Locator<'e>,
     /// The runs under all conditions.
     surveys: &'e [(Scenario, Outcome)],
@@ -34,8 +37,9 @@ pub(super) struct Explainer<'e, 'p> {
 }
 
 impl<'e, 'p> Explainer<'e, 'p> {
-    pub(super) fn new(lab: &'e Lab<'p>, surveys: &'e [(Scenario, Outcome)]) -> Self {
-        let mut new = Self { lab, locator: lab.locator(), surveys, clues: HashMap::new() };
+    pub(super) fn new(subject: Subject<'e, 'p>, surveys: &'e [(Scenario, Outcome)]) -> Self {
+        let mut new =
+            Self { subject, locator: subject.lab.locator(), surveys, clues: HashMap::new() };
         for (_, outcome) in surveys {
             for access in &outcome.accesses {
                 if let Some((condition, subject, detail)) = new.read(&access.target) {
@@ -48,17 +52,24 @@ impl<'e, 'p> Explainer<'e, 'p> {
     }
 
     /// The condition that kept a test from `target`, with a subject and a detail for the report.
-    fn read(&self, target: &Target) -> Option<(Condition, String, String)> {
+    pub(super) fn read(&self, target: &Target) -> Option<(Condition, String, String)> {
         let (condition, subject) = match target {
             Target::Missing { path, .. } if path.iter().any(|part| part == ".git") => {
                 (Build::NoRepository.into(), ".git".to_owned())
             }
-            Target::Missing { path, .. } if self.lab.cargo().workspace.is_output(path) => {
+            Target::Missing { path, .. } if self.subject.lab.cargo().workspace.is_output(path) => {
                 (Build::OtherTargetDir.into(), self.shown(path))
             }
             Target::Missing { path, top } => {
                 let subject = self.shown(top) + if top.is_dir() { "/" } else { "" };
                 return Some((Build::NoUnshippedFiles.into(), subject, self.shown(path)));
+            }
+            Target::MissingInHome(path) => {
+                return Some((
+                    Process::NoHome.into(),
+                    "~".to_owned(),
+                    format!("~/{}", text::path(path)),
+                ));
             }
             Target::ReadOnlySource(path) => (Traced::ReadOnlySources.into(), self.shown(path)),
             Target::Refused(Refused::Server(address)) => {
@@ -77,8 +88,12 @@ impl<'e, 'p> Explainer<'e, 'p> {
 
     /// Whether `condition` keeps tests from paths, and `test` was not seen to reach for one.
     pub(super) fn lacks_clue(&self, test: &TestId, condition: &Condition) -> bool {
-        !matches!(condition, Condition::Process(_) | Condition::Traced(Traced::Offline))
-            && self.clues_of(test).all(|clue| clue.condition != *condition)
+        use Build::{NoRepository, NoUnshippedFiles, OtherTargetDir};
+        matches!(
+            condition,
+            Condition::Build(NoUnshippedFiles | NoRepository | OtherTargetDir)
+                | Condition::Traced(Traced::ReadOnlySources)
+        ) && self.clues_of(test).all(|clue| clue.condition != *condition)
     }
 
     /// `conditions`, with those first that kept `test` from something.
@@ -113,13 +128,24 @@ impl<'e, 'p> Explainer<'e, 'p> {
         self.failed_surveys(test).next().map(|outcome| outcome.output[1].as_str())
     }
 
-    /// A warning for each thing that `tests` need. All of the tests fail under `cause`.
-    pub(super) fn warnings(&mut self, cause: &[Condition], tests: &[TestId]) -> Vec<Warning> {
+    /// What `test` printed when it first failed.
+    pub(super) fn message(&self, test: &TestId) -> Option<&'e str> {
+        let printed = self.failed_surveys(test).find_map(|outcome| outcome.messages.get(test));
+        printed.map(String::as_str).or_else(|| self.last_words(test))
+    }
+
+    /// A warning for each thing that `tests` need. All of the tests fail for this `reason`.
+    pub(super) fn warnings(&mut self, reason: &Reason, tests: &[TestId]) -> Vec<Warning> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for test in tests {
-            let clue = self.clues_of(test).find(|clue| clue.condition == cause[0]);
+            let clue =
+                self.clues_of(test).find(|clue| Some(&clue.condition) == reason.condition.as_ref());
             let subject = clue.map(|clue| clue.subject.clone());
-            let detail = clue.map(|clue| clue.detail.clone()).filter(|detail| !detail.is_empty());
+            let mut detail =
+                clue.map(|clue| clue.detail.clone()).filter(|detail| !detail.is_empty());
+            if reason.condition.is_none() {
+                detail = self.message(test).map(summary);
+            }
             let origin = match clue.map(|clue| (clue.outcome, clue.access.site)) {
                 Some((outcome, site)) => outcome.origin(test, site, &mut self.locator),
                 None => test.origin(),
@@ -129,52 +155,14 @@ impl<'e, 'p> Explainer<'e, 'p> {
         }
         groups
             .into_iter()
-            .map(|(subject, rows)| self.warning(cause, subject, "fail", rows))
+            .map(|(subject, rows)| self.warning(reason, subject, "fail", rows))
             .collect()
     }
 
-    /// A warning for each file, directory or dependency without which the tests cannot be built.
-    pub(super) fn build_warnings(&self, package: &Package, cause: &Condition) -> Vec<Warning> {
-        let members = &self.lab.cargo().workspace.packages;
-        let mut groups = BTreeMap::<_, BTreeSet<&str>>::new();
-        if *cause == Build::NoUnshippedSources.into() {
-            let mut in_dir = HashMap::<_, BTreeSet<_>>::new();
-            for (file, _) in &package.unshipped_sources {
-                in_dir.entry(file.parent()).or_default().insert(file);
-            }
-            for (file, binary) in &package.unshipped_sources {
-                let subject = match file.parent() {
-                    Some(dir) if in_dir[&Some(dir)].len() > 1 => self.shown(dir) + "/",
-                    _ => self.shown(file),
-                };
-                groups.entry(Some(subject)).or_default().insert(binary);
-            }
-        } else if *cause == Build::NoPathDependencies.into() {
-            for member in members {
-                for name in Package::path_dependencies(member) {
-                    groups.entry(Some(name.to_owned())).or_default().insert(&member.name);
-                }
-            }
-        } else {
-            groups
-                .insert(None, members.iter().take(1).map(|member| member.name.as_str()).collect());
-        }
-        let warning = |(subject, binaries): (_, BTreeSet<&str>)| {
-            let rows =
-                binaries.into_iter().map(|binary| (TestId::whole(binary).origin(), String::new()));
-            self.warning(std::slice::from_ref(cause), subject, "fail to build", rows.collect())
-        };
-        groups.into_iter().map(warning).collect()
-    }
-
-    /// The origin of an access in one of the surveys.
-    pub(super) fn origin(&mut self, outcome: &Outcome, access: &Access) -> Rc<Origin> {
-        outcome.origin(&access.test, access.site, &mut self.locator).into()
-    }
-
-    fn warning(
+    /// The warning for the tests in `rows`, each with its caption. `subject` is what the trace shows them to need.
+    pub(super) fn warning(
         &self,
-        cause: &[Condition],
+        reason: &Reason,
         subject: Option<String>,
         verb: &str,
         rows: Vec<(Origin, String)>,
@@ -190,18 +178,12 @@ impl<'e, 'p> Explainer<'e, 'p> {
                 (format!("the tests of {binary} and {} more", all.len() - 1), verb.to_owned())
             }
         };
-        let when = cause.iter().map(conditions::words).collect::<Vec<_>>().join(" and ");
-        let headline = match &subject {
-            Some(subject) => format!("{who} {verb} {when}: {subject}"),
-            None => format!("{who} {verb} {when}"),
-        };
-        let subject = subject.unwrap_or_else(|| match cause[0] {
-            Condition::Process(Process::Variable(name, _)) => name.to_owned(),
-            Condition::Process(Process::Umask(_)) => "umask".to_owned(),
-            Condition::Build(Build::NoRepository) => ".git".to_owned(),
-            Condition::Build(Build::OtherTargetDir) => self.shown(&self.lab.project().target_dir),
-            _ => "unknown".to_owned(),
-        });
+        let mut headline = format!("{who} {verb} {}", reason.when);
+        let shows_subject = reason.shows_subject || subject.is_some();
+        let subject = subject.unwrap_or_else(|| reason.subject.clone());
+        if shows_subject {
+            headline += &format!(": {subject}");
+        }
         let mut doctests = Vec::new();
         if origins[0].kind == TestKind::Doctest {
             let all = self.surveys.iter().flat_map(|(_, outcome)| outcome.results.keys());
@@ -211,16 +193,25 @@ impl<'e, 'p> Explainer<'e, 'p> {
             );
         }
         let tests = origins.iter().filter_map(|origin| origin.test.clone()).collect();
-        let proof =
-            Proof { captions, doctests, ..Proof::new(headline, tests, conditions::replay(cause)) };
-        Warning {
-            proof: Some(proof),
-            ..Warning::new(conditions::lint(&cause[0]), subject, origins)
-        }
+        let proof = Proof {
+            captions,
+            doctests,
+            remedy: reason.remedy,
+            ..Proof::new(headline, tests, reason.replay.clone())
+        };
+        Warning { proof: Some(proof), ..Warning::new(reason.lint, subject, origins) }
     }
 
     /// `path` as a report shows it, from the workspace's root.
     fn shown(&self, path: &Path) -> String {
-        text::path(&relative_to(&self.lab.project().workspace, path))
+        text::path(&relative_to(&self.subject.lab.project().workspace, path))
     }
+}
+
+/// The one line of a `message` that says most: that of a panic, or else the first error.
+pub(super) fn summary(message: &str) -> String {
+    let mut lines = message.lines().map(str::trim).filter(|line| !line.is_empty());
+    let panic = lines.clone().skip_while(|line| !line.contains(" panicked at ")).nth(1);
+    let error = lines.clone().find(|line| line.to_lowercase().starts_with("error"));
+    panic.or(error).or(lines.next()).unwrap_or_default().chars().take(LONGEST_MESSAGE).collect()
 }

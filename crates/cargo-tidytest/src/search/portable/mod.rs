@@ -1,29 +1,54 @@
-//! `--portable`: tests what the package ships, under a packager's conditions.
+//! `--portable`: tests the package that Cargo makes, under a packager's conditions.
 //!
 //! | module | job |
 //! | --- | --- |
 //! | `conditions` | how a packager's build differs |
-//! | `failures` | which tests passed, and the cause of each that failed |
-//! | `explain` | the words for a cause |
+//! | `build`, `features` | what keeps the tests from being built |
+//! | `results` | which tests passed, and which cannot be judged |
+//! | `failures` | the cause of each that failed |
+//! | `reasons`, `explain` | the words for a cause |
 //! | `needs` | the two lints that need no failure |
 
+mod build;
 mod conditions;
 mod explain;
 mod failures;
+mod features;
 mod needs;
+mod reasons;
+mod results;
 
 use anyhow::{Result, bail};
-use treeguard::text::{counted, listed};
+use treeguard::text::{self, counted, listed};
 
 use self::explain::Explainer;
-use self::failures::Search;
+use self::results::Results;
 use crate::evidence::{Run, Searched};
-use crate::lab::{
-    Condition, Experiments, Lab, Narrowed, Package, Purpose, Scenario, TestId, TestResult, narrow,
-    run_all,
-};
+use crate::lab::{Build, Condition, Lab, Outcome, Package, Purpose, Scenario, TestId, run_all};
 use crate::levels::SearchKind;
+use crate::paths::{relative_to, time_of_writing};
 use crate::project::{Driver, Project};
+
+/// One thing that a packager builds, with all that the search knows of it.
+#[derive(Clone, Copy)]
+struct Subject<'s, 'p> {
+    lab: &'s Lab<'p>,
+    run: &'s Run,
+    package: &'s Package,
+    /// Its index among the package's units.
+    unit: usize,
+}
+
+/// What the search has tried so far.
+#[derive(Default)]
+struct Tally {
+    /// The tests that passed or got a cause.
+    tests: usize,
+    /// Whether a binary was left out because no packager gets it.
+    has_unshipped_tests: bool,
+    feature_sets: usize,
+    surveys: Vec<(Scenario, Outcome)>,
+}
 
 /// Refuses a driver that has no package, and makes the ordinary run go on after a failure.
 pub(super) fn prepare(project: &mut Project) -> Result<()> {
@@ -40,34 +65,19 @@ pub(super) fn search(lab: &Lab<'_>, run: &Run, searched: &mut Searched) -> Resul
         bail!("no test ran");
     }
     let package = lab.package()?;
-    let mut conditions = conditions::all(lab.project(), lab.cargo(), &package, run.has_tracer);
-    let found_before = searched.warnings.len();
-    let builds_as_it_ships = lift_what_breaks_the_build(lab, &package, &mut conditions, searched)?;
-
-    let mut scenarios = Vec::new();
-    for binary in lab.binaries() {
-        let target = lab.cargo().workspace.binaries.with_id(&binary.id);
-        if target.is_some_and(|target| !package.ships_target(target.source())) {
-            searched.leave_out(
-                SearchKind::Portable,
-                &binary.id,
-                None,
-                "the package does not ship them",
-            );
-        } else {
-            scenarios.push(Scenario::new([TestId::whole(&binary.id)], conditions.clone()));
-        }
+    check_unchanged(lab, &package, run)?;
+    let (found_before, mut tally) = (searched.warnings.len(), Tally::default());
+    for unit in 0..package.units.len() {
+        search_unit(Subject { lab, run, package: &package, unit }, &mut tally, searched)?;
     }
-    let surveys = run_all(lab, scenarios, Purpose::Survey, |_, _| true)?;
-    let mut search = Search { lab, explainer: Explainer::new(lab, &surveys), searched, tried: 0 };
-    let failed = search.sort(run, &surveys, builds_as_it_ships);
-    search.find_causes(failed, &conditions)?;
-    let Search { mut explainer, tried, .. } = search;
     let is_clean = searched.warnings.len() == found_before;
-    searched.warnings.extend(needs::find(&mut explainer, &surveys));
+    searched.warnings.extend(needs::find(lab, &tally.surveys));
 
-    if tried == 0 && is_clean {
-        match searched.first_reason(SearchKind::Portable) {
+    if tally.tests == 0 && is_clean {
+        let reason = searched.first_reason(SearchKind::Portable);
+        match reason {
+            _ if tally.has_unshipped_tests
+                && searched.left_out.iter().all(results::is_unshipped) => {}
             Some(reason) => bail!("every test was left out; {reason}"),
             None => bail!("no test was chosen"),
         }
@@ -80,40 +90,90 @@ pub(super) fn search(lab: &Lab<'_>, run: &Run, searched: &mut Searched) -> Resul
              were not checked there, and files outside the copy were not protected"
         ));
     }
+    let mut tried = counted(tally.tests, "test", "tests");
+    if tally.feature_sets > 0 {
+        tried += &format!(" and {}", counted(tally.feature_sets, "feature set", "feature sets"));
+    }
     if is_clean && searched.errors.is_empty() {
-        searched.notes.push(format!(
-            "tried {}; no test fails only under a packager's conditions",
-            counted(tried, "test", "tests")
-        ));
+        searched
+            .notes
+            .push(format!("tried {tried}; no test fails only under a packager's conditions"));
+    } else if tally.feature_sets > 0 {
+        searched.notes.push(format!("tried {tried}"));
     }
     Ok(())
 }
 
-/// Reports each of `conditions` under which the tests cannot be built, and takes it from those. It
-/// tells whether there was none.
-fn lift_what_breaks_the_build(
-    lab: &Lab<'_>,
-    package: &Package,
-    conditions: &mut Vec<Condition>,
-    searched: &mut Searched,
-) -> Result<bool> {
-    let (build, count) = (TestId::build(), conditions.len());
-    loop {
-        let of_build =
-            conditions.iter().filter(|condition| matches!(condition, Condition::Build(_)));
-        let scenario = Scenario::new([build.clone()], of_build.cloned().collect());
-        let outcome = lab.run(&scenario, Purpose::Check)?;
-        if outcome.result(&build) == TestResult::Passed {
-            return Ok(conditions.len() == count);
+fn search_unit(subject: Subject<'_, '_>, tally: &mut Tally, searched: &mut Searched) -> Result<()> {
+    let Subject { lab, package, unit, .. } = subject;
+    let (workspace, mut conditions) = (&lab.cargo().workspace, conditions::all(subject));
+    let count = conditions.len();
+    let failed_builds = build::lift_what_breaks_it(subject, &mut conditions, searched)?;
+
+    let mut tests = Vec::new();
+    for id in lab.binaries().iter().map(|binary| &binary.id) {
+        if package.unit_of(workspace, id) != Some(unit) {
+            continue;
+        } else if package.ships_binary(workspace, id) {
+            tests.push(TestId::whole(id));
+        } else {
+            searched.leave_out(SearchKind::Portable, id, None, results::UNSHIPPED);
+            tally.has_unshipped_tests = true;
         }
-        let Narrowed::Cause(cause) = narrow(lab, &build, &scenario, &[])? else {
-            bail!(
-                "a copy of the package cannot be built, even with all the checkout's files:\n{}",
-                outcome.output[1]
-            );
-        };
-        let first = cause.scenario.suspects().remove(0);
-        searched.warnings.extend(Explainer::new(lab, &[]).build_warnings(package, &first));
-        conditions.retain(|condition| *condition != first);
     }
+    let (first, has_all_conditions) = (tally.surveys.len(), conditions.len() == count);
+    let mut absent =
+        try_tests(subject, &tests, (&conditions, has_all_conditions), tally, searched)?;
+    // A test with `#[cfg(debug_assertions)]` is not in a release, but Debian runs it.
+    if !absent.is_empty() && conditions.contains(&Build::Release.into()) {
+        let rest = conditions::without(&conditions, &Build::Release.into());
+        absent = try_tests(subject, &absent, (&rest, has_all_conditions), tally, searched)?;
+    }
+    for test in absent {
+        results::leave_out(searched, &test, "it ran in the checkout, but not in the package");
+    }
+
+    if failed_builds.is_empty() {
+        tally.feature_sets += features::check(subject, &conditions, searched)?;
+    } else {
+        let unbuilt = tally.surveys[first..].iter().map(|run| &run.1).filter(|one| one.is_unbuilt);
+        searched.warnings.extend(build::explain(subject, failed_builds.iter().chain(unbuilt)));
+    }
+    Ok(())
+}
+
+/// Runs `tests` under `conditions`, and reports the cause of each failure. It gives those that the package lacks.
+fn try_tests(
+    subject: Subject<'_, '_>,
+    tests: &[TestId],
+    (conditions, are_all): (&[Condition], bool),
+    tally: &mut Tally,
+    searched: &mut Searched,
+) -> Result<Vec<TestId>> {
+    let scenarios = Scenario::covering(tests, conditions);
+    let surveys = run_all(subject.lab, scenarios.clone(), Purpose::Survey, |_, _| true)?;
+    let Results { passed, failed, absent } = Results::of(subject.run, &surveys, are_all, searched);
+    let explainer = Explainer::new(subject, &surveys);
+    tally.tests += passed + failures::report(explainer, &scenarios, failed, searched)?;
+    tally.surveys.extend(surveys);
+    Ok(absent)
+}
+
+/// Fails if the user has edited a source since the ordinary `run`, since the edit would pass for a cause.
+fn check_unchanged(lab: &Lab<'_>, package: &Package, run: &Run) -> Result<()> {
+    let workspace = &lab.cargo().workspace;
+    let started = run.launches.values().map(|launch| launch.started).min();
+    for file in package.files(workspace) {
+        let is_source =
+            file.extension().is_some_and(|end| end == "rs") || file.ends_with("Cargo.toml");
+        // A time in the future is that of another machine's clock.
+        let is_recent =
+            |time: std::time::SystemTime| Some(time) > started && time.elapsed().is_ok();
+        let is_by_tests = run.trace.authors.contains_key(file.as_os_str());
+        if is_source && !is_by_tests && time_of_writing(&file).flatten().is_some_and(is_recent) {
+            let file = text::path(&relative_to(&workspace.root, &file));
+            bail!("{file} was changed during the search\nhelp: search again");
+        }
+    }
+    Ok(())
 }

@@ -2,29 +2,32 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::rc::Rc;
 
 use tidytest_trace::Program;
 use treeguard::text;
 
-use super::explain::Explainer;
 use crate::evidence::{Origin, Warning};
-use crate::lab::{Outcome, Scenario, Target};
+use crate::lab::{Access, Lab, Outcome, Scenario, Target};
 use crate::levels::Lint;
 
-const RUSTS: &str = "cargo rustc rustdoc rustup rustfmt cargo-fmt cargo-clippy clippy-driver cc ld";
+/// What a build needs in any case.
+const RUSTS: &str = "cargo rustc rustdoc cc ld";
+/// The programs of POSIX that Debian's `build-essential` brings. `ps` and `kill` are not among them.
 const POSIX: &str = "[ ar awk basename cat chgrp chmod chown cksum cmp comm cp csplit cut date dd df diff dirname du echo env \
-    expand expr false find fold getconf grep head id join kill link ln locale logname ls mkdir mkfifo mv nice nl nohup od paste \
-    pathchk pr printf ps pwd readlink realpath rm rmdir sed sh sleep sort split stty tail tee test timeout touch tr true tsort tty \
+    expand expr false find fold getconf grep head id join link ln locale logname ls mkdir mkfifo mv nice nl nohup od paste \
+    pathchk pr printf pwd readlink realpath rm rmdir sed sh sleep sort split stty tail tee test timeout touch tr true tsort tty \
     uname unexpand uniq unlink wc xargs";
 /// What these start is the test's own choice. What any other program starts is that program's affair.
 const LAUNCHERS: [&str; 4] = ["sh", "bash", "dash", "env"];
 
-pub(super) fn find(
-    explainer: &mut Explainer<'_, '_>,
-    surveys: &[(Scenario, Outcome)],
-) -> Vec<Warning> {
+pub(super) fn find(lab: &Lab<'_>, surveys: &[(Scenario, Outcome)]) -> Vec<Warning> {
     let is_in_real_home = |inside: &Path| {
         std::env::home_dir().is_some_and(|home| home.join(inside).symlink_metadata().is_ok())
+    };
+    let mut locator = lab.locator();
+    let mut origin_of = |outcome: &Outcome, access: &Access| {
+        Rc::new(outcome.origin(&access.test, access.site, &mut locator))
     };
     let mut readers = BTreeMap::<_, Vec<_>>::new();
     let (mut programs, mut starters) = (BTreeSet::new(), Vec::new());
@@ -32,11 +35,10 @@ pub(super) fn find(
         for access in &outcome.accesses {
             match &access.target {
                 Target::MissingInHome(path) if is_in_real_home(path) => {
-                    readers.entry(path).or_default().push(explainer.origin(outcome, access));
+                    readers.entry(path).or_default().push(origin_of(outcome, access));
                 }
                 Target::Program(program) => {
-                    let (Some(name), origin) =
-                        (as_dependency(program), explainer.origin(outcome, access))
+                    let (Some(name), origin) = (as_dependency(program), origin_of(outcome, access))
                     else {
                         continue;
                     };
@@ -92,6 +94,8 @@ mod tests {
             ("/usr/bin/git", true, Some("git")),
             ("/usr/bin/sed", true, None),
             ("/usr/bin/sed", false, Some("/usr/bin/sed")),
+            ("/usr/bin/ps", true, Some("ps")),
+            ("/opt/rust/bin/rustfmt", true, Some("rustfmt")),
             ("/bin/sh", false, None),
             ("/opt/rust/bin/cargo", false, None),
         ] {

@@ -1,9 +1,13 @@
 //! All that differs between operating systems.
 
+mod conditions;
+
 use std::fs::Metadata;
 use std::io;
 use std::path::Path;
 use std::process::Command;
+
+pub(crate) use self::conditions::*;
 
 /// A file's inode and permission bits.
 #[cfg(unix)]
