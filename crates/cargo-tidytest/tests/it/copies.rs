@@ -146,7 +146,7 @@ fn the_build_of_a_checkout_that_is_gone_is_removed() {
 }
 
 #[test]
-fn an_edit_between_two_copies_is_no_cause_and_no_pass() {
+fn an_edit_after_the_package_was_made_changes_no_result() {
     let project = project(&format!(
         r#"{READS_SAMPLE}
         waits: if env::var("USER").is_err() {{ fs::write(concat!(env!("OUTSIDE"), "/t/ready"), ""); while !Path::new(concat!(env!("OUTSIDE"), "/go")).exists() {{ sleep(Duration::from_millis(5)) }} }}"#
@@ -154,7 +154,18 @@ fn an_edit_between_two_copies_is_no_cause_and_no_pass() {
     let mut search = project.tidytest("--portable --lib");
     let job = Job::start(search.env("USER", "someone"), &project.temp().join("ready"));
     project.shell("echo 'fn half(' >>src/lib.rs; touch ../go");
-    job.wait().exits(2).says("src/lib.rs was changed during the search");
+    let ran = job.wait().exits(1);
+    assert_eq!(warnings(&project), ["unshipped-file samples/ [sample]"], "{ran}");
+}
+
+#[test]
+fn an_edit_before_the_package_is_made_is_no_cause_and_no_pass() {
+    let project = project(
+        r#"waits: fs::write(concat!(env!("OUTSIDE"), "/t/ready"), ""); while !Path::new(concat!(env!("OUTSIDE"), "/go")).exists() { sleep(Duration::from_millis(5)) }"#,
+    );
+    let job = Job::start(&mut project.tidytest("--portable --lib"), &project.temp().join("ready"));
+    project.shell("sleep 0.1; echo 'fn half(' >>src/lib.rs; touch ../go");
+    job.wait().says("src/lib.rs was changed during the search").omits("error[");
 }
 
 #[test]

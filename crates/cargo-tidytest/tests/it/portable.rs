@@ -41,6 +41,23 @@ pub(crate) fn warnings(project: &Project) -> Vec<String> {
     report["warnings"].as_array().unwrap().iter().map(line).collect()
 }
 
+/// Checks that the command of each warning in the last report fails, and not for a mistake in it.
+#[track_caller]
+pub(crate) fn shows_again(project: &Project) {
+    for warning in project.report().0["warnings"].as_array().unwrap() {
+        let Some(replay) = warning["replay"].as_str() else { continue };
+        let mut shell = project.enter(Command::new("sh"));
+        let ran = shell
+            .args(["-c", &format!("{replay}; echo status $?")])
+            .env("USER", "someone")
+            .run_to_end();
+        assert!(
+            ["status 1\n", "status 101\n"].iter().any(|end| ran.stdout.ends_with(end)),
+            "{replay}\n{ran}"
+        );
+    }
+}
+
 #[test]
 fn each_condition_is_named_with_the_tests_that_it_breaks() {
     let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -128,7 +145,7 @@ fn what_keeps_the_tests_from_being_built_is_named_and_an_unshipped_target_is_not
     let ran = portable(&project, "--tests").exits(1).says("the tests of app fail to build without");
     assert_eq!(
         warnings(&project),
-        ["unshipped-file helper []", "unshipped-file samples/small.xml []"],
+        ["unshipped-file helper []", "unshipped-file samples/ []"],
         "{ran}"
     );
 }
@@ -182,9 +199,9 @@ fn a_set_up_script_of_nextests_works_in_an_experiment_and_is_confined() {
 }
 
 #[test]
-fn a_package_that_cargo_cannot_list_gets_its_reason() {
+fn a_package_that_cargo_cannot_make_gets_its_reason() {
     portable(&Project::new("").with_toml("readme = 'MISSING.md'"), "--lib")
         .exits(2)
-        .says("cargo cannot list the package app: readme");
+        .says("cargo cannot package app: readme");
     project("").exec("--portable", "true").run_to_end().exits(2).says("`exec`");
 }

@@ -211,7 +211,7 @@ fn a_search_that_cannot_start_costs_the_ordinary_run_nothing() {
         r#"leaks: fs::write("stray", ""); fs::write("kept.log", "")"#,
     ))
     .with_toml("readme = 'MISSING.md'");
-    portable::portable(&project, "--lib --allow kept.log").exits(2).says("cargo cannot list");
+    portable::portable(&project, "--lib --allow kept.log").exits(2).says("cargo cannot package");
     assert_eq!(project.findings(), ["tree added stray by leaks"]);
     project.tidytest("--undo").run_to_end().exits(0);
     assert_eq!(["stray", "kept.log"].map(|name| project.dir().join(name).exists()), [false, true]);
