@@ -1,5 +1,6 @@
 //! The user's arguments for cargo or nextest, sorted by what they do.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -155,36 +156,52 @@ impl Args {
         self.replacing(|item| item.is_among(replaced) || item.name == ADDED, added)
     }
 
-    /// These arguments, for just these `members`. A feature of any other, or of a `dropped` dependency, goes.
+    /// These arguments, with no choice of packages, and only the features of these `members`. Those of a
+    /// `dropped` dependency go too.
     pub(crate) fn for_members(
         &self,
         members: &[&cargo_metadata::Package],
         dropped: &[&str],
     ) -> Self {
-        let is_own = |feature: &&str| {
-            members.iter().any(|member| match feature.split_once('/') {
-                None => member.features.contains_key(*feature),
-                Some((owner, _)) => {
-                    let mut names = member
-                        .dependencies
-                        .iter()
-                        .map(|one| one.rename.as_ref().unwrap_or(&one.name));
-                    let owner = owner.trim_end_matches('?');
-                    *member.name == owner
-                        || names.any(|name| name == owner) && !dropped.contains(&owner)
-                }
-            })
+        let depends_on = |owner: &str| {
+            let all = members.iter().flat_map(|member| &member.dependencies);
+            !dropped.contains(&owner)
+                && all.map(|one| one.rename.as_ref().unwrap_or(&one.name)).any(|name| name == owner)
         };
-        let given = self.values("--features").filter_map(|list| list.to_str());
-        let features = given.flat_map(|list| list.split([' ', ','])).filter(is_own);
-        let added =
-            members.iter().map(|member| format!("--package={}@{}", member.name, member.version));
-        let added: Vec<_> =
-            added.chain(features.map(|feature| format!("--features={feature}"))).collect();
+        let mut own = Vec::new();
+        let lists = self.values("--features").filter_map(|list| list.to_str());
+        for feature in lists.flat_map(|list| list.split([' ', ','])) {
+            let is_member = |owner: &str| members.iter().any(|member| *member.name == owner);
+            match feature.split_once('/') {
+                None if members.iter().any(|member| member.features.contains_key(feature)) => {
+                    own.push(feature)
+                }
+                Some((owner, name)) if is_member(owner) && members.len() == 1 => own.push(name),
+                Some((owner, _)) if is_member(owner) || depends_on(owner.trim_end_matches('?')) => {
+                    own.push(feature)
+                }
+                _ => {}
+            }
+        }
+        let added = own.into_iter().map(|feature| format!("--features={feature}"));
         self.replacing(
             |item| item.is_among("--package --workspace --all --exclude --features"),
             added,
         )
+    }
+
+    /// These arguments, in which each option that names a target names only those among `selectors`. The
+    /// user may have named another member's.
+    pub(crate) fn for_named_targets(&self, mut selectors: BTreeSet<Vec<String>>) -> Self {
+        let is_named = |item: &Item| item.is_among("--lib --bin --test --example --bench");
+        selectors
+            .retain(|words| self.items.iter().any(|item| is_named(item) && item.name == words[0]));
+        self.replacing(is_named, selectors.into_iter().flatten())
+    }
+
+    /// Whether a filterset may name a package that is not there, which nextest refuses.
+    pub(crate) fn has_doubtful_filterset(&self) -> bool {
+        self.is_lone_member && (self.has("--filterset") || self.has("--filter-expr"))
     }
 
     /// These arguments, for a Cargo that runs in `dir`, and so reads none of the checkout's configuration.
@@ -256,7 +273,7 @@ impl Args {
 
     /// nextest's arguments, to build and run nothing.
     pub(crate) fn for_build_only(&self) -> Self {
-        let runs = "--no-fail-fast --no-capture --retries --test-threads --no-tests --stress-count --stress-duration";
+        let runs = "--filterset --filter-expr --no-fail-fast --no-capture --retries --test-threads --no-tests --stress-count --stress-duration";
         self.replacing(|item| item.is_among(runs) || item.name == ADDED, ["--no-run"])
     }
 

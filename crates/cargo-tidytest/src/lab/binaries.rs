@@ -144,6 +144,11 @@ impl Binary {
         self.times.get(test.label()).copied().unwrap_or_default()
     }
 
+    /// The tests that the ordinary run timed. Under nextest those are all that it ran.
+    pub(super) fn timed_tests(&self) -> impl Iterator<Item = &str> {
+        self.times.keys().map(String::as_str)
+    }
+
     /// Takes `filter`, which only the ordinary run was to have, out of its arguments.
     pub(super) fn forget_filter(&mut self, filter: &str) {
         self.has_untimed_tests = true;

@@ -186,8 +186,11 @@ impl Experiment<'_> {
             command.args(arguments::of(self.binary.harness, gave, self.scenario, self.purpose));
         } else {
             let built = self.built.context("nextest runs experiments only in a copy")?;
-            let names: Vec<_> =
+            let mut names: Vec<_> =
                 self.scenario.tests.iter().filter_map(|test| test.name.as_deref()).collect();
+            if names.is_empty() && built.args.has_doubtful_filterset() {
+                names = self.binary.timed_tests().collect();
+            }
             let args = built.args.for_binary(&self.binary.id, &names);
             command = runner::cargo_command(self.cargo, &args, config)?;
             built.env.apply(&mut command);

@@ -191,3 +191,66 @@ fn a_cargo_that_cannot_make_the_package_is_no_pass() {
     command.env("CARGO", project.outside("old-cargo")).env("REAL", env!("CARGO"));
     tidytest_tests::Run::run_to_end(&mut command).exits(2).says("this Cargo is too old");
 }
+
+#[test]
+fn an_edit_reaches_a_tests_own_cargo_and_each_profile() {
+    let nested = source(
+        r#"checks: assert!(Command::new(env!("CARGO")).args(["check", "-q", "--offline", "--example", "uses", "--target-dir"]).arg(env::current_exe().unwrap().with_file_name("inner")).status().unwrap().success())
+        reads: fs::read(FILE).unwrap()"#,
+    );
+    let library = |item: &str, file: &str| {
+        format!("{nested}pub fn {item}() {{}}\nconst FILE: &str = {file:?};")
+    };
+    let project = project("")
+        .file("src/lib.rs", &library("old", "Cargo.toml"))
+        .file("examples/uses.rs", "fn main() { app::old() }");
+    finds(&project, "--lib --release", &[]);
+    let project = project
+        .file("src/lib.rs", &library("new", "samples/small.xml"))
+        .file("examples/uses.rs", "fn main() { app::new() }");
+    for options in ["--lib", "--lib --release"] {
+        portable(&project, options).exits(1);
+        assert_eq!(warnings(&project), ["unshipped-file samples/ [reads]"]);
+    }
+}
+
+#[test]
+fn the_users_profile_features_and_targets_apply_to_each_member_that_has_them() {
+    let gated =
+        "[features]\nfm = []\nam = []\n[[test]]\nname = 'gated'\nrequired-features = ['fm']";
+    let project = workspace(&[
+        ("dial", gated, &source("tuned: assert!(cfg!(feature = \"am\"))")),
+        (
+            "radio",
+            "[dependencies]\ndial = { path = '../dial', version = '0.1', features = ['fm'] }",
+            "#[test] fn plays() {}",
+        ),
+    ])
+    .with_toml("[profile.ci]\ninherits = 'test'")
+    .file("dial/tests/gated.rs", "#[test] fn gated() {}")
+    .file("radio/tests/own.rs", "#[test] fn own() {}");
+    finds(&project, "--workspace --tests --profile ci -F dial/am", &[]);
+    finds(&project, "--workspace --test own", &[]);
+}
+
+#[test]
+fn an_unpublished_member_has_its_own_configuration_and_the_whole_repository_even_untraced() {
+    let tests = source("runs: env::var(\"OWN\").unwrap(); fs::read(\"../../proto\").unwrap()");
+    let project = workspace(&[("server", "publish = false", &tests)])
+        .file("server/.cargo/config.toml", "env.OWN = '1'");
+    project.shell("mkdir ../rust; mv * .gitignore ../rust; mv ../rust .; touch proto");
+    let project = project.committed();
+    for options in ["", "--no-trace"] {
+        project.shell(&format!("cd rust/server; cargo tidytest --portable --lib {options}"));
+    }
+}
+
+#[test]
+#[ignore = "needs nextest"]
+fn a_filterset_may_name_another_member() {
+    let project =
+        workspace(&[("a", "", "#[test] fn fine() {}"), ("e2e", "", "#[test] fn slow() {}")]);
+    portable(&project, "nextest run --workspace -E not(package(e2e))")
+        .exits(0)
+        .says("tried 1 test");
+}

@@ -351,6 +351,17 @@ impl<'p> Checkout<'p> {
         }
     }
 
+    /// Copies the tracked files above the workspace, where no tracer can tell which of them need a link.
+    pub(super) fn add_rest_of_repository(&self, layout: &mut Layout, part: &Part<'_>) {
+        let (false, Some(top)) = (part.can_link, self.work_tree()) else { return };
+        let tracked = git::tracked_files(top);
+        if tracked.contains(&self.workspace.root.join("Cargo.toml")) {
+            for file in tracked.into_iter().filter(|file| !self.holds(file) && file.is_file()) {
+                layout.insert_if_free(part.location.place(part.number, &file), Source::File(file));
+            }
+        }
+    }
+
     /// Puts the checkout's lock file in `dir`, so that a build there uses the versions that are already built.
     pub(super) fn add_lock_file(&self, layout: &mut Layout, dir: &Path) {
         layout.insert(dir.join("Cargo.lock"), Source::File(self.workspace.root.join("Cargo.lock")));

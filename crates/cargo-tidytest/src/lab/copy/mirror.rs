@@ -2,15 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
 use super::layout::{Layout, Source};
 use crate::{git, sys};
-
-/// The time of writing that Cargo gives every file of a package.
-const PACKED_TIME: Duration = Duration::from_secs(1_153_704_088);
 
 /// The state of each path under a directory.
 #[derive(Default, PartialEq)]
@@ -22,12 +19,12 @@ enum Entry {
     File { length: u64, modified: Option<SystemTime>, inode: u64, mode: u32 },
 }
 
-/// Makes each path of `layout`, none of which may be there yet.
-pub(super) fn create(layout: &Layout) -> Result<()> {
-    layout.iter().try_for_each(|(path, source)| make(path, source))
+/// Makes each path of `layout`, none of which may be there yet. A packed file gets `time`.
+pub(super) fn create(layout: &Layout, time: SystemTime) -> Result<()> {
+    layout.iter().try_for_each(|(path, source)| make(path, source, time))
 }
 
-fn make(path: &Path, source: &Source) -> Result<()> {
+fn make(path: &Path, source: &Source, time: SystemTime) -> Result<()> {
     let dir = path.with_file_name("");
     fs_err::create_dir_all(&dir)?;
     match source {
@@ -39,7 +36,7 @@ fn make(path: &Path, source: &Source) -> Result<()> {
         Source::Packed { bytes, mode } => {
             let mut file = fs_err::File::create_new(path)?;
             std::io::Write::write_all(&mut file, bytes)?;
-            file.file().set_modified(SystemTime::UNIX_EPOCH + PACKED_TIME)?;
+            file.file().set_modified(time)?;
             sys::set_mode(path, *mode)?;
         }
         // Windows has no link to give. A test that needs one then fails its control, and is left out.
@@ -125,7 +122,9 @@ impl Listing {
                     fs_err::create_dir_all(path)?;
                     sys::set_mode(path, mode)?;
                 }
-                (_, Some(source)) => make(path, source)?,
+                (Entry::File { modified, .. }, Some(source)) => {
+                    make(path, source, modified.unwrap_or_else(SystemTime::now))?
+                }
                 (_, None) => is_whole = false,
             }
             *old = Entry::at(path).unwrap_or(*old);
@@ -166,7 +165,7 @@ mod tests {
             let mut layout = Layout::default();
             layout.insert(copy.join("a/file"), Source::File(real.join("file")));
             layout.insert(copy.join("link"), Source::Link(real.clone()));
-            create(&layout).unwrap();
+            create(&layout, SystemTime::now()).unwrap();
             let list = |dir: &Path| Listing::of(dir, |_| false).unwrap();
             let (mut before, users) = (list(&copy), list(&real));
 

@@ -72,6 +72,14 @@ impl Package {
         Ok(new)
     }
 
+    /// The names of the members that may be published, but that Cargo cannot package.
+    pub(crate) fn unpackaged<'w>(&self, workspace: &'w Workspace) -> Vec<&'w str> {
+        let members =
+            self.units.iter().filter(|unit| !unit.is_package).flat_map(|unit| &unit.members);
+        let published = members.filter(|&&member| units::is_published(workspace, member));
+        published.map(|&member| workspace.packages[member].name.as_str()).collect()
+    }
+
     /// The index of the unit that builds `binary`.
     pub(crate) fn unit_of(&self, workspace: &Workspace, binary: &str) -> Option<usize> {
         let member = workspace.member_of(binary)?;
@@ -215,6 +223,7 @@ impl Package {
                     ..Part::new(location, number)
                 };
                 checkout.add_workspace(&mut layout, &part);
+                checkout.add_rest_of_repository(&mut layout, &part);
                 add_surroundings(&mut layout, &part);
             }
             if !has(Build::NoCargoConfig) {

@@ -53,29 +53,29 @@ impl Recipe<'_> {
 
     pub(super) fn args(&self) -> Result<Args> {
         let (workspace, location) = (&self.cargo.workspace, self.location());
-        let dir = match self.wanted.unit {
+        let dir = match self.packaged_member() {
             Some(_) => location.start_dir(),
             None => location.place(0, &self.users_member()?),
         };
         let mut args = self.cargo.args.for_copy(&dir.join("Cargo.toml"), &self.variant.target_dir);
         let selector = |id: &str| workspace.binaries.with_id(id).map(|binary| binary.selector());
         if let Some((package, index)) = self.package.zip(self.wanted.unit) {
-            let members = package.units[index].members.iter().map(|&one| &workspace.packages[one]);
-            let dropped = package.dropped_dependencies(workspace, index);
-            let is_alone = self.packaged_member().is_some() && workspace.packages.len() > 1;
-            args = args.for_members(&Vec::from_iter(members), &dropped).in_dir(dir, is_alone);
-            args = args.with([OsString::from("--config"), location.settings_file().into()]);
-            // The user may have named a target that is another member's, or is not shipped.
-            if args.target_selection().next().is_some() {
-                let own = self.binaries.iter().filter(|id| {
-                    package.unit_of(workspace, id) == Some(index)
-                        && package.ships_binary(workspace, id)
-                });
-                let mut selectors: Vec<_> = own.filter_map(|id| selector(id)).collect();
-                selectors.sort();
-                selectors.dedup();
-                args = args.for_targets(selectors.concat());
+            let members: Vec<_> =
+                package.units[index].members.iter().map(|&one| &workspace.packages[one]).collect();
+            let is_package = self.packaged_member().is_some();
+            args = args.for_members(&members, &package.dropped_dependencies(workspace, index));
+            if !is_package {
+                args = args.with(
+                    members.iter().map(|one| format!("--package={}@{}", one.name, one.version)),
+                );
             }
+            let own = self.binaries.iter().filter(|id| {
+                package.unit_of(workspace, id) == Some(index) && package.ships_binary(workspace, id)
+            });
+            args = args
+                .for_named_targets(own.filter_map(|id| selector(id)).collect())
+                .in_dir(dir, is_package && workspace.packages.len() > 1)
+                .with([OsString::from("--config"), location.settings_file().into()]);
         }
         if let Some(selector) = self.wanted.binary.as_deref().and_then(selector) {
             args = args.for_targets(selector);
@@ -136,10 +136,14 @@ impl Recipe<'_> {
             table_at(&mut settings, &["patch", &sibling.registry])
                 .insert(sibling.name.clone(), entry.into());
         }
+        // Only the manifest at the root has profiles.
+        let has_root =
+            self.packaged_member().is_none_or(|one| workspace.members[one] == workspace.root);
+        if let (false, Some(Value::Table(profiles))) = (has_root, package.manifest.get("profile")) {
+            // The user may have named one. With them the tests are as fast as they were, and no dependency is built again.
+            settings.insert("profile".to_owned(), without_checks(profiles).into());
+        }
         if self.builds.contains(&Build::Release) {
-            // Only the manifest at the root has profiles, and may keep the checks in a release.
-            let has_root =
-                self.packaged_member().is_none_or(|one| workspace.members[one] == workspace.root);
             let release = package.manifest.get("profile").and_then(|all| all.get("release"));
             for &member in &unit.members {
                 let keys = ["profile", &self.profile, "package", &workspace.packages[member].name];
@@ -166,6 +170,15 @@ impl Recipe<'_> {
         let dir = start.ancestors().find(|dir| workspace.member_at(dir).is_some());
         Ok(dir.unwrap_or(&workspace.root).to_owned())
     }
+}
+
+/// `profiles` without the [`CHECKS`], which decide what a test does and not only how fast.
+fn without_checks(profiles: &Table) -> Table {
+    let kept = profiles.iter().filter(|(key, _)| !CHECKS.contains(&key.as_str()));
+    let inner = |value: &Value| {
+        value.as_table().map_or_else(|| value.clone(), |table| without_checks(table).into())
+    };
+    kept.map(|(key, value)| (key.clone(), inner(value))).collect()
 }
 
 /// The table at `keys`, which is made if need be.

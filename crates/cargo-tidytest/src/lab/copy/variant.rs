@@ -24,6 +24,8 @@ use crate::paths::{CACHE_TAG, remove_all};
 
 const ERROR_LINES: usize = 30;
 const STAMP: &str = "stamp";
+/// The file that is written when the stamp changes.
+const SINCE: &str = "since";
 /// The stamp of a build whose members must not be used again.
 const SPOILED: &str = "spoiled";
 
@@ -108,7 +110,12 @@ impl Variant {
             profile.share_dependencies(workspace, &new.target_dir)?;
         }
         remove_all(&new.location.files_dir())?;
-        mirror::create(&new.layout)?;
+        // A test's own build, or one with another profile, sees only by a file's time that it has changed.
+        let since = new.location.dir.join(SINCE);
+        if last.as_ref() != Some(&stamp) || !since.exists() {
+            fs_err::write(&since, &stamp)?;
+        }
+        mirror::create(&new.layout, fs_err::metadata(since)?.modified()?)?;
         new.files = new.list_files()?;
         new.stamp = Some(stamp);
         Ok(new)

@@ -82,6 +82,12 @@ pub(super) fn search(lab: &Lab<'_>, run: &Run, searched: &mut Searched) -> Resul
             None => bail!("no test was chosen"),
         }
     }
+    let unpackaged = listed(package.unpackaged(&lab.cargo().workspace), 3);
+    if !unpackaged.is_empty() {
+        searched.notes.push(format!(
+            "tested {unpackaged} in the repository, since Cargo packages nothing that needs a dependency with no version"
+        ));
+    }
     let untraced = lab.binaries().iter().filter(|binary| !binary.is_traced);
     let untraced = listed(untraced.map(|binary| &binary.id), 1);
     if !untraced.is_empty() {
@@ -107,9 +113,6 @@ pub(super) fn search(lab: &Lab<'_>, run: &Run, searched: &mut Searched) -> Resul
 fn search_unit(subject: Subject<'_, '_>, tally: &mut Tally, searched: &mut Searched) -> Result<()> {
     let Subject { lab, package, unit, .. } = subject;
     let (workspace, mut conditions) = (&lab.cargo().workspace, conditions::all(subject));
-    let count = conditions.len();
-    let failed_builds = build::lift_what_breaks_it(subject, &mut conditions, searched)?;
-
     let mut tests = Vec::new();
     for id in lab.binaries().iter().map(|binary| &binary.id) {
         if package.unit_of(workspace, id) != Some(unit) {
@@ -121,6 +124,12 @@ fn search_unit(subject: Subject<'_, '_>, tally: &mut Tally, searched: &mut Searc
             tally.has_unshipped_tests = true;
         }
     }
+    if tests.is_empty() && lab.cargo().args.target_selection().next().is_some() {
+        return Ok(());
+    }
+
+    let count = conditions.len();
+    let failed_builds = build::lift_what_breaks_it(subject, &mut conditions, searched)?;
     let (first, has_all_conditions) = (tally.surveys.len(), conditions.len() == count);
     let mut absent =
         try_tests(subject, &tests, (&conditions, has_all_conditions), tally, searched)?;
