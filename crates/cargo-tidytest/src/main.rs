@@ -57,6 +57,10 @@ fn dispatch() -> Result<Status> {
     if args.next_if_eq(runner::tracer::SUBCOMMAND).is_some() {
         return runner::tracer::main(args.next().unwrap_or_default().as_ref());
     }
+    if args.next_if_eq(sys::NOBODY_SUBCOMMAND).is_some() {
+        sys::become_nobody()?;
+        return Ok(Status::PASSED);
+    }
     testmain::process::catch_interrupts();
     if runner::rustdoc::is_started_as(program.as_ref()) {
         return runner::rustdoc::main(args.collect());

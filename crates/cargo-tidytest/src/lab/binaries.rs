@@ -144,6 +144,11 @@ impl Binary {
         self.times.get(test.label()).copied().unwrap_or_default()
     }
 
+    /// The files that it was compiled from, absolute or from the workspace's root.
+    pub(crate) fn sources(&self) -> Vec<PathBuf> {
+        crate::cargo::binaries::sources(&self.executable)
+    }
+
     /// The tests that the ordinary run timed. Under nextest those are all that it ran.
     pub(super) fn timed_tests(&self) -> impl Iterator<Item = &str> {
         self.times.keys().map(String::as_str)

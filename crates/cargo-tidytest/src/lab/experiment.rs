@@ -162,7 +162,10 @@ impl Experiment<'_> {
                     rules.variables.push((name.to_owned(), value.map(OsString::from)))
                 }
                 Condition::Process(Process::Umask(mask)) => rules.umask = Some(mask),
-                Condition::Process(Process::NoPrivilege) => rules.drops_privileges = true,
+                Condition::Process(Process::NoPrivilege) => {
+                    (rules.drops_privileges, rules.becomes_nobody) =
+                        (true, sys::can_become_nobody())
+                }
                 Condition::Process(Process::OneCpu) => rules.has_one_cpu = true,
                 Condition::Process(Process::NoHome) => {
                     rules.variables.push(("HOME".to_owned(), Some(sys::IMPOSSIBLE_HOME.into())));

@@ -18,6 +18,7 @@ use crate::cargo::binaries::Binaries;
 use crate::encoding::{decode, encode};
 use crate::paths::{Areas, StoredPath, Tree};
 use crate::settings::SandboxSettings;
+use crate::sys;
 
 /// Holds the path of the directory that has the configuration.
 pub(super) const VARIABLE: &str = "TIDYTEST_RUN";
@@ -84,6 +85,8 @@ pub(crate) struct Confinement {
     pub(crate) watches_lookups: bool,
     pub(crate) umask: Option<u32>,
     pub(crate) drops_privileges: bool,
+    /// Whether the tests also get another user id, so that they do not take themselves for root.
+    pub(crate) becomes_nobody: bool,
     pub(crate) has_one_cpu: bool,
     /// Whether the tests give up the user's terminal, for that of their own streams if there is one.
     pub(crate) leaves_terminal: bool,
@@ -201,6 +204,25 @@ impl RunConfig {
     /// What the first runner listed, if a test ran.
     pub(super) fn snapshots(&self) -> Result<Option<Vec<u8>>> {
         Ok(self.ipc().read(SNAPSHOTS)?)
+    }
+}
+
+impl Confinement {
+    /// Brings about the conditions that this process passes on to the tests. It must have one thread still.
+    pub(super) fn restrict_process(&self) -> Result<()> {
+        if self.leaves_terminal {
+            sys::leave_terminal();
+        }
+        if self.has_one_cpu {
+            sys::use_one_cpu().context("cannot keep the tests to one CPU")?;
+        }
+        if self.becomes_nobody {
+            sys::become_nobody().context("cannot run the tests as another user")?;
+        }
+        if self.drops_privileges {
+            sys::drop_privileges().context("cannot drop root's capabilities")?;
+        }
+        Ok(())
     }
 }
 

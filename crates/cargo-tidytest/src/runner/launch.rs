@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use testmain::{Env, Status, libtest};
 use tidytest_trace::Tracing;
 use treeguard::{Check, ProcessCheck, TempCheck, ToolOutput};
@@ -234,15 +234,6 @@ impl Launch<'_> {
             sys::forbid_core_dumps();
             if let Some(mask) = confinement.umask {
                 sys::set_umask(mask);
-            }
-            if confinement.leaves_terminal {
-                sys::leave_terminal();
-            }
-            if confinement.has_one_cpu {
-                sys::use_one_cpu().context("cannot keep the tests to one CPU")?;
-            }
-            if confinement.drops_privileges {
-                sys::drop_privileges().context("cannot drop root's capabilities")?;
             }
             env = confinement
                 .variables

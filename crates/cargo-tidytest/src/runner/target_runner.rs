@@ -57,8 +57,10 @@ pub(super) fn run_and_record(launch: &Launch<'_>) -> Result<Status> {
         record::save(&launch.new_record()?, &ipc_dir)?;
         return Ok(Status::PASSED);
     }
-    if launch.runs_tests() && launch.config.confinement.is_none() {
-        launch.config.take_snapshots_once()?;
+    match &launch.config.confinement {
+        Some(confinement) => confinement.restrict_process()?,
+        None if launch.runs_tests() => launch.config.take_snapshots_once()?,
+        None => {}
     }
     launch.try_to_become_test()?;
     exit_with_command(ipc_dir.clone());

@@ -2,6 +2,8 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
+use std::process::Command;
+use std::sync::LazyLock;
 
 /// A directory that does not exist, and that not even root can make.
 pub(crate) const IMPOSSIBLE_HOME: &str =
@@ -29,6 +31,33 @@ pub(crate) fn has_privileges() -> bool {
     return rustix::thread::capabilities(None).is_ok_and(|sets| !sets.effective.is_empty());
     #[cfg(not(target_os = "linux"))]
     false
+}
+
+/// The hidden subcommand that only calls [`become_nobody`].
+pub(crate) const NOBODY_SUBCOMMAND: &str = "__nobody";
+
+/// Whether [`become_nobody`] works here. Many containers forbid it.
+pub(crate) fn can_become_nobody() -> bool {
+    static CAN: LazyLock<bool> = LazyLock::new(|| {
+        let probe = |own| Command::new(own).arg(NOBODY_SUBCOMMAND).output();
+        std::env::current_exe().and_then(probe).is_ok_and(|output| output.status.success())
+    });
+    *CAN
+}
+
+/// Makes this process, which must have one thread, the user `nobody` of a new user namespace. Its files stay its own.
+pub(crate) fn become_nobody() -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    {
+        let (user, group) =
+            (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+        #[allow(deprecated, reason = "it is unsound only for descriptors, which stay shared")]
+        rustix::thread::unshare(rustix::thread::UnshareFlags::NEWUSER)?;
+        std::fs::write("/proc/self/setgroups", "deny")?;
+        std::fs::write("/proc/self/uid_map", format!("65534 {user} 1"))?;
+        std::fs::write("/proc/self/gid_map", format!("65534 {group} 1"))?;
+    }
+    Ok(())
 }
 
 /// Takes every capability from this thread, and from all that it starts.

@@ -93,10 +93,21 @@ fn tests_that_do_not_build_with_some_features_only_warn() {
 #[test]
 #[ignore = "needs user namespaces"]
 fn a_test_that_needs_roots_capabilities_is_named() {
-    let project = project(r#"binds: std::net::TcpListener::bind("0.0.0.0:80").unwrap()"#);
-    in_namespaces(&project, "cargo tidytest --portable --lib --report-json ../report.json")
-        .exits(1);
-    assert_eq!(warnings(&project), ["privilege root [binds]"]);
+    let binds = r#"binds: std::net::TcpListener::bind("0.0.0.0:80").unwrap()"#;
+    let asks = r#"asks: unsafe extern "C" { safe fn getuid() -> u32; } if getuid() == 0 { std::net::TcpListener::bind("0.0.0.0:81").unwrap(); }"#;
+    let (both, forbid) = (format!("{binds}\n{asks}"), "echo 0 >/proc/sys/user/max_user_namespaces");
+    let named = &["privilege root [binds]"][..];
+    for (tests, set_up, expected) in
+        [(&*both, ":", named), (binds, forbid, named), (&both, forbid, &[])]
+    {
+        let project = project(tests);
+        let ran = in_namespaces(
+            &project,
+            &format!("{set_up}; cargo tidytest --portable --lib --report-json ../report.json"),
+        );
+        assert_eq!(warnings(&project), expected, "{ran}");
+        assert_eq!(ran.stderr.contains("`privilege` was not checked"), expected.is_empty());
+    }
 }
 
 #[test]

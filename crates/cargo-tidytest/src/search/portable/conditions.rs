@@ -1,7 +1,9 @@
 //! The ways in which a packager's build differs from its author's.
 
+use std::path::PathBuf;
+
 use super::Subject;
-use crate::lab::{Build, Condition, Process, Traced};
+use crate::lab::{Binary, Build, Condition, Lab, Process, Traced};
 use crate::sys;
 
 const REMOVED: [&str; 4] = ["USER", "LOGNAME", "SHELL", "TERM"];
@@ -15,6 +17,8 @@ const SET: [(&str, &str); 6] = [
     ("SOURCE_DATE_EPOCH", "315532800"),
 ];
 const UMASK: u32 = 0o077;
+/// The words with which code asks whether it is root.
+const ASKS_FOR_USER: [&str; 5] = ["getuid", "geteuid", "is_root", "_uid()", "Uid::"];
 
 /// The conditions that make a difference to the project, and can be brought about.
 ///
@@ -39,7 +43,7 @@ pub(super) fn all(subject: Subject<'_, '_>) -> Vec<Condition> {
     let processes = [
         (Process::Umask(UMASK), cfg!(unix)),
         (Process::NoHome, cfg!(unix) && !is_kept(subject, "HOME")),
-        (Process::NoPrivilege, sys::has_privileges()),
+        (Process::NoPrivilege, sys::has_privileges() && !would_stay_root(subject.lab)),
         (Process::NoTerminal, has_terminal),
         (Process::OneCpu, sys::can_use_one_cpu()),
     ];
@@ -61,6 +65,18 @@ pub(super) fn all(subject: Subject<'_, '_>) -> Vec<Condition> {
     all
 }
 
+/// Whether tests with no capabilities would still find that they are root, and so try what no packager's would.
+pub(super) fn would_stay_root(lab: &Lab<'_>) -> bool {
+    let asks = |file: PathBuf| {
+        let text =
+            std::fs::read_to_string(lab.cargo().workspace.root.join(file)).unwrap_or_default();
+        ASKS_FOR_USER.iter().any(|word| text.contains(word))
+    };
+    sys::has_privileges()
+        && !sys::can_become_nobody()
+        && lab.binaries().iter().flat_map(Binary::sources).any(asks)
+}
+
 /// `conditions`, but for the one that is `lifted`.
 pub(super) fn without(conditions: &[Condition], lifted: &Condition) -> Vec<Condition> {
     conditions.iter().filter(|condition| *condition != lifted).cloned().collect()
@@ -68,7 +84,7 @@ pub(super) fn without(conditions: &[Condition], lifted: &Condition) -> Vec<Condi
 
 /// Whether the variable `name` keeps its value: by `keep-env`, or by an `[env]` that a packager has too.
 fn is_kept(Subject { lab, package, unit, .. }: Subject<'_, '_>, name: &str) -> bool {
-    let is_shipped = |dir: &std::path::PathBuf| {
+    let is_shipped = |dir: &PathBuf| {
         package.unshipped_configs(unit).iter().all(|file| file.ancestors().nth(2) != Some(dir))
     };
     lab.project().settings.sandbox.keep_env.iter().any(|kept| fast_glob::glob_match(kept, name))

@@ -82,6 +82,11 @@ pub(super) fn search(lab: &Lab<'_>, run: &Run, searched: &mut Searched) -> Resul
             None => bail!("no test was chosen"),
         }
     }
+    if conditions::would_stay_root(lab) {
+        searched.notes.push(
+            "`privilege` was not checked, since the tests ask whether they are root, and no user namespace can be made here".to_owned(),
+        );
+    }
     let unpackaged = listed(package.unpackaged(&lab.cargo().workspace), 3);
     if !unpackaged.is_empty() {
         searched.notes.push(format!(
