@@ -178,30 +178,22 @@ impl<'s, 'e, 'p> Search<'s, 'e, 'p> {
 
     /// Reports the tests that no condition explains, if they fail each time that their `scenarios` run.
     fn report_the_rest(&mut self, scenarios: &[Scenario]) -> Result<()> {
-        let mut rest = std::mem::take(&mut self.rest);
-        for (test, _) in rest.extract_if(.., |test, _| !has_passed(self.subject.run, test)) {
-            leave_out(
-                self.searched,
-                &test,
-                "it fails in the package, but was not seen to pass in the checkout",
-            );
-        }
+        let run = self.subject.run;
+        self.keep_only(
+            |test| has_passed(run, test),
+            "it fails in the package, but was not seen to pass in the checkout",
+        );
         for _ in 0..REPEATS {
             let own = scenarios
                 .iter()
-                .filter(|one| rest.keys().any(|test| *test.binary == *one.binary()));
+                .filter(|one| self.rest.keys().any(|test| *test.binary == *one.binary()));
             let runs =
                 run_all(self.subject.lab, own.cloned().collect(), Purpose::Check, |_, _| true)?;
             let fails =
                 |test: &TestId| runs.iter().any(|(_, outcome)| outcome.result(test).is_failure());
-            for (test, _) in rest.extract_if(.., |test, _| !fails(test)) {
-                leave_out(
-                    self.searched,
-                    &test,
-                    "it both passed and failed in the package, so it may be flaky",
-                );
-            }
+            self.keep_only(fails, "it both passed and failed in the package, so it may be flaky");
         }
+        let rest = std::mem::take(&mut self.rest);
         self.explained += rest.len();
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (test, fails_alone) in rest {
@@ -213,6 +205,17 @@ impl<'s, 'e, 'p> Search<'s, 'e, 'p> {
             self.searched.warnings.extend(self.explainer.warnings(&reason, &tests));
         }
         Ok(())
+    }
+
+    /// Leaves out, for this `reason`, each of the rest that is not `wanted`.
+    fn keep_only(&mut self, wanted: impl Fn(&TestId) -> bool, reason: &str) {
+        self.rest.retain(|test, _| {
+            let is_wanted = wanted(test);
+            if !is_wanted {
+                leave_out(self.searched, test, reason);
+            }
+            is_wanted
+        });
     }
 
     /// The dropped dev-dependency without which `test`, a doctest, did not compile.
