@@ -231,6 +231,13 @@ impl Args {
         self.replacing(|item| !item.is_among(kept) && !item.is_among(TARGET_SELECTORS), added)
     }
 
+    /// These arguments, with `--release` in place of any other profile of Cargo's.
+    pub(crate) fn for_release(&self, is_nextest: bool) -> Self {
+        let profiles =
+            if is_nextest { "--release -r --cargo-profile" } else { "--release -r --profile" };
+        self.replacing(|item| item.is_among(profiles), ["--release"])
+    }
+
     /// These arguments, without `--offline`.
     pub(crate) fn online(&self) -> Self {
         self.replacing(|item| item.name == "--offline", [""; 0])

@@ -156,6 +156,13 @@ impl Experiment<'_> {
                 rules.writable.push(copy.files_dir().into());
             }
         }
+        // The tests would inherit what the build was given, and no condition of theirs could be lifted.
+        for (name, _) in self.built.iter().flat_map(|built| &built.variables) {
+            let own = self.cargo.env.get(*name).filter(|_| !scenario.has(Build::NoCargoConfig));
+            rules
+                .variables
+                .push(((*name).to_owned(), own.cloned().or_else(|| std::env::var_os(name))));
+        }
         for condition in &scenario.conditions {
             match *condition {
                 Condition::Process(Process::Variable(name, value)) => {
@@ -186,6 +193,12 @@ impl Experiment<'_> {
         if let Some(launch) = launch {
             let gave = launch.invocation.as_ref().map_or(&[][..], |invocation| &invocation.args);
             command = runner::command_again(self.cargo, launch, config)?;
+            // rustdoc compiles the doctests only now.
+            for (name, _) in
+                self.built.iter().flat_map(|built| &built.variables).filter(|one| one.1.is_none())
+            {
+                command.env_remove(name);
+            }
             command.args(arguments::of(self.binary.harness, gave, self.scenario, self.purpose));
         } else {
             let built = self.built.context("nextest runs experiments only in a copy")?;

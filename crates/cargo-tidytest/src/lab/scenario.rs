@@ -62,6 +62,10 @@ pub(crate) enum Build {
     OtherTargetDir,
     /// The package's own code has no debug assertions and no overflow checks.
     Release,
+    /// It is built with `--release`, dependencies and all, though not optimised.
+    RealRelease,
+    /// The build has a packager's variables. The tests get those as conditions of their own.
+    Variables,
 }
 
 /// A condition on the process that runs the tests.

@@ -98,7 +98,7 @@ pub(super) fn remedy(lint: Lint, deletes: bool, is_cargo: bool) -> &'static str 
         Lint::Terminal => {
             "skip the test unless `is_terminal()`, or pass the terminal's size and kind in"
         }
-        Lint::Release => "put `#[cfg(debug_assertions)]` on the test",
+        Lint::Release => "put `#[cfg(debug_assertions)]` on the test; mark a doctest `no_run`",
         Lint::HomeRead => "pass the directory in, or use `testenv::main!()`",
         Lint::Program => "list them as what the tests need, and find each through `PATH`",
         Lint::Timing => {

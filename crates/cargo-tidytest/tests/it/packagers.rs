@@ -5,6 +5,7 @@ use std::process::Command;
 use tidytest_tests::{Project, Run};
 
 use crate::in_namespaces;
+use crate::package::workspace;
 use crate::portable::{portable, project, shows_again, source, warnings};
 
 const HALVES: &str = "pub fn half(n: u8) -> u8 { debug_assert!(n % 2 == 0); n / 2 }\n";
@@ -135,4 +136,26 @@ fn the_home_of_testenv_mends_a_test_that_needs_one() {
     let manifest =
         project.read("Cargo.toml").replacen("[package]", "[package]\npublish = false", 1);
     portable(&project.file("Cargo.toml", &manifest), "--lib").exits(0);
+}
+
+#[test]
+fn a_test_that_passes_in_a_real_release_is_not_reported() {
+    let tests = "#[test] #[cfg_attr(debug_assertions, should_panic)] fn odd() { maths::half(3); }";
+    let project = workspace(&[
+        ("app", "[dependencies]\nmaths = { path = '../maths', version = '0.1' }", tests),
+        ("maths", "", HALVES),
+    ]);
+    portable(&project, "--lib -p app").exits(0).says("tried 1 test");
+}
+
+#[test]
+fn the_build_has_a_packagers_variables_unless_the_member_ships_its_own() {
+    let tests = source(
+        "built_by: let _ = env!(\"USER\")\nzone: assert_ne!(env::var(\"TZ\").ok().as_deref(), Some(\"UTC-14\"))",
+    );
+    let project = workspace(&[("app", "", &tests)]);
+    let ran = portable(&project, "--lib").exits(1).says("`USER` not defined");
+    assert_eq!(warnings(&project), ["environment TZ [zone]", "environment variables []"], "{ran}");
+    let own = "[env]\nUSER = 'builder'\nTZ = { value = 'UTC', force = true }";
+    portable(&project.file("app/.cargo/config.toml", own), "--lib").exits(0);
 }

@@ -69,6 +69,16 @@ impl Archive {
         Ok(Self { name, files, manifest })
     }
 
+    /// The configuration of Cargo's that it ships.
+    pub(super) fn config(&self) -> Option<Table> {
+        [".cargo/config", ".cargo/config.toml"].into_iter().find_map(|name| {
+            match self.files.get(Path::new(name))? {
+                Source::Packed { bytes, .. } => toml::from_slice(bytes).ok(),
+                _ => None,
+            }
+        })
+    }
+
     /// Whether the package still has `dependency`. Cargo drops a dev-dependency that has no version.
     pub(super) fn keeps(&self, dependency: &cargo_metadata::Dependency) -> bool {
         let key = dependency.rename.as_ref().unwrap_or(&dependency.name);

@@ -251,6 +251,7 @@ impl<'p> Copies<'p> {
         // The others are built only to find a cause, so their disk space is better saved.
         let is_packagers = |other: &Vec<Build>| other.contains(&Build::PackageCopy);
         let is_kept = !builds.contains(&Build::PackageCopy)
+            || builds.contains(&Build::RealRelease)
             || builds.contains(&Build::OtherTargetDir) && !self.variants.keys().any(is_packagers);
         Variant::create(
             location,
@@ -294,6 +295,7 @@ impl<'p> Copies<'p> {
         wanted: &Wanted,
     ) -> Result<Ended> {
         let recipe = Recipe {
+            project: self.project,
             cargo: self.cargo,
             variant,
             builds,
@@ -305,7 +307,7 @@ impl<'p> Copies<'p> {
         let (location, env, settings) = (recipe.location(), recipe.env(), recipe.settings());
         write_settings(&location, settings.as_deref())?;
         log::debug!("building {wanted:?} in the copy for {builds:?} in {:?}", location.dir);
-        let args = recipe.args()?;
+        let (args, variables) = (recipe.args()?, recipe.variables());
         let mut ended = self.run_cargo(variant, &args, |args, config| {
             // Our runners start no test, but nextest would still run its set-up scripts.
             let args = if self.cargo.nextest.is_some() { &args.for_build_only() } else { args };
@@ -333,7 +335,7 @@ impl<'p> Copies<'p> {
             build_dir::link_earlier_programs(&self.cargo.workspace, &variant.target_dir);
         }
         let (failure, missing) = (errors(&ended), missing(&ended));
-        let built = Built { location, failure, missing, args, env, settings, launches };
+        let built = Built { location, failure, missing, args, env, variables, settings, launches };
         variant.built.insert(wanted.clone(), built.into());
         variant.note_build()?;
         Ok(ended)

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 
 use super::layout::{Layout, Source};
 use crate::{git, sys};
+
+/// The time of writing that Cargo gives every file of a package.
+const PACKED_TIME: Duration = Duration::from_secs(1_153_704_088);
 
 /// The state of each path under a directory.
 #[derive(Default, PartialEq)]
@@ -19,7 +22,7 @@ enum Entry {
     File { length: u64, modified: Option<SystemTime>, inode: u64, mode: u32 },
 }
 
-/// Makes each path of `layout`, none of which may be there yet. A packed file gets `time`.
+/// Makes each path of `layout`, none of which may be there yet. A packed source of the compiler gets `time`.
 pub(super) fn create(layout: &Layout, time: SystemTime) -> Result<()> {
     layout.iter().try_for_each(|(path, source)| make(path, source, time))
 }
@@ -36,7 +39,12 @@ fn make(path: &Path, source: &Source, time: SystemTime) -> Result<()> {
         Source::Packed { bytes, mode } => {
             let mut file = fs_err::File::create_new(path)?;
             std::io::Write::write_all(&mut file, bytes)?;
-            file.file().set_modified(time)?;
+            let is_source = path.extension().is_some_and(|extension| extension == "rs");
+            file.file().set_modified(if is_source {
+                time
+            } else {
+                SystemTime::UNIX_EPOCH + PACKED_TIME
+            })?;
             sys::set_mode(path, *mode)?;
         }
         // Windows has no link to give. A test that needs one then fails its control, and is left out.

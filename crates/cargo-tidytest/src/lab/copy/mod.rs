@@ -9,7 +9,7 @@
 //! | `location` | where one variant lies, and what its paths stand for |
 //! | `layout`, `mirror` | the files of a copy as data, and on disk |
 //! | `checkout`, `manifest` | the layout of the checkout's own files |
-//! | `archive`, `units`, `package` | what Cargo packages, and its layout |
+//! | `archive`, `units`, `package`, `variables` | what a packager gets, and its layout |
 //! | `recipe` | how Cargo is run on a copy |
 //! | `build_dir`, `variant` | one variant's build, and its upkeep between experiments |
 //! | `copies` | all variants of one search |
@@ -26,6 +26,7 @@ mod mirror;
 mod package;
 mod recipe;
 mod units;
+mod variables;
 mod variant;
 
 pub(super) use copies::Copies;

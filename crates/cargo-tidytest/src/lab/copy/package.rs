@@ -17,8 +17,10 @@ use super::checkout::{Checkout, Part};
 use super::layout::{Layout, Source};
 use super::location::Location;
 use super::units::{self, Archives, Unit};
+use super::variables::{self, Variable};
 use crate::cargo::{Cargo, Workspace};
 use crate::paths::resolved;
+use crate::project::Project;
 
 pub(crate) struct Package {
     pub(crate) units: Vec<Unit>,
@@ -133,6 +135,14 @@ impl Package {
     /// The files of Cargo's configuration that `unit` lacks.
     pub(crate) fn unshipped_configs(&self, unit: usize) -> &[PathBuf] {
         &self.configs[unit]
+    }
+
+    /// The variables that differ for the packager of `unit`.
+    pub(crate) fn variables(&self, project: &Project, unit: usize) -> Vec<Variable> {
+        let Unit { members, is_package, .. } = &self.units[unit];
+        let own =
+            if *is_package { self.archive(members[0]).and_then(Archive::config) } else { None };
+        variables::differing(project, own.as_ref(), &self.configs[unit])
     }
 
     /// The links of `unit` that Cargo has replaced with what they lead to.

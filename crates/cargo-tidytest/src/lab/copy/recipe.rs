@@ -11,9 +11,11 @@ use super::super::scenario::Build;
 use super::location::Location;
 use super::manifest::text;
 use super::package::Package;
+use super::variables::Variable;
 use super::variant::Variant;
 use crate::cargo::{Args, Cargo};
 use crate::paths::{current_dir, resolved};
+use crate::project::Project;
 
 /// The settings of a profile that `--release` turns off.
 const CHECKS: [&str; 2] = ["debug-assertions", "overflow-checks"];
@@ -29,6 +31,7 @@ pub(super) struct Wanted {
 
 /// All that decides one build.
 pub(super) struct Recipe<'r> {
+    pub(super) project: &'r Project,
     pub(super) cargo: &'r Cargo,
     pub(super) variant: &'r Variant,
     pub(super) builds: &'r [Build],
@@ -80,6 +83,9 @@ impl Recipe<'_> {
         if let Some(selector) = self.wanted.binary.as_deref().and_then(selector) {
             args = args.for_targets(selector);
         }
+        if self.builds.contains(&Build::RealRelease) {
+            args = args.for_release(self.cargo.nextest.is_some());
+        }
         if self.builds.contains(&Build::LineTables) {
             for package in &workspace.packages {
                 let table = format!("--config=profile.{}.package.{}", self.profile, package.name);
@@ -105,7 +111,17 @@ impl Recipe<'_> {
         if self.cargo.has_build_dir {
             env = env.set("CARGO_BUILD_BUILD_DIR", target_dir);
         }
-        env
+        self.variables().into_iter().fold(env, |env, (name, value)| env.change(name, value))
+    }
+
+    /// The packager's variables that the build has.
+    pub(super) fn variables(&self) -> Vec<Variable> {
+        match self.package.zip(self.wanted.unit) {
+            Some((package, unit)) if self.builds.contains(&Build::Variables) => {
+                package.variables(self.project, unit)
+            }
+            _ => Vec::new(),
+        }
     }
 
     /// Cargo's configuration for a packager's build. It is a file above the copy and its build, so
@@ -142,6 +158,10 @@ impl Recipe<'_> {
         if let (false, Some(Value::Table(profiles))) = (has_root, package.manifest.get("profile")) {
             // The user may have named one. With them the tests are as fast as they were, and no dependency is built again.
             settings.insert("profile".to_owned(), without_checks(profiles).into());
+        }
+        if self.builds.contains(&Build::RealRelease) {
+            let release = table_at(&mut settings, &["profile", "release"]);
+            release.extend([("opt-level".to_owned(), 0.into()), ("lto".to_owned(), "off".into())]);
         }
         if self.builds.contains(&Build::Release) {
             let release = package.manifest.get("profile").and_then(|all| all.get("release"));

@@ -18,6 +18,7 @@ use super::layout::Layout;
 use super::location::Location;
 use super::mirror::{self, Listing};
 use super::recipe::Wanted;
+use super::variables::Variable;
 use crate::cargo::{Args, Workspace};
 use crate::evidence::LaunchRecord;
 use crate::paths::{CACHE_TAG, remove_all};
@@ -53,6 +54,8 @@ pub(crate) struct Built {
     /// What makes Cargo work on this copy.
     pub(crate) args: Args,
     pub(crate) env: Env,
+    /// The packager's variables among those.
+    pub(crate) variables: Vec<Variable>,
     pub(super) settings: Option<String>,
     pub(super) launches: Vec<LaunchRecord>,
 }

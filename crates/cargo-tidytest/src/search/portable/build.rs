@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 
 use super::Subject;
+use super::conditions::{failing_in_a_real_release, without};
 use super::explain::{Explainer, summary};
 use super::reasons::Reason;
 use crate::cargo::errors;
@@ -54,7 +55,13 @@ pub(super) fn lift_what_breaks_it(
             return Ok(vec![outcome, lab.run(&scenario.with_suspects(&[]), Purpose::Check)?]);
         };
         let suspects = cause.scenario.suspects();
-        searched.warnings.extend(warnings(subject, Reason::of(subject, &suspects), &cause.outcome));
+        if !failing_in_a_real_release(lab, &cause.scenario.conditions, scenario.tests)?.is_empty() {
+            searched.warnings.extend(warnings(
+                subject,
+                Reason::of(subject, &suspects),
+                &cause.outcome,
+            ));
+        }
         conditions.retain(|condition| *condition != suspects[0]);
     }
 }
@@ -69,7 +76,7 @@ fn files_if_they_are_the_cause(
     if outcome.accesses.is_empty() || !scenario.has(files.clone()) {
         return Ok(None);
     }
-    let rest = scenario.with_suspects(&super::conditions::without(&scenario.suspects(), &files));
+    let rest = scenario.with_suspects(&without(&scenario.suspects(), &files));
     Ok(if subject.lab.run(&rest, Purpose::Check)?.is_unbuilt { None } else { Some(files) })
 }
 

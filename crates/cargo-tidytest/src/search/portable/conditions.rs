@@ -2,20 +2,14 @@
 
 use std::path::PathBuf;
 
+use anyhow::Result;
+
 use super::Subject;
-use crate::lab::{Binary, Build, Condition, Lab, Process, Traced};
+use crate::lab::{
+    Binary, Build, Condition, Experiments, Lab, Process, Purpose, Scenario, TestId, Traced,
+};
 use crate::sys;
 
-const REMOVED: [&str; 4] = ["USER", "LOGNAME", "SHELL", "TERM"];
-/// The time zone is 14 hours ahead, and the date is the one that Nix gives.
-const SET: [(&str, &str); 6] = [
-    ("NO_COLOR", "1"),
-    ("RUST_BACKTRACE", "1"),
-    ("COLUMNS", "40"),
-    ("TZ", "UTC-14"),
-    ("LC_ALL", "C"),
-    ("SOURCE_DATE_EPOCH", "315532800"),
-];
 const UMASK: u32 = 0o077;
 /// The words with which code asks whether it is root.
 const ASKS_FOR_USER: [&str; 5] = ["getuid", "geteuid", "is_root", "_uid()", "Uid::"];
@@ -25,24 +19,26 @@ const ASKS_FOR_USER: [&str; 5] = ["getuid", "geteuid", "is_root", "_uid()", "Uid
 /// Those on the build come last. Bisection tries the start of the list, and each other set of them
 /// costs a build.
 pub(super) fn all(subject: Subject<'_, '_>) -> Vec<Condition> {
-    let Subject { lab, run, package, .. } = subject;
+    let Subject { lab, run, package, unit } = subject;
     let mut all = Vec::new();
     if run.has_tracer {
         all.extend([Traced::ReadOnlySources, Traced::Offline].map(Condition::from));
     }
-    let removed = REMOVED.map(|name| (name, None));
-    for (name, value) in removed.into_iter().chain(SET.map(|(name, value)| (name, Some(value)))) {
-        let differs =
-            std::env::var(name).ok().as_deref() != value || lab.cargo().env.contains_key(name);
-        if differs && !is_kept(subject, name) {
-            all.push(Process::Variable(name, value).into());
-        }
-    }
+    let variables = package.variables(lab.project(), unit).into_iter();
+    all.extend(variables.map(|(name, value)| Condition::from(Process::Variable(name, value))));
+    let keeps_home = lab.cargo().env.contains_key("HOME")
+        || lab
+            .project()
+            .settings
+            .sandbox
+            .keep_env
+            .iter()
+            .any(|kept| fast_glob::glob_match(kept, "HOME"));
     // nextest gives no test a terminal.
     let has_terminal = sys::terminals().contains(&true) && lab.cargo().nextest.is_none();
     let processes = [
         (Process::Umask(UMASK), cfg!(unix)),
-        (Process::NoHome, cfg!(unix) && !is_kept(subject, "HOME")),
+        (Process::NoHome, cfg!(unix) && !keeps_home),
         (Process::NoPrivilege, sys::has_privileges() && !would_stay_root(subject.lab)),
         (Process::NoTerminal, has_terminal),
         (Process::OneCpu, sys::can_use_one_cpu()),
@@ -60,6 +56,7 @@ pub(super) fn all(subject: Subject<'_, '_>) -> Vec<Condition> {
         (Build::NoRepository, package.has_repository),
         (Build::OtherTargetDir, true),
         (Build::Release, true),
+        (Build::Variables, true),
     ];
     all.extend(builds.into_iter().filter(|one| one.1).map(|one| Condition::from(one.0)));
     all
@@ -77,16 +74,29 @@ pub(super) fn would_stay_root(lab: &Lab<'_>) -> bool {
         && lab.binaries().iter().flat_map(Binary::sources).any(asks)
 }
 
+/// Those of `tests` that a real `--release` breaks too, if they fail under `conditions` that only imitate one.
+///
+/// The imitation leaves the checks on in the dependencies, and a test may expect all or none.
+pub(super) fn failing_in_a_real_release(
+    lab: &Lab<'_>,
+    conditions: &[Condition],
+    mut tests: Vec<TestId>,
+) -> Result<Vec<TestId>> {
+    if conditions.contains(&Build::Release.into()) {
+        let real =
+            [without(conditions, &Build::Release.into()), vec![Build::RealRelease.into()]].concat();
+        let mut outcomes = Vec::new();
+        for scenario in Scenario::covering(&tests, &real) {
+            outcomes.push(lab.run(&scenario, Purpose::Check)?);
+        }
+        tests.retain(|test| {
+            outcomes.iter().any(|one| one.is_unbuilt || one.result(test).is_failure())
+        });
+    }
+    Ok(tests)
+}
+
 /// `conditions`, but for the one that is `lifted`.
 pub(super) fn without(conditions: &[Condition], lifted: &Condition) -> Vec<Condition> {
     conditions.iter().filter(|condition| *condition != lifted).cloned().collect()
-}
-
-/// Whether the variable `name` keeps its value: by `keep-env`, or by an `[env]` that a packager has too.
-fn is_kept(Subject { lab, package, unit, .. }: Subject<'_, '_>, name: &str) -> bool {
-    let is_shipped = |dir: &PathBuf| {
-        package.unshipped_configs(unit).iter().all(|file| file.ancestors().nth(2) != Some(dir))
-    };
-    lab.project().settings.sandbox.keep_env.iter().any(|kept| fast_glob::glob_match(kept, name))
-        || lab.cargo().env_dirs.get(name).is_some_and(is_shipped)
 }

@@ -80,7 +80,12 @@ impl<'s, 'e, 'p> Search<'s, 'e, 'p> {
                     let levels = &lab.project().settings.levels;
                     suspects
                         .sort_by_key(|condition| !levels.denies(reasons::lint(condition), true));
-                    self.report(&cause.scenario.conditions, &suspects, &tests)?;
+                    let own = &cause.scenario.conditions;
+                    self.report(
+                        own,
+                        &suspects,
+                        &conditions::failing_in_a_real_release(lab, own, tests.clone())?,
+                    )?;
                     if cause.has_control() {
                         self.find_further_causes(
                             tests,

@@ -52,6 +52,7 @@ impl Reason {
             Condition::Build(Build::NoRepository) => ".git".to_owned(),
             Condition::Build(Build::OtherTargetDir) => shown(&lab.project().target_dir),
             Condition::Build(Build::Release) => "debug-assertions".to_owned(),
+            Condition::Build(Build::Variables) => "variables".to_owned(),
             Condition::Process(Process::Variable(name, _)) => (*name).to_owned(),
             Condition::Process(Process::Umask(_)) => "umask".to_owned(),
             Condition::Process(Process::NoHome) => "~".to_owned(),
@@ -88,7 +89,7 @@ impl Reason {
         Self {
             shows_subject: true,
             remedy: Some(
-                "give the dev-dependency a `version` and publish it, or `exclude` these tests in Cargo.toml",
+                "`exclude` these tests in Cargo.toml, or give the dev-dependency the `version` of a release that is already published",
             ),
             ..Self::new(Lint::UnshippedFile, "without a dev-dependency that has no version", name)
         }
@@ -120,6 +121,7 @@ pub(super) fn lint(condition: &Condition) -> Lint {
         Condition::Build(Build::NoRepository) => Lint::GitCheckout,
         Condition::Build(Build::OtherTargetDir) => Lint::BuildLayout,
         Condition::Build(Build::Release) => Lint::Release,
+        Condition::Build(Build::Variables) => Lint::Environment,
         Condition::Build(_) => Lint::UnshippedFile,
         Condition::Traced(Traced::ReadOnlySources) => Lint::TreeWrite,
         Condition::Traced(_) => Lint::Network,
@@ -140,6 +142,9 @@ fn words(condition: &Condition) -> String {
         Condition::Build(Build::NoRepository) => "outside the project's repository",
         Condition::Build(Build::OtherTargetDir) => "with another target directory",
         Condition::Build(Build::Release) => "without debug assertions and overflow checks",
+        Condition::Build(Build::Variables) => {
+            "where the compiler has a packager's variables, such as no USER"
+        }
         Condition::Build(_) => "without what the package leaves out",
         Condition::Traced(Traced::ReadOnlySources) => "where the sources are read-only",
         Condition::Traced(_) => "without the network and this machine's servers",
@@ -166,6 +171,9 @@ fn remedy(condition: &Condition) -> Option<&'static str> {
         }
         Condition::Build(Build::NoCargoConfig) => {
             "do without those settings, or copy them to a .cargo/config.toml that the member ships, in its own directory"
+        }
+        Condition::Build(Build::Variables) => {
+            "read the variable with `option_env!`, and accept any value; or force it under `[env]` in a .cargo/config.toml that the package ships"
         }
         Condition::Process(Process::Umask(_)) => "set the mode of each file that the test checks",
         Condition::Process(Process::OneCpu) => {
