@@ -253,13 +253,19 @@ impl<'p> Copies<'p> {
         let is_kept = !builds.contains(&Build::PackageCopy)
             || builds.contains(&Build::RealRelease)
             || builds.contains(&Build::OtherTargetDir) && !self.variants.keys().any(is_packagers);
+        // A member alone may need other features of its dependencies, which an earlier copy has built.
+        let mut profiles = self.profiles.clone();
+        for earlier in self.variants.values().filter(|earlier| earlier.is_kept) {
+            let moved = |own: &Profile| Profile { base: earlier.target_dir.clone(), ..own.clone() };
+            profiles.extend(self.profiles.iter().map(moved));
+        }
         Variant::create(
             location,
             layout,
             target_dir,
             is_kept,
             (stamp, head),
-            (workspace, &self.profiles),
+            (workspace, &profiles),
         )
     }
 

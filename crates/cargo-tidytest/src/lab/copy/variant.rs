@@ -37,7 +37,7 @@ pub(super) struct Variant {
     pub(super) target_dir: PathBuf,
     pub(super) built: HashMap<Wanted, Arc<Built>>,
     /// Whether its build is kept for the next search.
-    is_kept: bool,
+    pub(super) is_kept: bool,
     /// `None` while the build's directory may hold what a test left.
     stamp: Option<String>,
     files: Listing,
