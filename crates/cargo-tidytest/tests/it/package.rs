@@ -254,3 +254,15 @@ fn a_filterset_may_name_another_member() {
         .exits(0)
         .says("tried 1 test");
 }
+
+#[test]
+fn a_test_that_fails_in_any_experiment_is_not_blamed_on_the_package() {
+    let project = project(
+        "reads: assert!(fs::metadata(\"/dev/stdin\").unwrap().is_file())\nfine: assert!(true)",
+    );
+    let said = project.shell("cargo tidytest --portable --lib <Cargo.toml 2>&1");
+    assert!(
+        said.contains("left out reads (app): it fails in an experiment on the checkout too"),
+        "{said}"
+    );
+}

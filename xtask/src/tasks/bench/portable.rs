@@ -9,6 +9,8 @@ use super::project::{Project, numbered};
 
 const MANIFEST: &str = "[workspace]\n[package]\nname = 'shipping'\nversion = '0.1.0'\nedition = '2024'\ninclude = ['src/']\n\
     [lib]\ndoctest = false\n[dependencies]\nserde_json = '1'\n";
+const FEATURES: &str =
+    "[features]\ndefault = ['a']\na = []\nb = []\nc = []\nd = []\ne = []\nf = []\n";
 const FROM_COLD: &str = "cargo package --quiet --allow-dirty --no-verify --offline && tar -xf target/package/*.crate -C \"$0\" \
     && cd \"$0\"/shipping-* && cargo test --offline";
 
@@ -55,6 +57,17 @@ pub(super) fn run() -> Result<()> {
         target: Some(1.0),
     }
     .seconds([ours, 3.0 * plain + 1.0]);
+
+    project.write("Cargo.toml", format!("{MANIFEST}{FEATURES}"))?;
+    let hack = project.cargo("hack check --tests --each-feature");
+    let [with_sets, peer] = race(3, [Side::passing([portable()]), Side::passing([hack])])?;
+    Row {
+        work: "what seven feature sets add to that",
+        peer: "`cargo hack check --tests --each-feature`",
+        target: Some(1.0),
+    }
+    .seconds([with_sets - ours, peer]);
+    project.write("Cargo.toml", MANIFEST)?;
 
     let (mut times, mut peaks) = ([0.0; 2], [0.0; 2]);
     for (index, count) in [1000, 100].into_iter().enumerate() {

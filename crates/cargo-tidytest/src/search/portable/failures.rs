@@ -11,8 +11,8 @@ use super::{Subject, conditions};
 use crate::cargo::errors;
 use crate::evidence::Searched;
 use crate::lab::{
-    Build, Condition, Experiments, Narrowed, Outcome, Purpose, Refused, Scenario, TestId, narrow,
-    run_all, sharing,
+    Build, Condition, Experiments, Narrowed, Outcome, Purpose, Refused, Scenario, TestId,
+    TestResult, narrow, run_all, sharing,
 };
 
 /// How many more times a test must fail in the package, if no condition is to blame.
@@ -188,6 +188,7 @@ impl<'s, 'e, 'p> Search<'s, 'e, 'p> {
             |test| has_passed(run, test),
             "it fails in the package, but was not seen to pass in the checkout",
         );
+        self.drop_those_that_the_lab_breaks()?;
         for _ in 0..REPEATS {
             let own = scenarios
                 .iter()
@@ -209,6 +210,28 @@ impl<'s, 'e, 'p> Search<'s, 'e, 'p> {
             let reason = if fails_alone { reason } else { reason.for_whole_run() };
             self.searched.warnings.extend(self.explainer.warnings(&reason, &tests));
         }
+        Ok(())
+    }
+
+    /// Leaves out those of the rest that fail in any experiment, such as a test that tracing slows down too much.
+    fn drop_those_that_the_lab_breaks(&mut self) -> Result<()> {
+        let lab = self.subject.lab;
+        let conditions =
+            Vec::from_iter(lab.cargo().nextest.iter().map(|_| Build::CheckoutCopy.into()));
+        // Each binary runs whole, as it did when it passed.
+        let binaries: BTreeSet<_> =
+            self.rest.keys().map(|test| TestId::whole(&test.binary)).collect();
+        let runs =
+            run_all(lab, Scenario::covering(&binaries, &conditions), Purpose::Check, |_, _| true)?;
+        let breaks = |test: &TestId, outcome: &Outcome| match outcome.result(test) {
+            TestResult::Hung => true,
+            // In a copy it may fail for want of the checkout's own path, as it would for a packager.
+            result => result.is_failure() && !outcome.is_in_copy,
+        };
+        self.keep_only(
+            |test| runs.iter().all(|(_, outcome)| !breaks(test, outcome)),
+            "it fails in an experiment on the checkout too, so the package may not be to blame",
+        );
         Ok(())
     }
 
