@@ -157,5 +157,5 @@ fn the_build_has_a_packagers_variables_unless_the_member_ships_its_own() {
     let ran = portable(&project, "--lib").exits(1).says("`USER` not defined");
     assert_eq!(warnings(&project), ["environment TZ [zone]", "environment variables []"], "{ran}");
     let own = "[env]\nUSER = 'builder'\nTZ = { value = 'UTC', force = true }";
-    portable(&project.file("app/.cargo/config.toml", own), "--lib").exits(0);
+    portable(&project.file("app/.cargo/config.toml", own).committed(), "--lib").exits(0);
 }
