@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use treeguard::{Change, Place};
 
-use super::entry::{ANY_TEST, Claim, Entry, Kind, Who, is_pattern};
+use super::entry::{ANY_TEST, Claim, Entry, Kind, Who, is_pattern, is_proved};
 use super::pattern;
 use crate::evidence::Provenance;
 
@@ -58,6 +58,9 @@ pub(super) fn entries(claims: &[&Claim], words: &HashSet<String>) -> BTreeSet<En
             }
         };
         match (claim.kind, dir) {
+            (Kind::Lint(lint), _) if is_proved(lint, path) => {
+                Entry { path: Some(pattern::escaped(path)), ..own }
+            }
             (Kind::Lint(_), _) if sharers.len() > MOST_TESTS => {
                 anyone(escaped_subject(path, words))
             }

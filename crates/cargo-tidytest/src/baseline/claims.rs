@@ -7,7 +7,7 @@ use std::rc::Rc;
 use tidytest_trace::{Action, Effect, History, Touch};
 use treeguard::{Allowlist, Change, Finding, Place, ToolOutput, text};
 
-use super::entry::{ANY_TEST, Claim, Entry, Kind, Who};
+use super::entry::{ANY_TEST, Claim, Entry, Kind, Who, is_proved};
 use super::shape::{Shapes, is_fixed};
 use crate::evidence::{Content, Observed, Origin, Provenance, Run, Warning};
 use crate::paths::Area;
@@ -172,7 +172,11 @@ pub(super) fn of_warning(warning: &Warning) -> Vec<Claim> {
         let victim = |origin: &Rc<Origin>| {
             let test = if is_flaky { proof.tests.first().cloned() } else { origin.test.clone() };
             Claim {
-                path: None,
+                path: if is_proved(warning.lint, &warning.subject) {
+                    Some(warning.subject.clone())
+                } else {
+                    None
+                },
                 ..claim(&Origin { binary: origin.binary.clone(), test, ..Origin::default() }.into())
             }
         };

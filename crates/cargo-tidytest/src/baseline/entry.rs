@@ -66,6 +66,7 @@ impl Entry {
         let Some(glob) = &self.path else { return self.names(&claim.origin) };
         // A fixed path is the same stray whoever leaves it, and so is a directory with its maker's files.
         let is_anyones = !is_pattern(glob)
+            && !self.is_by_portable()
             && match glob.strip_suffix('/') {
                 None => !claim.is_inside || claim.made_dir,
                 Some(dir) => {
@@ -118,6 +119,11 @@ impl Entry {
         }
     }
 
+    /// Whether it names a subject that only `--portable` gives.
+    pub(super) fn is_by_portable(&self) -> bool {
+        matches!((self.kind, &self.path), (Kind::Lint(lint), Some(subject)) if is_proved(lint, subject))
+    }
+
     /// Whether it is for a path, and from before entries said which kind of change they accept.
     pub(super) fn lacks_change(&self) -> bool {
         self.change.is_none() && matches!(self.kind, Kind::Place(place) if place != Place::Process)
@@ -163,6 +169,11 @@ impl Who {
             _ => Self::Unnamed,
         }
     }
+}
+
+/// Whether only `--portable` fires `lint` with this `subject`.
+pub(super) fn is_proved(lint: Lint, subject: &str) -> bool {
+    lint == Lint::Features || lint == Lint::HomeWrite && subject == "~"
 }
 
 /// Whether `glob` has a wildcard.

@@ -234,9 +234,7 @@ fn needs_portable(lint: Lint, run: &Run, levels: &Levels) -> bool {
     match lint {
         // The ordinary run does not warn of a local server, but a packager lacks that too.
         Lint::Network if !run.trace.foreign_sockets.is_empty() => true,
-        Lint::Network | Lint::TreeWrite | Lint::HomeWrite => {
-            levels.searches.contains(&SearchKind::Portable)
-        }
+        Lint::Network | Lint::TreeWrite => levels.searches.contains(&SearchKind::Portable),
         _ => lint.search() == Some(SearchKind::Portable),
     }
 }
@@ -251,7 +249,7 @@ fn was_checked(entry: &Entry, Input { run, searched, levels, .. }: Input<'_>) ->
     let is_covered = match (entry.kind, &entry.who) {
         // A lint may need a second test.
         (Kind::Lint(lint), _) if !run.scope.is_whole || levels.is_allowed(lint) => false,
-        (Kind::Lint(lint), who) if needs_portable(lint, run, levels) => {
+        (Kind::Lint(lint), who) if entry.is_by_portable() || needs_portable(lint, run, levels) => {
             let is_own = |(binary, test): &(String, Option<String>)| {
                 Some(binary) == entry.binary.as_ref()
                     && match who {

@@ -48,8 +48,8 @@ pub(crate) enum Replay {
     Umask(u32),
     /// `--portable`, on the first test.
     Portable,
-    /// `--portable`, on all that the user chose. A lint that only warns is `denied` there.
-    WholeSearch { denied: Option<Lint> },
+    /// `--portable`, on all that the user chose.
+    WholeSearch,
     /// `cargo check` on the tests of a member, with only these features.
     Check { member: String, features: String },
 }

@@ -39,7 +39,10 @@ fn rest(
     outcome: &mut Outcome,
 ) -> Result<Vec<Scenario>> {
     let whole = TestId::whole(scenario.binary());
-    if outcome.result(&whole) == TestResult::Passed || outcome.is_unbuilt {
+    if outcome.result(&whole) == TestResult::Passed
+        || outcome.is_unbuilt
+        || scenario.tests[0].is_build()
+    {
         return Ok(Vec::new());
     }
     let mut tests = scenario.tests.clone();

@@ -169,9 +169,9 @@ impl Experiment<'_> {
                     rules.variables.push((name.to_owned(), value.map(OsString::from)))
                 }
                 Condition::Process(Process::Umask(mask)) => rules.umask = Some(mask),
-                Condition::Process(Process::NoPrivilege) => {
-                    (rules.drops_privileges, rules.becomes_nobody) =
-                        (true, sys::can_become_nobody())
+                Condition::Process(Process::NoPrivilege) => rules.drops_privileges = true,
+                Condition::Process(Process::Nobody) => {
+                    (rules.drops_privileges, rules.becomes_nobody) = (true, true)
                 }
                 Condition::Process(Process::OneCpu) => rules.has_one_cpu = true,
                 Condition::Process(Process::NoHome) => {

@@ -78,6 +78,8 @@ pub(crate) enum Process {
     NoHome,
     /// The tests have none of root's capabilities.
     NoPrivilege,
+    /// They are another user too, in a user namespace.
+    Nobody,
     /// The tests have no terminal. A packager's copy has one without this, if the ordinary run had.
     NoTerminal,
     OneCpu,

@@ -41,8 +41,13 @@ pub(super) fn all<'v>(
         verdict.warnings.iter().map(|(warning, severity)| (About::Lint(warning), *severity));
     let describe = |(about, severity)| {
         let mut diagnostic = Diagnostic::new(about, severity, !options.no_blame);
-        if let About::Lint(Warning { proof: Some(proof), origins, .. }) = about {
-            diagnostic.replay = Some(repro::replay(options, driver, &origins[0], proof));
+        if let About::Lint(Warning { proof: Some(proof), origins, lint, .. }) = about {
+            let to_deny = if severity == Severity::Denied && options.deny.is_empty() {
+                None
+            } else {
+                Some(*lint)
+            };
+            diagnostic.replay = Some(repro::replay(options, driver, (&origins[0], proof), to_deny));
         }
         diagnostic
     };

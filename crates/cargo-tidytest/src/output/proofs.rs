@@ -13,7 +13,7 @@ const FEWEST_ROWS: usize = 3;
 
 /// Failures that have a test in common. The first is shown in full, and the others by name.
 pub(super) struct Failure<'v> {
-    level: &'static str,
+    pub(super) level: &'static str,
     pub(super) warning: &'v Warning,
     proof: &'v Proof,
     pub(super) replay: String,

@@ -8,6 +8,7 @@ use crate::cargo::binaries::crate_name;
 use crate::cargo::{Cargo, filterset};
 use crate::cli::Options;
 use crate::evidence::{Origin, Proof, Replay, TestKind};
+use crate::levels::Lint;
 use crate::project::Driver;
 
 /// `doctests` has the names of the doctests of the origin's package, if it is one.
@@ -36,8 +37,15 @@ pub(super) fn command(
     Some(command_line(words))
 }
 
-/// The command that makes a proved failure happen again. `origin` is the first of its warning.
-pub(super) fn replay(options: &Options, driver: &Driver, origin: &Origin, proof: &Proof) -> String {
+/// The command that makes a proved failure happen again. `origin` is the first of its warning. A search
+/// fails only for a denied lint, so one that the project's own settings may not deny is given as `to_deny`.
+pub(super) fn replay(
+    options: &Options,
+    driver: &Driver,
+    (origin, proof): (&Origin, &Proof),
+    to_deny: Option<Lint>,
+) -> String {
+    let deny = to_deny.map(|lint| format!("--deny={lint}"));
     let Driver::Cargo(cargo) = driver else { return String::new() };
     let mut words = own_name();
     let servers = options.allow.iter().filter(|glob| glob.starts_with("server:"));
@@ -48,11 +56,11 @@ pub(super) fn replay(options: &Options, driver: &Driver, origin: &Origin, proof:
             return command_line(words);
         }
         Replay::Portable => {
-            words.extend(servers.chain(["--portable".to_owned()]));
+            words.extend(servers.chain(deny).chain(["--portable".to_owned()]));
             String::new()
         }
-        Replay::WholeSearch { denied } => {
-            words.extend(servers.chain(denied.map(|lint| format!("--deny={lint}"))));
+        Replay::WholeSearch => {
+            words.extend(servers.chain(deny));
             words.push("--portable".to_owned());
             words.extend(cargo.nextest.iter().flat_map(|_| ["nextest", "run"]).map(text));
             words.extend(cargo.args.as_given().map(text));

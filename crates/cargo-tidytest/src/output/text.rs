@@ -47,7 +47,9 @@ pub(super) fn render(
         sections.push(Section::fixed(commands(run, &places, options, project)));
     }
     let mut explained = HashSet::new();
-    for (index, failure) in proofs::group(&proved, is_verbose).iter().enumerate() {
+    let mut failures = proofs::group(&proved, is_verbose);
+    failures.sort_by_key(|failure| failure.level != "error");
+    for (index, failure) in failures.iter().enumerate() {
         let with_remedy = explained.insert(failure.remedy());
         let replay =
             if index == 0 || is_verbose { see_again(&failure.replay) } else { String::new() };

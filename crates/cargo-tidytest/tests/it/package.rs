@@ -266,3 +266,15 @@ fn a_test_that_fails_in_any_experiment_is_not_blamed_on_the_package() {
         "{said}"
     );
 }
+
+#[test]
+fn neither_the_package_itself_nor_an_unpublished_member_passes_for_a_release() {
+    let tests = "#[test] fn fine() {}";
+    let project = workspace(&[
+        ("app", "[dev-dependencies]\nutil = { path = '../util', version = '0.1' }", tests),
+        ("util", "publish = false", ""),
+        ("own", "[dev-dependencies]\nown = { path = '.', version = '0.1' }", tests),
+    ]);
+    portable(&project, "--lib -p app").exits(0).says("tested app in the repository");
+    assert!(!portable(&project, "--lib -p own").status.success());
+}

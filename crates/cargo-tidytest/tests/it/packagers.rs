@@ -159,3 +159,27 @@ fn the_build_has_a_packagers_variables_unless_the_member_ships_its_own() {
     let own = "[env]\nUSER = 'builder'\nTZ = { value = 'UTC', force = true }";
     portable(&project.file("app/.cargo/config.toml", own).committed(), "--lib").exits(0);
 }
+
+#[test]
+fn an_entry_is_for_one_feature_set_and_a_plain_run_keeps_one_that_only_the_search_checks() {
+    let tests = source("at_home: assert!(env::home_dir().unwrap().exists())");
+    let project = project("")
+        .with_toml("[features]\ndefault = ['text']\ntext = []\nbold = []")
+        .file("src/lib.rs", &format!("{tests}#[cfg(feature = \"bold\")] use missing;"));
+    portable(&project, "--bless").exits(0);
+    project.tidytest("--bless").run_to_end().exits(0).says("0 dropped");
+    portable(&project, "--deny features").exits(0);
+    let project =
+        project.file("src/lib.rs", &format!("{tests}#[cfg(not(feature = \"text\"))] use missing;"));
+    portable(&project, "--deny features").exits(1);
+}
+
+#[test]
+fn the_command_of_a_lint_that_only_warns_fails_too() {
+    let project = project("at_home: assert!(env::home_dir().unwrap().exists())")
+        .with_toml("[package.metadata.tidytest]\nlints = { home-write = 'warn' }");
+    for (options, status) in [("--lib", 0), ("--lib --deny home-write", 1)] {
+        portable(&project, options).exits(status).says("--deny=home-write");
+        shows_again(&project);
+    }
+}

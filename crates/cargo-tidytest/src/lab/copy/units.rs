@@ -67,7 +67,7 @@ pub(super) fn find(
         let siblings = siblings(workspace, member, &archives, patches);
         let mut needed =
             siblings.iter().filter_map(|one| workspace.member_at(&one.dir)).chain([member]);
-        if published.contains(&member) && needed.all(|one| archives[&one].is_some()) {
+        if needed.all(|one| is_published(workspace, one) && archives[&one].is_some()) {
             units.push(Unit { members: vec![member], is_package: true, siblings });
         } else {
             repository.members.push(member);
@@ -107,6 +107,8 @@ fn siblings(
             if is_built
                 && archive.keeps(dependency)
                 && let Some(sibling) = as_sibling(workspace, dependency, patches)
+                // A dependency on itself comes from the registry, as a second crate.
+                && sibling.dir != workspace.members[next]
                 && !found.contains(&sibling)
             {
                 pending.extend(workspace.member_at(&sibling.dir));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 
 use super::Subject;
-use super::conditions::{failing_in_a_real_release, without};
+use super::conditions::{confirmed, without};
 use super::explain::{Explainer, summary};
 use super::reasons::Reason;
 use crate::cargo::errors;
@@ -55,7 +55,7 @@ pub(super) fn lift_what_breaks_it(
             return Ok(vec![outcome, lab.run(&scenario.with_suspects(&[]), Purpose::Check)?]);
         };
         let suspects = cause.scenario.suspects();
-        if !failing_in_a_real_release(lab, &cause.scenario.conditions, scenario.tests)?.is_empty() {
+        if !confirmed(lab, &cause.scenario.conditions, scenario.tests)?.is_empty() {
             searched.warnings.extend(warnings(
                 subject,
                 Reason::of(subject, &suspects),
@@ -98,7 +98,7 @@ pub(super) fn explain<'o>(
             all.extend(warnings(subject, reason, outcome));
         }
         for name in dropped.iter().filter(|name| errors::lacks_crate(errors, name)) {
-            all.extend(warnings(subject, Reason::dependency(name), outcome));
+            all.extend(warnings(subject, Reason::dependency(subject, name), outcome));
         }
         for warning in all {
             found.entry(warning.subject.clone()).or_insert(warning);

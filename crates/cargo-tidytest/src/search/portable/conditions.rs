@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Subject;
 use crate::lab::{
-    Binary, Build, Condition, Experiments, Lab, Process, Purpose, Scenario, TestId, Traced,
+    Binary, Build, Condition, Lab, Process, Purpose, Scenario, TestId, Traced, run_all,
 };
 use crate::sys;
 
@@ -74,23 +74,28 @@ pub(super) fn would_stay_root(lab: &Lab<'_>) -> bool {
         && lab.binaries().iter().flat_map(Binary::sources).any(asks)
 }
 
-/// Those of `tests` that a real `--release` breaks too, if they fail under `conditions` that only imitate one.
+/// Those of `tests`, which fail under `conditions`, that fail too under the second form of each that has one.
 ///
-/// The imitation leaves the checks on in the dependencies, and a test may expect all or none.
-pub(super) fn failing_in_a_real_release(
+/// Two conditions only come near what a packager has. `Release` leaves the checks on in the
+/// dependencies, and a test may expect all or none. Under `NoPrivilege` a test may still find that
+/// it is root. Their second forms cost more or have flaws of their own, so they only confirm.
+pub(super) fn confirmed(
     lab: &Lab<'_>,
     conditions: &[Condition],
     mut tests: Vec<TestId>,
 ) -> Result<Vec<TestId>> {
-    if conditions.contains(&Build::Release.into()) {
-        let real =
-            [without(conditions, &Build::Release.into()), vec![Build::RealRelease.into()]].concat();
-        let mut outcomes = Vec::new();
-        for scenario in Scenario::covering(&tests, &real) {
-            outcomes.push(lab.run(&scenario, Purpose::Check)?);
+    let second_form = |condition: &Condition| match condition {
+        Condition::Build(Build::Release) => Build::RealRelease.into(),
+        Condition::Process(Process::NoPrivilege) if sys::can_become_nobody() => {
+            Process::Nobody.into()
         }
+        other => other.clone(),
+    };
+    let second: Vec<_> = conditions.iter().map(second_form).collect();
+    if second != conditions {
+        let runs = run_all(lab, Scenario::covering(&tests, &second), Purpose::Check, |_, _| true)?;
         tests.retain(|test| {
-            outcomes.iter().any(|one| one.is_unbuilt || one.result(test).is_failure())
+            runs.iter().any(|(_, one)| one.is_unbuilt || one.result(test).is_failure())
         });
     }
     Ok(tests)

@@ -81,11 +81,7 @@ impl<'s, 'e, 'p> Search<'s, 'e, 'p> {
                     suspects
                         .sort_by_key(|condition| !levels.denies(reasons::lint(condition), true));
                     let own = &cause.scenario.conditions;
-                    self.report(
-                        own,
-                        &suspects,
-                        &conditions::failing_in_a_real_release(lab, own, tests.clone())?,
-                    )?;
+                    self.report(own, &suspects, &conditions::confirmed(lab, own, tests.clone())?)?;
                     if cause.has_control() {
                         self.find_further_causes(
                             tests,
@@ -206,7 +202,8 @@ impl<'s, 'e, 'p> Search<'s, 'e, 'p> {
             groups.entry((self.missing_dependency(&test), fails_alone)).or_default().push(test);
         }
         for ((dependency, fails_alone), tests) in groups {
-            let reason = dependency.map_or_else(Reason::packaged, Reason::dependency);
+            let reason = dependency
+                .map_or_else(Reason::packaged, |name| Reason::dependency(self.subject, name));
             let reason = if fails_alone { reason } else { reason.for_whole_run() };
             self.searched.warnings.extend(self.explainer.warnings(&reason, &tests));
         }

@@ -79,7 +79,7 @@ pub(super) fn check(
     for (set, caption) in failed {
         let replay = match is_as_in_checkout {
             true => Replay::Check { member: member.name.to_string(), features: set.to_owned() },
-            false => Replay::WholeSearch { denied: Some(Lint::Features) },
+            false => Replay::WholeSearch,
         };
         let rows = vec![(TestId::whole(&member.name).origin(), caption)];
         let warning = Explainer::new(subject, &[]).warning(

@@ -90,7 +90,7 @@ pub(super) fn search(lab: &Lab<'_>, run: &Run, searched: &mut Searched) -> Resul
     let unpackaged = listed(package.unpackaged(&lab.cargo().workspace), 3);
     if !unpackaged.is_empty() {
         searched.notes.push(format!(
-            "tested {unpackaged} in the repository, since Cargo packages nothing that needs a dependency with no version"
+            "tested {unpackaged} in the repository, since Cargo packages nothing that needs an unpublished member, or a dependency with no version"
         ));
     }
     let untraced = lab.binaries().iter().filter(|binary| !binary.is_traced);

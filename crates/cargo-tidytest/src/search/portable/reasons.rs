@@ -85,12 +85,17 @@ impl Reason {
     }
 
     /// The lack of the dev-dependency `name`.
-    pub(super) fn dependency(name: &str) -> Self {
+    pub(super) fn dependency(subject: Subject<'_, '_>, name: &str) -> Self {
+        let member = subject.package.units[subject.unit].members[0];
+        // With a version, a package's dependency on itself would be a second crate of that name.
+        let remedy = if *subject.lab.cargo().workspace.packages[member].name == name {
+            "`exclude` these tests in Cargo.toml, or give their target `required-features`"
+        } else {
+            "`exclude` these tests in Cargo.toml, or give the dev-dependency the `version` of a release that is already published"
+        };
         Self {
             shows_subject: true,
-            remedy: Some(
-                "`exclude` these tests in Cargo.toml, or give the dev-dependency the `version` of a release that is already published",
-            ),
+            remedy: Some(remedy),
             ..Self::new(Lint::UnshippedFile, "without a dev-dependency that has no version", name)
         }
     }
@@ -111,7 +116,7 @@ impl Reason {
 
     /// The same, for a failure that a run of one test would not show again.
     pub(super) fn for_whole_run(self) -> Self {
-        Self { replay: Replay::WholeSearch { denied: None }, ..self }
+        Self { replay: Replay::WholeSearch, ..self }
     }
 }
 
@@ -154,7 +159,7 @@ fn words(condition: &Condition) -> String {
         Condition::Process(Process::Variable(name, None)) => return format!("without {name}"),
         Condition::Process(Process::Umask(mask)) => return format!("with umask {mask:03o}"),
         Condition::Process(Process::NoHome) => "without a home directory",
-        Condition::Process(Process::NoPrivilege) => "without root's privileges",
+        Condition::Process(Process::NoPrivilege | Process::Nobody) => "without root's privileges",
         Condition::Process(Process::NoTerminal) => "without a terminal",
         Condition::Process(Process::OneCpu) => "on one CPU",
         Condition::Process(Process::OneThread) => "on one thread",
