@@ -144,6 +144,11 @@ impl Binary {
         self.times.get(test.label()).copied().unwrap_or_default()
     }
 
+    /// Whether a test that costs this much is slow: over two seconds, and over a fifth of all the binary's tests.
+    pub(crate) fn is_slow(&self, cost: Duration) -> bool {
+        cost > Duration::from_secs(2) && 5 * cost > self.times.values().sum()
+    }
+
     /// The files that it was compiled from, absolute or from the workspace's root.
     pub(crate) fn sources(&self) -> Vec<PathBuf> {
         crate::cargo::binaries::sources(&self.executable)

@@ -37,6 +37,11 @@ struct Effort {
     margin: Duration,
 }
 
+/// Whether a test that [is slow](crate::lab::Binary::is_slow) takes part in this round: the first three of each ten.
+fn has_slow_tests(round: u32) -> bool {
+    round % DEFAULT_ROUNDS < 3
+}
+
 /// Refuses a driver that the searches in `options` cannot work with, and sets the ordinary run up for them.
 pub(crate) fn prepare(project: &mut Project, options: &Options) -> Result<()> {
     let steers = options.flaky || options.why.is_some() || options.replay.is_some();

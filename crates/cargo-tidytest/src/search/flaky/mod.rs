@@ -26,7 +26,7 @@ use treeguard::text::{counted, listed};
 pub(super) use self::explain::text_at;
 use self::survey::Subject;
 use self::waves::Waves;
-use super::Effort;
+use super::{Effort, has_slow_tests};
 use crate::evidence::{Run, Searched};
 use crate::lab::{Binary, Harness, Lab, TestId, Traced};
 use crate::levels::{Lint, SearchKind};
@@ -65,10 +65,15 @@ pub(super) fn search(
     let chosen = lab.binaries().iter().map(|binary| (binary, started(run, binary))).collect();
     let subjects = subjects(lab, chosen, effort, run, searched)?;
     let seeds = effort.rounds as usize * per_round(&SEEDS_PER_ROUND, cost_of_a_seed(&subjects));
-    let queues =
-        subjects.iter().map(|subject| first_trials(subject, effort, seeds as u64)).collect();
     let mut waves = Waves::new(lab, &subjects, run.scope.is_serial);
-    let result = waves.run(queues, searched);
+    // A wave waits for its slowest test, so the slow ones come after all the others.
+    let result = [false, true].into_iter().try_for_each(|is_slow| {
+        let trials = |subject: &Subject<'_>| match subject.is_slow() == is_slow {
+            true => first_trials(subject, effort, seeds as u64),
+            false => Vec::new(),
+        };
+        waves.run(subjects.iter().map(trials).collect(), searched)
+    });
     // One failure may be that of a busy machine.
     let unexplained = listed(waves.unexplained(2).into_iter().map(TestId::label), MOST_NAMES);
     if !unexplained.is_empty() {
@@ -124,7 +129,9 @@ fn subjects<'b>(
 
 /// What `--flaky` tries on `subject`, with so many `seeds`.
 fn first_trials(subject: &Subject<'_>, effort: Effort, seeds: u64) -> Vec<Traced> {
-    let (test, visits, rounds) = (&subject.test, &subject.course.visits, effort.rounds as usize);
+    let (test, visits) = (&subject.test, &subject.course.visits);
+    let rounds =
+        (0..effort.rounds).filter(|&round| !subject.is_slow() || has_slow_tests(round)).count();
     let mut holds = trials::holds(test, visits, effort.margin);
     holds.truncate(rounds * per_round(&HOLDS_PER_ROUND, subject.cost()));
     let mut seconds = trials::changes_of_second(test, visits);

@@ -41,6 +41,11 @@ impl Subject<'_> {
         Scenario::new([self.test.clone()], conditions(self.binary, self.seed)).with(trial)
     }
 
+    /// Whether it is one of the binary's slow tests, and not because it sleeps.
+    pub(super) fn is_slow(&self) -> bool {
+        self.binary.is_slow(self.cost())
+    }
+
     /// Roughly what one run of it costs. Many runs can sleep at once.
     pub(super) fn cost(&self) -> Duration {
         let (took, slept) = (self.binary.time_of(&self.test), self.course.slept);

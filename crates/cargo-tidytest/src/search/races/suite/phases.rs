@@ -6,6 +6,7 @@ use tidytest_trace::Changed;
 use super::super::interruptions::{self, Budget};
 use super::Suite;
 use crate::lab::{Plan, Purpose, Scenario, Traced, run_all};
+use crate::search::has_slow_tests;
 
 /// How many rounds run at once. The tests that one lot shows to be useless are left out of the next.
 const ROUNDS_AT_ONCE: usize = 20;
@@ -40,7 +41,7 @@ impl Suite<'_, '_> {
 
     /// Interrupts a few tests in their threads and in the library too, which would cost too much for all.
     fn try_deeper(&mut self, library_lines: usize) -> Result<()> {
-        let mut tests = self.remaining();
+        let mut tests = self.without_slow(self.remaining());
         tests.sort_by_key(|&test| {
             (
                 self.focus != Some(&self.tests[test]),
@@ -86,9 +87,24 @@ impl Suite<'_, '_> {
     }
 
     pub(super) fn plans(&self, rounds: &[u32]) -> Vec<Plan> {
-        let tests = self.remaining();
-        let rounds = rounds.iter().filter(|_| tests.len() > 1);
-        rounds.flat_map(|&round| self.rounds.plans(round, &tests)).collect()
+        let (all, mut plans) = (self.remaining(), Vec::new());
+        let usual = self.without_slow(all.clone());
+        for &round in rounds {
+            let tests = if has_slow_tests(round) { &all } else { &usual };
+            if tests.len() > 1 {
+                plans.extend(self.rounds.plans(round, tests));
+            }
+        }
+        plans
+    }
+
+    /// `tests` without the slow ones that were seen to change nothing. `--why` leaves none out.
+    fn without_slow(&self, mut tests: Vec<usize>) -> Vec<usize> {
+        if self.focus.is_none() {
+            let is_slow = |test: usize| self.binary.is_slow(self.binary.time_of(&self.tests[test]));
+            tests.retain(|&test| !is_slow(test) || self.rounds.changed(test) != Changed::Nothing);
+        }
+        tests
     }
 
     fn interruptions(&self, tests: &[usize], per_round: usize) -> Vec<Plan> {
