@@ -60,7 +60,7 @@ pub(crate) enum Build {
     NoCargoConfig,
     NoRepository,
     OtherTargetDir,
-    /// The package's own code has no debug assertions and no overflow checks.
+    /// The code of the workspace has no debug assertions and no overflow checks.
     Release,
     /// It is built with `--release`, dependencies and all, though not optimised.
     RealRelease,

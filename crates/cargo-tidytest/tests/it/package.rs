@@ -278,3 +278,36 @@ fn neither_the_package_itself_nor_an_unpublished_member_passes_for_a_release() {
     portable(&project, "--lib -p app").exits(0).says("tested app in the repository");
     assert!(!portable(&project, "--lib -p own").status.success());
 }
+
+#[test]
+fn code_that_differs_between_the_profiles_is_tested_in_each() {
+    let with = |library: &str| project("").file("samples/a", "").file("src/lib.rs", library);
+    let reads = source(r#"reads: if cfg!(debug_assertions) { fs::read("samples/a").unwrap(); }"#);
+    finds(&with(&reads), "--lib", &["unshipped-file samples/ [reads]"]);
+    let includes = r#"#[cfg(debug_assertions)] pub const A: &str = include_str!("../samples/a"); #[test] fn fine() {}"#;
+    finds(&with(includes), "--lib", &["unshipped-file samples/ []"]);
+    let only_in_release =
+        "#[test] fn fine() {} #[test] #[cfg_attr(debug_assertions, ignore)] fn slow() { panic!() }";
+    finds(&with(only_in_release), "--lib", &[]);
+    let named = source(
+        r#"named: assert!(env::current_exe().unwrap().to_str().unwrap().contains("debug/deps"))"#,
+    );
+    finds(&with(&named), "--lib", &["release debug-assertions [named]"]);
+}
+
+#[test]
+fn a_member_has_neither_the_checks_of_a_sibling_in_a_release_nor_the_workspaces_lack_of_them() {
+    let project = workspace(&[
+        (
+            "app",
+            "[dependencies]\nutil = { path = '../util', version = '0.1' }",
+            "#[test] #[should_panic] fn zero() { util::check(0) }",
+        ),
+        ("util", "", "pub fn check(n: u8) { debug_assert!(n > 0) }"),
+    ]);
+    finds(&project, "--lib -p app", &["release debug-assertions [zero]"]);
+    let wraps = "#[test] fn wraps() { assert_eq!(std::hint::black_box(255u8) + 1, 0) }";
+    let project =
+        workspace(&[("app", "", wraps)]).with_toml("[profile.dev]\noverflow-checks = false");
+    finds(&project, "--lib", &["packaged package [wraps]"]);
+}

@@ -250,7 +250,16 @@ impl<'p> Copies<'p> {
             if builds.contains(&Build::NoRepository) { None } else { git::head(&workspace.root) };
         // The others are built only to find a cause, so their disk space is better saved.
         let is_packagers = |other: &Vec<Build>| other.contains(&Build::PackageCopy);
+        let is_in_release = |other: &Vec<Build>| {
+            other
+                .iter()
+                .filter(|one| !matches!(one, Build::Release | Build::RealRelease))
+                .eq(builds)
+        };
+        let is_debug_twin =
+            self.variants.iter().any(|(other, variant)| variant.is_kept && is_in_release(other));
         let is_kept = !builds.contains(&Build::PackageCopy)
+            || is_debug_twin
             || builds.contains(&Build::RealRelease)
             || builds.contains(&Build::OtherTargetDir) && !self.variants.keys().any(is_packagers);
         // A member alone may need other features of its dependencies, which an earlier copy has built.

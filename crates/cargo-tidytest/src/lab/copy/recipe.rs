@@ -165,7 +165,8 @@ impl Recipe<'_> {
         }
         if self.builds.contains(&Build::Release) {
             let release = package.manifest.get("profile").and_then(|all| all.get("release"));
-            for &member in &unit.members {
+            let siblings = unit.siblings.iter().filter_map(|one| workspace.member_at(&one.dir));
+            for member in unit.members.iter().copied().chain(siblings) {
                 let keys = ["profile", &self.profile, "package", &workspace.packages[member].name];
                 for check in CHECKS {
                     let is_on =

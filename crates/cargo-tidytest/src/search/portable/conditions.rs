@@ -19,7 +19,7 @@ const ASKS_FOR_USER: [&str; 5] = ["getuid", "geteuid", "is_root", "_uid()", "Uid
 /// Those on the build come last. Bisection tries the start of the list, and each other set of them
 /// costs a build.
 pub(super) fn all(subject: Subject<'_, '_>) -> Vec<Condition> {
-    let Subject { lab, run, package, unit } = subject;
+    let Subject { lab, run, package, unit, mentions } = subject;
     let mut all = Vec::new();
     if run.has_tracer {
         all.extend([Traced::ReadOnlySources, Traced::Offline].map(Condition::from));
@@ -55,7 +55,8 @@ pub(super) fn all(subject: Subject<'_, '_>) -> Vec<Condition> {
         (Build::NoCargoConfig, any_unit(&|unit| !package.unshipped_configs(unit).is_empty())),
         (Build::NoRepository, package.has_repository),
         (Build::OtherTargetDir, true),
-        (Build::Release, true),
+        // Only the real flag changes the name, but it builds every dependency again.
+        (if mentions.name { Build::RealRelease } else { Build::Release }, true),
         (Build::Variables, true),
     ];
     all.extend(builds.into_iter().filter(|one| one.1).map(|one| Condition::from(one.0)));

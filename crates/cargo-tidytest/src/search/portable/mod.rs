@@ -3,6 +3,7 @@
 //! | module | job |
 //! | --- | --- |
 //! | `conditions` | how a packager's build differs |
+//! | `profiles` | whether a debug build needs a run of its own |
 //! | `build`, `features` | what keeps the tests from being built |
 //! | `results` | which tests passed, and which cannot be judged |
 //! | `failures` | the cause of each that failed |
@@ -15,19 +16,28 @@ mod explain;
 mod failures;
 mod features;
 mod needs;
+mod profiles;
 mod reasons;
 mod results;
+
+use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 use treeguard::text::{self, counted, listed};
 
 use self::explain::Explainer;
+use self::profiles::Mentions;
 use self::results::Results;
 use crate::evidence::{Run, Searched};
-use crate::lab::{Build, Condition, Lab, Outcome, Package, Purpose, Scenario, TestId, run_all};
+use crate::lab::{
+    Build, Condition, Harness, Lab, Outcome, Package, Purpose, Scenario, TestId, run_all,
+};
 use crate::levels::SearchKind;
 use crate::paths::{relative_to, time_of_writing};
 use crate::project::{Driver, Project};
+
+/// The most tests of one binary that are named on a command line.
+const MOST_NAMED: usize = 1000;
 
 /// One thing that a packager builds, with all that the search knows of it.
 #[derive(Clone, Copy)]
@@ -37,6 +47,7 @@ struct Subject<'s, 'p> {
     package: &'s Package,
     /// Its index among the package's units.
     unit: usize,
+    mentions: Mentions,
 }
 
 /// What the search has tried so far.
@@ -67,8 +78,9 @@ pub(super) fn search(lab: &Lab<'_>, run: &Run, searched: &mut Searched) -> Resul
     let package = lab.package()?;
     check_unchanged(lab, &package, run)?;
     let (found_before, mut tally) = (searched.warnings.len(), Tally::default());
+    let mentions = Mentions::find(lab, &package);
     for unit in 0..package.units.len() {
-        search_unit(Subject { lab, run, package: &package, unit }, &mut tally, searched)?;
+        search_unit(Subject { lab, run, package: &package, unit, mentions }, &mut tally, searched)?;
     }
     let is_clean = searched.warnings.len() == found_before;
     searched.warnings.extend(needs::find(lab, &tally.surveys));
@@ -116,14 +128,25 @@ pub(super) fn search(lab: &Lab<'_>, run: &Run, searched: &mut Searched) -> Resul
 }
 
 fn search_unit(subject: Subject<'_, '_>, tally: &mut Tally, searched: &mut Searched) -> Result<()> {
-    let Subject { lab, package, unit, .. } = subject;
+    let Subject { lab, package, unit, mentions, .. } = subject;
     let (workspace, mut conditions) = (&lab.cargo().workspace, conditions::all(subject));
     let mut tests = Vec::new();
-    for id in lab.binaries().iter().map(|binary| &binary.id) {
+    for binary in lab.binaries() {
+        let id = &binary.id;
         if package.unit_of(workspace, id) != Some(unit) {
             continue;
         } else if package.ships_binary(workspace, id) {
-            tests.push(TestId::whole(id));
+            let (whole, ordinary) = (TestId::whole(id), subject.run.tests.get(&Some(id.clone())));
+            let started = BTreeSet::from_iter(ordinary.iter().flat_map(|results| &results.started));
+            // A release may have tests of its own, which have never passed and may need an optimised build.
+            if mentions.checks
+                && matches!(binary.harness, Harness::Libtest | Harness::Nextest)
+                && !started.is_empty()
+            {
+                tests.extend(started.iter().map(|name| whole.sibling(name)));
+            } else {
+                tests.push(whole);
+            }
         } else {
             searched.leave_out(SearchKind::Portable, id, None, results::UNSHIPPED);
             tally.has_unshipped_tests = true;
@@ -133,15 +156,32 @@ fn search_unit(subject: Subject<'_, '_>, tally: &mut Tally, searched: &mut Searc
         return Ok(());
     }
 
-    let count = conditions.len();
-    let failed_builds = build::lift_what_breaks_it(subject, &mut conditions, searched)?;
-    let (first, has_all_conditions) = (tally.surveys.len(), conditions.len() == count);
-    let mut absent =
+    let (count, first) = (conditions.len(), tally.surveys.len());
+    let mut failed_builds = build::lift_what_breaks_it(subject, &mut conditions, searched)?;
+    let has_all_conditions = conditions.len() == count;
+    let (Results { passed, mut absent, .. }, explained) =
         try_tests(subject, &tests, (&conditions, has_all_conditions), tally, searched)?;
-    // A test with `#[cfg(debug_assertions)]` is not in a release, but Debian runs it.
-    if !absent.is_empty() && conditions.contains(&Build::Release.into()) {
-        let rest = conditions::without(&conditions, &Build::Release.into());
-        absent = try_tests(subject, &absent, (&rest, has_all_conditions), tally, searched)?;
+    tally.tests += passed.len() + explained;
+
+    // Debian tests a debug build, which may have other code and more tests.
+    let mut debug = conditions.clone();
+    debug.retain(|one| !matches!(one, Condition::Build(Build::Release | Build::RealRelease)));
+    if debug != conditions && (mentions.checks || mentions.name || !absent.is_empty()) {
+        if failed_builds.is_empty() {
+            failed_builds = build::lift_what_breaks_it(subject, &mut debug, searched)?;
+        }
+        let has_all_conditions = debug.len() + 1 == count;
+        // A test counts as portable only if it passes here too.
+        for test in &passed {
+            searched
+                .portable
+                .remove(&(test.binary.to_string(), test.name.as_deref().map(str::to_owned)));
+        }
+        let again = [&passed[..], &absent].concat();
+        let (results, _) =
+            try_tests(subject, &again, (&debug, has_all_conditions), tally, searched)?;
+        tally.tests += absent.len().saturating_sub(results.absent.len());
+        absent = results.absent;
     }
     for test in absent {
         results::leave_out(searched, &test, "it ran in the checkout, but not in the package");
@@ -156,21 +196,25 @@ fn search_unit(subject: Subject<'_, '_>, tally: &mut Tally, searched: &mut Searc
     Ok(())
 }
 
-/// Runs `tests` under `conditions`, and reports the cause of each failure. It gives those that the package lacks.
+/// Runs `tests` under `conditions`, and reports the cause of each failure. It gives their results, and the
+/// number that got a cause.
 fn try_tests(
     subject: Subject<'_, '_>,
     tests: &[TestId],
     (conditions, are_all): (&[Condition], bool),
     tally: &mut Tally,
     searched: &mut Searched,
-) -> Result<Vec<TestId>> {
-    let scenarios = Scenario::covering(tests, conditions);
+) -> Result<(Results, usize)> {
+    let mut scenarios = Scenario::covering(tests, conditions);
+    for scenario in scenarios.iter_mut().filter(|one| one.tests.len() > MOST_NAMED) {
+        scenario.tests = vec![TestId::whole(scenario.binary())];
+    }
     let surveys = run_all(subject.lab, scenarios.clone(), Purpose::Survey, |_, _| true)?;
-    let Results { passed, failed, absent } = Results::of(subject.run, &surveys, are_all, searched);
+    let results = Results::of(subject.run, &surveys, are_all, searched);
     let explainer = Explainer::new(subject, &surveys);
-    tally.tests += passed + failures::report(explainer, &scenarios, failed, searched)?;
+    let explained = failures::report(explainer, &scenarios, results.failed.clone(), searched)?;
     tally.surveys.extend(surveys);
-    Ok(absent)
+    Ok((results, explained))
 }
 
 /// Fails if the user has edited a source since the ordinary `run`, since the edit would pass for a cause.

@@ -51,7 +51,7 @@ impl Reason {
             }
             Condition::Build(Build::NoRepository) => ".git".to_owned(),
             Condition::Build(Build::OtherTargetDir) => shown(&lab.project().target_dir),
-            Condition::Build(Build::Release) => "debug-assertions".to_owned(),
+            Condition::Build(Build::Release | Build::RealRelease) => "debug-assertions".to_owned(),
             Condition::Build(Build::Variables) => "variables".to_owned(),
             Condition::Process(Process::Variable(name, _)) => (*name).to_owned(),
             Condition::Process(Process::Umask(_)) => "umask".to_owned(),
@@ -125,7 +125,7 @@ pub(super) fn lint(condition: &Condition) -> Lint {
         Condition::Build(Build::NoLinks | Build::NoPatches) => Lint::Packaged,
         Condition::Build(Build::NoRepository) => Lint::GitCheckout,
         Condition::Build(Build::OtherTargetDir) => Lint::BuildLayout,
-        Condition::Build(Build::Release) => Lint::Release,
+        Condition::Build(Build::Release | Build::RealRelease) => Lint::Release,
         Condition::Build(Build::Variables) => Lint::Environment,
         Condition::Build(_) => Lint::UnshippedFile,
         Condition::Traced(Traced::ReadOnlySources) => Lint::TreeWrite,
@@ -147,6 +147,7 @@ fn words(condition: &Condition) -> String {
         Condition::Build(Build::NoRepository) => "outside the project's repository",
         Condition::Build(Build::OtherTargetDir) => "with another target directory",
         Condition::Build(Build::Release) => "without debug assertions and overflow checks",
+        Condition::Build(Build::RealRelease) => "with `--release`",
         Condition::Build(Build::Variables) => {
             "where the compiler has a packager's variables, such as no USER"
         }

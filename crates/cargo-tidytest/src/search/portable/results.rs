@@ -10,7 +10,7 @@ pub(super) const UNSHIPPED: &str = "the package does not ship them";
 
 #[derive(Default)]
 pub(super) struct Results {
-    pub(super) passed: usize,
+    pub(super) passed: Vec<TestId>,
     /// The tests that failed, and not in the ordinary run.
     pub(super) failed: BTreeSet<TestId>,
     /// The tests of the ordinary run that the package does not have.
@@ -40,7 +40,9 @@ impl Results {
                     }
                     (TestResult::Passed, _) => {
                         // The binary counts as a test only if its harness tells of none.
-                        all.passed += usize::from(name.is_some() || outcome.is_opaque);
+                        if name.is_some() || outcome.is_opaque {
+                            all.passed.push(test.clone());
+                        }
                         if has_all_conditions {
                             searched
                                 .portable
