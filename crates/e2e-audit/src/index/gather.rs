@@ -1,10 +1,11 @@
 //! Reduces the lines of one part of a shard.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use e2ecalls::shardio::Part;
 use e2ecalls::{Credential, ForCalls, Line, RunStatus, Text, run_id};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::interner::{Interner, Table};
 use super::{Call, Dispatch, Entries, Name, Reading, Request, Run, Session, Setup, Trace};
@@ -18,10 +19,15 @@ pub(super) struct Tables {
     pub(super) requests: Mutex<Table<Request>>,
     pub(super) argument_lists: Mutex<Table<Box<[Name]>>>,
     pub(super) dispatches: Mutex<Table<Dispatch>>,
+    /// The hash of the first run of each package.
+    pub(super) first_runs: Mutex<HashMap<Name, Name>>,
+    /// Whether a package has two runs. From then on every test's name is kept.
+    pub(super) has_rival_runs: AtomicBool,
 }
 
 /// One thread's state.
 pub(super) struct Gatherer<'t> {
+    tables: &'t Tables,
     names: Interner<'t, Arc<str>>,
     tests: Interner<'t, Arc<str>>,
     requests: Interner<'t, Request>,
@@ -29,6 +35,8 @@ pub(super) struct Gatherer<'t> {
     dispatches: Interner<'t, Dispatch>,
     /// nextest's processes all write the same session.
     sessions: HashSet<Arc<Session>>,
+    /// The requests that the current part has a call for, if its calls name no test.
+    called: HashSet<u32>,
     /// Room for one call's arguments.
     arguments: Vec<Name>,
 }
@@ -36,6 +44,8 @@ pub(super) struct Gatherer<'t> {
 impl<'t> Gatherer<'t> {
     pub(super) fn new(tables: &'t Tables) -> Self {
         Self {
+            tables,
+            called: HashSet::default(),
             names: Interner::new(&tables.names),
             tests: Interner::forgetful(&tables.names),
             requests: Interner::new(&tables.requests),
@@ -51,7 +61,9 @@ impl<'t> Gatherer<'t> {
         part: &Part,
         reading: &Reading<'_>,
     ) -> Result<Entries, e2ecalls::Error> {
-        let mut entries = Entries::default();
+        let lacks_tests = reading.drops_tests && !self.tables.has_rival_runs.load(Relaxed);
+        let mut entries = Entries { lacks_tests, ..Entries::default() };
+        self.called.clear();
         let mut stream = part.open()?;
         loop {
             let added = match reading.for_calls {
@@ -78,10 +90,15 @@ impl<'t> Gatherer<'t> {
     fn add(&mut self, line: &Line<Text<'_>>, entries: &mut Entries) {
         match line {
             Line::Call(call) => {
+                let request = self.request(call);
                 if call.dispatched.is_empty() && !call.trace_id.is_empty() {
                     entries.pending.push((trace(&call.trace_id), entries.calls.len() as u32));
+                } else if entries.lacks_tests && !self.called.insert(request) {
+                    return;
                 }
-                entries.calls.push(self.call(call));
+                let test =
+                    if entries.lacks_tests { Name::EMPTY } else { self.tests.name(&call.test) };
+                entries.calls.push(Call { test, request });
             }
             Line::Dispatch(line) if line.action.is_empty() && line.tool.is_empty() => {}
             Line::Dispatch(line) => {
@@ -101,7 +118,8 @@ impl<'t> Gatherer<'t> {
         }
     }
 
-    fn call(&mut self, call: &e2ecalls::Call<Text<'_>>) -> Call {
+    /// The number of the request that `call` makes.
+    fn request(&mut self, call: &e2ecalls::Call<Text<'_>>) -> u32 {
         let facts = Facts::of(call);
         let asked = self.names.name(&call.action);
         self.arguments.clear();
@@ -121,10 +139,7 @@ impl<'t> Gatherer<'t> {
             facts,
             ran_other_tool: false,
         };
-        Call {
-            test: self.tests.name(&call.test),
-            request: self.requests.intern(&request, || request),
-        }
+        self.requests.intern(&request, || request)
     }
 
     fn run(&mut self, run: &e2ecalls::Run<Text<'_>>) -> Run {
@@ -133,10 +148,17 @@ impl<'t> Gatherer<'t> {
             ("", "") if is_refused => Name::EMPTY,
             (edition, tier) => self.names.name(&format!("{edition}/{tier}")),
         };
+        let (package, hash) =
+            (self.names.name(&run.package), self.names.name(run_id::hash(&run.run_id)));
+        if *self.tables.first_runs.lock().expect("no reader panics").entry(package).or_insert(hash)
+            != hash
+        {
+            self.tables.has_rival_runs.store(true, Relaxed);
+        }
         Run {
             runtime,
-            package: self.names.name(&run.package),
-            hash: self.names.name(run_id::hash(&run.run_id)),
+            package,
+            hash,
             started: run_id::time(&run.run_id),
             commit: self.names.name(&run.commit),
             filter: self.names.name(&run.filter),

@@ -45,6 +45,8 @@ pub(crate) struct Entries {
     pending: Vec<(Trace, u32)>,
     /// Each with the number of its [`Dispatch`].
     dispatches: Vec<(Trace, u32)>,
+    /// Whether its calls name no test. Of equal calls it then has only one.
+    lacks_tests: bool,
     is_torn: bool,
 }
 

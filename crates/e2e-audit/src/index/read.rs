@@ -22,6 +22,9 @@ pub struct Reading<'p> {
     pub for_calls: bool,
     /// Keep the whole lines before a torn last one.
     pub allow_torn: bool,
+    /// Whether the names of the tests may be dropped, so that [`Cell::tests`](crate::Cell::tests) may
+    /// be empty. They take most of the memory, and only the JSON and HTML reports list them.
+    pub drops_tests: bool,
     /// Called after each piece of work, with its bytes and those of all the input.
     pub progress: Option<&'p (dyn Fn(u64, u64) + Sync)>,
 }
@@ -38,7 +41,7 @@ impl CallIndex {
         let tables =
             Tables { names: Mutex::new(["".into()].into_iter().collect()), ..Tables::default() };
         let mut entries =
-            gather(&parts.iter().flatten().collect::<Vec<_>>(), &tables, &reading)?.into_iter();
+            gather(&Vec::from_iter(parts.iter().flatten()), &tables, &reading)?.into_iter();
         let (names, mut requests) = (Names(unshare(tables.names)), unshare(tables.requests));
 
         let shard = |parts: &Vec<Part>| Shard {
@@ -66,8 +69,25 @@ fn unshare<T>(table: Mutex<T>) -> T {
     table.into_inner().expect("no reader panics")
 }
 
-/// Parts are taken in order, so the error is always the first in the input.
+/// The entries of each of `parts`.
 fn gather(
+    parts: &[&Part],
+    tables: &Tables,
+    reading: &Reading<'_>,
+) -> Result<Vec<Entries>, e2ecalls::Error> {
+    let mut entries = gather_once(parts, tables, reading)?;
+    // Only the names can show that two runs share a test, so the parts that lack them are read again.
+    if tables.has_rival_runs.load(Relaxed) {
+        let (own, parts): (Vec<_>, Vec<_>) =
+            entries.iter_mut().zip(parts).filter(|(own, _)| own.lacks_tests).unzip();
+        let again = gather_once(&parts, tables, &Reading { progress: None, ..*reading })?;
+        own.into_iter().zip(again).for_each(|(own, whole)| *own = whole);
+    }
+    Ok(entries)
+}
+
+/// Reads each part once. They are taken in order, so the error is always the first in the input.
+fn gather_once(
     parts: &[&Part],
     tables: &Tables,
     reading: &Reading<'_>,

@@ -40,11 +40,20 @@ fn reports<'s>(shards: impl Iterator<Item = &'s String>) -> [String; 3] {
     });
     let (index, options) =
         (CallIndex::read(&[dir.path()], Reading::default()).unwrap(), Options::default());
-    [Format::Json, Format::Table, Format::Html].map(|format| {
+    let report = |index: &CallIndex, format| {
         let mut text = Vec::new();
-        render(&audit(&index, &options), format, &mut text).unwrap();
+        render(&audit(index, &options), format, &mut text).unwrap();
         String::from_utf8(text).unwrap()
-    })
+    };
+    let nameless =
+        CallIndex::read(&[dir.path()], Reading { drops_tests: true, ..Reading::default() })
+            .unwrap();
+    assert_eq!(
+        report(&nameless, Format::Table),
+        report(&index, Format::Table),
+        "the table needs no test's name"
+    );
+    [Format::Json, Format::Table, Format::Html].map(|format| report(&index, format))
 }
 
 proptest! {

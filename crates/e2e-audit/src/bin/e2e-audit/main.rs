@@ -90,8 +90,14 @@ fn run(cli: Cli, suite_status: &mut i32) -> Result<Vec<String>> {
     let Cli { count_unobserved, count_direct, server, .. } = cli;
     let options = Options { catalog, count_unobserved, count_direct, server };
     let exemptions = cli.exempt.as_deref().map(Exemption::read).transpose()?.unwrap_or_default();
+    let drops_tests = match cli.command {
+        Command::Record { format, .. } | Command::Report { format, .. } => {
+            !matches!(format, Format::Json | Format::Html)
+        }
+        _ => true,
+    };
     let read = |dirs: &[PathBuf], for_calls| {
-        read(dirs, Reading { for_calls, allow_torn: cli.allow_torn, progress: None })
+        read(dirs, Reading { for_calls, allow_torn: cli.allow_torn, drops_tests, progress: None })
     };
     let gate = |args| gate(args, exemptions.clone(), &options);
     match cli.command {
