@@ -17,7 +17,11 @@ const MOST_ARGUMENTS: usize = 200;
 pub(crate) fn output(dir: &Path, args: &[&str]) -> Option<String> {
     let output =
         Command::new("git").args(args).current_dir(dir).stdin(Stdio::null()).output().ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
+    if output.status.success() {
+        Some(String::from_utf8_lossy(&output.stdout).into_owned())
+    } else {
+        None
+    }
 }
 
 /// The paths that git lists for `args`, which must include `-z`, made absolute.

@@ -206,7 +206,10 @@ impl Levels {
             .map(Lint::name)
             .collect();
         let plural = if denied.len() > 1 { "s" } else { "" };
-        (!denied.is_empty()).then(|| format!("the denied lint{plural} {}", denied.join(", ")))
+        if denied.is_empty() {
+            return None;
+        }
+        Some(format!("the denied lint{plural} {}", denied.join(", ")))
     }
 
     /// The level of `lint`. As in rustc, `warnings` decides for each lint that would warn. A proved

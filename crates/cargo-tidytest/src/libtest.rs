@@ -60,7 +60,9 @@ pub(crate) fn read(output: &str, printer: Printer) -> Transcript {
                 _ if result.starts_with("ignored") => all.ignored.insert(name),
                 _ => all.running.replace(name).is_some(),
             };
-        } else if let Some(name) = all.running.take_if(|_| matches!(*line, "ok" | "FAILED")) {
+        } else if matches!(*line, "ok" | "FAILED")
+            && let Some(name) = all.running.take()
+        {
             if *line == "ok" { &mut all.passed } else { &mut all.failed }.insert(name);
         }
     }

@@ -22,8 +22,10 @@ pub(crate) fn run(options: &Options, mode: Mode) -> Result<Status> {
         return search::replay(&project, token);
     }
     undo::relocate(&project.target_dir, &project.workspace, &project.state_dir);
-    let baseline =
-        Baseline::load(&project.workspace)?.or_else(|| options.bless.then(Baseline::default));
+    let mut baseline = Baseline::load(&project.workspace)?;
+    if options.bless {
+        baseline.get_or_insert_default();
+    }
     let request = Request {
         is_searched: !project.settings.levels.searches.is_empty(),
         has_one_thread: project.settings.levels.searches.contains(&SearchKind::Races),

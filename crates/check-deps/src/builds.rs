@@ -80,8 +80,12 @@ impl Build {
     fn flags(&self, is_implied: impl Fn(&String) -> bool) -> Vec<String> {
         let mut flags: Vec<_> =
             self.packages.iter().flat_map(|name| ["-p".to_owned(), name.clone()]).collect();
-        flags.extend(self.packages.is_empty().then(|| "--workspace".to_owned()));
-        flags.extend(self.all_features.then(|| "--all-features".to_owned()));
+        if self.packages.is_empty() {
+            flags.push("--workspace".to_owned());
+        }
+        if self.all_features {
+            flags.push("--all-features".to_owned());
+        }
         for (package, feature) in &self.features {
             let name =
                 if is_implied(package) { feature.clone() } else { format!("{package}/{feature}") };

@@ -47,7 +47,11 @@ pub(crate) fn explain(context: &Context<'_>, kind: ViolationKind) -> Result<Viol
         let from_asker = |&index: &usize| {
             let node = &graph.nodes[index];
             let edge = node.edges.iter().find(|edge| edge.to == offender)?;
-            switch.packages.contains(&node.name).then(|| [paths.to(index), vec![*edge]].concat())
+            if switch.packages.contains(&node.name) {
+                Some([paths.to(index), vec![*edge]].concat())
+            } else {
+                None
+            }
         };
         edges = paths.reached.iter().rev().find_map(from_asker).unwrap_or(edges);
     }
@@ -92,11 +96,15 @@ impl<'s> Context<'s> {
     fn link(&self, parent: &Node, edge: &Edge) -> String {
         let node = &self.graph.nodes[edge.to];
         let mut about = vec![if edge.kind == Kind::Build { "build" } else { "normal" }.to_owned()];
-        about.extend(node.is_proc_macro.then(|| "proc-macro".to_owned()));
+        if node.is_proc_macro {
+            about.push("proc-macro".to_owned());
+        }
         if let Some(declared) = self.declaration(parent, edge) {
             about.extend(declared.rename.as_ref().map(|name| format!("as `{name}`")));
             about.extend(declared.target.as_ref().map(|target| format!("for {target}")));
-            about.extend(declared.optional.then(|| "optional".to_owned()));
+            if declared.optional {
+                about.push("optional".to_owned());
+            }
         }
         format!("{} v{} ({})", node.name, node.version, about.join(", "))
     }

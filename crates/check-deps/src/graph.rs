@@ -70,8 +70,9 @@ impl Graph {
             }
             levels.truncate(depth);
             let label = text.trim_end_matches(" (*)");
-            let node =
-                Node::parse(label).filter(|_| levels.len() == depth).ok_or_else(unexpected)?;
+            let (Some(node), true) = (Node::parse(label), levels.len() == depth) else {
+                return Err(unexpected());
+            };
             // The same package with the same features may have other ones below it at build time.
             let inherited =
                 levels.last().is_some_and(|up| up.runs_at_build_time || up.kind == Kind::Build);
@@ -84,12 +85,15 @@ impl Graph {
                 Some(up) => graph.nodes[up.node].edges.push(Edge { to: index, kind: up.kind }),
                 None => graph.roots.push(index),
             }
-            repeats.extend((label != text).then_some((index, (label, !runs_at_build_time))));
+            if label != text {
+                repeats.push((index, (label, !runs_at_build_time)));
+            }
             levels.push(Level { node: index, runs_at_build_time, kind: Kind::Normal });
         }
         // Where cargo does take the two for one, it has expanded only the other.
         for (index, other) in repeats {
-            if let Some(&other) = known.get(&other).filter(|_| graph.nodes[index].edges.is_empty())
+            if let Some(&other) = known.get(&other)
+                && graph.nodes[index].edges.is_empty()
             {
                 graph.nodes[index].edges = graph.nodes[other].edges.clone();
             }
@@ -107,7 +111,10 @@ impl Graph {
         let mut queue = VecDeque::from([start]);
         while let Some(index) = queue.pop_front() {
             paths.reached.push(index);
-            for edge in self.nodes[index].edges.iter().filter(|_| !is_end(&self.nodes[index])) {
+            if is_end(&self.nodes[index]) {
+                continue;
+            }
+            for edge in &self.nodes[index].edges {
                 paths.parents.entry(edge.to).or_insert_with(|| {
                     queue.push_back(edge.to);
                     Some((index, edge.kind))

@@ -36,13 +36,17 @@ pub fn diff<'i>(old: &Report<'i>, new: &Report<'i>) -> Vec<Regression<'i>> {
         let same = || now.get(&key(was)).into_iter().flatten();
         let unnamed = same().filter(|is| is.context.server.zip(was.context.server).is_none());
         let is = same().find(|is| is.context == was.context).or(unnamed.max_by_key(|is| is.state));
-        is.is_none_or(|is| new.counted_state(is) < old.counted_state(was)).then(|| Regression {
-            context: was.context,
-            kind: was.kind,
-            name: was.full_name(),
-            from: was.state,
-            to: is.map_or(State::Absent, |is| is.state),
-        })
+        if is.is_none_or(|is| new.counted_state(is) < old.counted_state(was)) {
+            Some(Regression {
+                context: was.context,
+                kind: was.kind,
+                name: was.full_name(),
+                from: was.state,
+                to: is.map_or(State::Absent, |is| is.state),
+            })
+        } else {
+            None
+        }
     };
     old.earned().filter_map(regression).collect()
 }

@@ -137,7 +137,7 @@ impl<'i> Remarks<'i> {
             idle_sessions: silent_sessions(false),
             incomplete_lists: incomplete
                 .into_iter()
-                .filter_map(|(context, is)| is.then_some(context))
+                .filter_map(|(context, is)| if is { Some(context) } else { None })
                 .collect(),
             has_test_call: index.requests().any(|request| request.facts.is_test_call()),
         }
@@ -212,8 +212,11 @@ fn runs<'i>(index: &'i CallIndex) -> Vec<RunSummary<'i>> {
 fn mixed_commits(runs: &[RunSummary<'_>]) -> Option<String> {
     let commits: BTreeSet<_> =
         runs.iter().map(|run| run.commit).filter(|commit| !commit.is_empty()).collect();
-    (commits.len() > 1)
-        .then(|| format!("the commits differ: {}", Vec::from_iter(commits).join(", ")))
+    if commits.len() > 1 {
+        Some(format!("the commits differ: {}", Vec::from_iter(commits).join(", ")))
+    } else {
+        None
+    }
 }
 
 /// A stale shard may share no test with the others, as when it was torn.
@@ -222,9 +225,13 @@ fn distant_starts(index: &CallIndex) -> Option<String> {
     let starts: BTreeSet<_> =
         runs.filter_map(|run| Timestamp::try_from(run.started?).ok()).collect();
     let (first, last) = starts.first().zip(starts.last())?;
-    (last.duration_since(*first) > SignedDuration::from_hours(LONGEST_RUN_HOURS)).then(|| {
-        format!("they started more than {LONGEST_RUN_HOURS} hours apart, at {first} and {last}")
-    })
+    if last.duration_since(*first) > SignedDuration::from_hours(LONGEST_RUN_HOURS) {
+        Some(format!(
+            "they started more than {LONGEST_RUN_HOURS} hours apart, at {first} and {last}"
+        ))
+    } else {
+        None
+    }
 }
 
 /// The partitions of one run have different hashes too, but share no test.

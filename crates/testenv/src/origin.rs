@@ -50,8 +50,11 @@ impl Origin {
     pub(crate) fn current_home() -> Option<PathBuf> {
         let (origin, home) =
             (Self::of_sandbox(&Env::new())?, PathBuf::from(std::env::var_os(sys::HOME)?));
-        (home == origin.home || home.parent().is_some_and(testmain::scratch::is_scratch))
-            .then_some(home)
+        if home == origin.home || home.parent().is_some_and(testmain::scratch::is_scratch) {
+            Some(home)
+        } else {
+            None
+        }
     }
 
     /// The home that this process's sandbox hides.
@@ -82,7 +85,7 @@ impl Origin {
         let text = std::fs::read_to_string(file(&home)).ok()?;
         let (executable, real_home) =
             text.strip_prefix(VERSION)?.strip_prefix('\n')?.split_once('\n')?;
-        let real_home = (!real_home.is_empty()).then(|| real_home.into());
+        let real_home = if real_home.is_empty() { None } else { Some(real_home.into()) };
         Some(Self { home, executable: executable.to_owned(), real_home })
     }
 }

@@ -39,7 +39,7 @@ impl Binary {
         let argv = sys::args()?;
         let args = libtest::Args::parse(argv.iter().skip(1));
         let marker = format!("{level}@{id}");
-        Ok((!args.runs_no_test()).then_some(Self { executable, argv, args, marker }))
+        Ok(if args.runs_no_test() { None } else { Some(Self { executable, argv, args, marker }) })
     }
 
     /// Marks `env` as lying inside this supervisor's layers.
@@ -75,7 +75,10 @@ impl Binary {
     /// How many tests the filters choose, among all or among the ignored ones.
     fn count_selected(&self, only_ignored: bool) -> Option<usize> {
         let mut list = Command::new(&self.executable);
-        list.args(["--list", "--format=terse"]).args(only_ignored.then_some("--ignored"));
+        list.args(["--list", "--format=terse"]);
+        if only_ignored {
+            list.arg("--ignored");
+        }
         let listed =
             list.stdin(Stdio::null()).output().ok().filter(|listed| listed.status.success())?;
         let text = String::from_utf8_lossy(&listed.stdout);

@@ -59,7 +59,10 @@ pub(crate) fn around_harness<R>(
         })
     });
     let status = sys::lend(&mut || result = harness.take().map(|run| run()), || layers(tests));
-    result.filter(|_| status.passed()).unwrap_or_else(|| status.exit())
+    match result {
+        Some(result) if status.passed() => result,
+        _ => status.exit(),
+    }
 }
 
 fn in_this_process(env: Env, tests: impl FnOnce() -> Status) -> Status {

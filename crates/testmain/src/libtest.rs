@@ -80,7 +80,11 @@ impl Args {
         let (run, test) = (std::env::var("NEXTEST_RUN_ID").ok()?, self.exact_test()?);
         // A binary that a test starts inherits nextest's variables.
         let is_own = std::env::var_os("NEXTEST_TEST_NAME").is_none_or(|expected| expected == test);
-        is_own.then(|| run.replace(|letter: char| !letter.is_ascii_alphanumeric(), ""))
+        if is_own {
+            Some(run.replace(|letter: char| !letter.is_ascii_alphanumeric(), ""))
+        } else {
+            None
+        }
     }
 
     /// Whether the filters choose the test with this name.

@@ -172,7 +172,7 @@ fn password_in(address: &str) -> Option<&str> {
         None => address.rsplit_once("@tcp(").or(address.rsplit_once("@unix("))?,
     };
     let (user, password) = login.split_once(':')?;
-    (!user.contains('/')).then_some(password)
+    if user.contains('/') { None } else { Some(password) }
 }
 
 /// Masks `value` wherever it is no part of a longer word. One with a digit is masked there too, as in `-ps3cr3t`.
@@ -238,7 +238,7 @@ fn mask_by_name(mut text: &str) -> String {
         let end =
             text[start..].find(|c| !is_in_name(c)).map_or(text.len(), |length| start + length);
         let (name, rest) = (&text[start..end], &text[end..]);
-        let opening = text[..start].chars().last().filter(|_| rest.starts_with(':'));
+        let opening = if rest.starts_with(':') { text[..start].chars().last() } else { None };
         masked += &text[..end];
         text = rest;
         if let Some(value) = value_after(name, rest) {

@@ -81,7 +81,10 @@ encode_fields!(Attempt { test, started, ended, passed });
 
 impl Test {
     pub(crate) fn current(env: &Env) -> Option<Self> {
-        let args = libtest::Args::current().ok().filter(|_| env.is_whole_binary())?;
+        if !env.is_whole_binary() {
+            return None;
+        }
+        let args = libtest::Args::current().ok()?;
         let (run_id, name) = (args.nextest_run()?, args.exact_test()?);
         let binary =
             env.get("NEXTEST_BINARY_ID").or_else(|| Some(std::env::current_exe().ok()?.into()))?;

@@ -50,7 +50,7 @@ pub(super) fn entries(claims: &[&Claim], words: &HashSet<String>) -> BTreeSet<En
         let anyone = |glob: String| {
             let is_one_binary = sharers.iter().all(|(binary, _)| **binary == own.binary);
             Entry {
-                binary: own.binary.clone().filter(|_| is_one_binary),
+                binary: if is_one_binary { own.binary.clone() } else { None },
                 who: Who::Unnamed,
                 kind: claim.kind,
                 path: Some(glob),

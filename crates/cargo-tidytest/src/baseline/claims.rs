@@ -37,10 +37,14 @@ pub(super) fn of_findings(added: &EarlierLeaks, findings: &[&Observed]) -> Vec<V
         let is_only_author = content_authors
             .get(&(finding.place, &finding.new_dir))
             .is_some_and(|tests| tests.len() == 1);
-        let unknown = (change.authors.is_empty()
+        let unknown = if change.authors.is_empty()
             && change.suspects.is_empty()
-            && change.content_authors.is_empty())
-        .then(Rc::default);
+            && change.content_authors.is_empty()
+        {
+            Some(Rc::default())
+        } else {
+            None
+        };
         let own = change
             .authors
             .iter()

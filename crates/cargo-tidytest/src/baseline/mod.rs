@@ -143,12 +143,17 @@ impl Baseline {
             counted(count(&review.accepted_warnings), "warning", "warnings"),
         );
         let names = listed(stale.iter().map(ToString::to_string), MOST_STALE);
-        let stale = (!stale.is_empty()).then(|| {
-            format!(
+        let stale = if stale.is_empty() {
+            None
+        } else {
+            Some(format!(
                 "stale in {name}, since their leaks did not happen: {names}; `--bless` drops them"
-            )
-        });
-        (!self.entries.is_empty()).then_some(debt).into_iter().chain(stale).collect()
+            ))
+        };
+        if self.entries.is_empty() {
+            return Vec::from_iter(stale);
+        }
+        [debt].into_iter().chain(stale).collect()
     }
 }
 

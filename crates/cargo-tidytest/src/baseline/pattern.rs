@@ -54,9 +54,14 @@ fn of_name(name: &str, words: &HashSet<String>) -> String {
 
 /// The glob that matches `text` alone.
 pub(crate) fn escaped(text: &str) -> String {
-    text.chars()
-        .flat_map(|c| "*?[]{}\\!".contains(c).then_some('\\').into_iter().chain([c]))
-        .collect()
+    let mut glob = String::new();
+    for c in text.chars() {
+        if "*?[]{}\\!".contains(c) {
+            glob.push('\\');
+        }
+        glob.push(c);
+    }
+    glob
 }
 
 #[cfg(test)]

@@ -335,7 +335,11 @@ fn read_option(arg: &str) -> (String, bool, Option<String>) {
     for (index, letter) in letters.char_indices() {
         if let Some((long, _)) = known.clone().find(|(_, short)| short.starts_with(letter)) {
             let rest = letters[index + 1..].trim_start_matches('=');
-            return (long.to_owned(), true, (!rest.is_empty()).then(|| rest.to_owned()));
+            return (
+                long.to_owned(),
+                true,
+                if rest.is_empty() { None } else { Some(rest.to_owned()) },
+            );
         }
     }
     (arg.to_owned(), false, None)

@@ -81,9 +81,10 @@ impl Binaries {
         let Some(name) = crate_name(program) else {
             let runs_doctests =
                 is_doctest(program) || program.file_stem().is_some_and(|name| name == "rustdoc");
-            return own
-                .find(|binary| binary.kind == Kind::Doc)
-                .filter(|_| runs_doctests && package.is_some());
+            if !runs_doctests || package.is_none() {
+                return None;
+            }
+            return own.find(|binary| binary.kind == Kind::Doc);
         };
         let named: Vec<_> = own
             .filter(|binary| binary.kind != Kind::Doc && binary.name.replace('-', "_") == name)
@@ -175,5 +176,9 @@ pub(crate) fn is_doctest(program: &Path) -> bool {
 /// The crate in a test binary's name. Cargo adds a hash to that, and not to what `cargo run` runs.
 pub(crate) fn crate_name(program: &Path) -> Option<&str> {
     let (name, hash) = program.file_stem()?.to_str()?.rsplit_once('-')?;
-    (hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(name)
+    if hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        Some(name)
+    } else {
+        None
+    }
 }

@@ -117,7 +117,10 @@ impl Config {
         let dir = dir.replace("{cargo-cache-home}", cargo_home()?.to_str()?);
         // Cargo's home and the user's hold more than builds.
         let dir = setting.base.join(dir);
-        (![cargo_home(), std::env::home_dir()].contains(&Some(dir.clone()))).then_some(dir)
+        if [cargo_home(), std::env::home_dir()].contains(&Some(dir.clone())) {
+            return None;
+        }
+        Some(dir)
     }
 
     /// Each variable of an `[env]` table, the weakest first, with its value and the base of its source.
@@ -153,7 +156,8 @@ impl Config {
 
     fn add_file(&mut self, file: &Path, argument: Option<&OsString>, depth: usize) {
         if let Some(table) = std::fs::read_to_string(file).ok().and_then(|text| text.parse().ok())
-            && let Some(dir) = file.parent().filter(|_| depth < DEEPEST_INCLUDE)
+            && let Some(dir) = file.parent()
+            && depth < DEEPEST_INCLUDE
         {
             self.add(table, dir, dir.parent().unwrap_or(dir), argument, depth);
         }
@@ -224,12 +228,12 @@ impl Setting<'_> {
 
     /// A bare name is for PATH. A path is made absolute, since the tests run in another directory.
     fn locate(&self, program: &str) -> OsString {
-        let absolute = || std::path::absolute(self.base.join(program)).ok();
-        program
-            .contains(std::path::is_separator)
-            .then(absolute)
-            .flatten()
-            .map_or_else(|| program.into(), Into::into)
+        if program.contains(std::path::is_separator)
+            && let Ok(path) = std::path::absolute(self.base.join(program))
+        {
+            return path.into();
+        }
+        program.into()
     }
 }
 

@@ -66,8 +66,11 @@ impl Cargo {
         });
         let (workspace, targets) = (workspace?, targets?);
         let user_has_runner = !targets[0].runner.is_empty();
-        let nextest = (harness == Harness::Nextest)
-            .then(|| Nextest::load(&args, &workspace.root, user_has_runner));
+        let nextest = if harness == Harness::Nextest {
+            Some(Nextest::load(&args, &workspace.root, user_has_runner))
+        } else {
+            None
+        };
         Ok(Self {
             workspace,
             targets,

@@ -86,10 +86,11 @@ impl Workspace {
             .iter()
             .chain([&metadata.target_directory])
             .map(|dir| dir.clone().into());
-        let defaults = metadata
-            .workspace_default_members
-            .is_available()
-            .then(|| metadata.workspace_default_members.len());
+        let defaults = if metadata.workspace_default_members.is_available() {
+            Some(metadata.workspace_default_members.len())
+        } else {
+            None
+        };
         let takes_all = args.has("--workspace")
             || args.has("--all")
             || !args.has("--package") && defaults == Some(metadata.packages.len());

@@ -173,12 +173,10 @@ fn authors(trace: &Trace, finding: &Finding) -> Vec<Site> {
     };
     // What was deleted with a directory that moved away, and that a test had filled unseen.
     let moved_with = || {
-        trace.authors.get(
-            path.ancestors()
-                .find(is_in_moved_dir)
-                .filter(|_| finding.change == Change::Deleted)?
-                .as_os_str(),
-        )
+        if finding.change != Change::Deleted {
+            return None;
+        }
+        trace.authors.get(path.ancestors().find(is_in_moved_dir)?.as_os_str())
     };
     match known.or_else(through_link).or_else(moved_with) {
         Some(sites) => sites.clone(),

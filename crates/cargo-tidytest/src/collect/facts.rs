@@ -52,7 +52,9 @@ pub(super) fn add_scope(run: &mut Run, project: &Project, config: &RunConfig, st
             .cloned()
             .collect(),
     };
-    if let Some(nextest) = cargo.nextest.as_ref().filter(|_| run.status.passed()) {
+    if let Some(nextest) = &cargo.nextest
+        && run.status.passed()
+    {
         let guarded = run
             .launches
             .values()

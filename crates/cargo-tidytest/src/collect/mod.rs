@@ -116,19 +116,21 @@ fn run_tests(project: &Project, config: &mut RunConfig) -> Result<(TestRun, Opti
 /// Saves `config`, and starts its tracer. There is none where tracing is off or cannot work.
 fn start_tracer(project: &Project, config: &mut RunConfig) -> Result<Option<Tracer>> {
     config.save()?;
-    let reason = match config.is_traced.then(|| tracer::start(config)) {
-        Some(Ok(tracer)) => return Ok(Some(tracer)),
-        Some(Err(error)) => {
-            // Where it never works, saying so on each run would be noise.
-            if error.kind() != std::io::ErrorKind::Unsupported {
-                messages::note(&format!("the tests run untraced: {error}"));
+    let mut reason = "`--no-trace` or `trace = false` turned it off".to_owned();
+    if config.is_traced {
+        match tracer::start(config) {
+            Ok(tracer) => return Ok(Some(tracer)),
+            Err(error) => {
+                // Where it never works, saying so on each run would be noise.
+                if error.kind() != std::io::ErrorKind::Unsupported {
+                    messages::note(&format!("the tests run untraced: {error}"));
+                }
+                config.is_traced = false;
+                config.save()?;
+                reason = error.to_string();
             }
-            config.is_traced = false;
-            config.save()?;
-            error.to_string()
         }
-        None => "`--no-trace` or `trace = false` turned it off".to_owned(),
-    };
+    }
     match project.settings.levels.denied_by_trace() {
         Some(lints) => bail!("{lints} cannot be checked without tracing: {reason}"),
         None => Ok(None),

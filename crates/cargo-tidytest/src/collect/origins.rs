@@ -49,7 +49,9 @@ pub(super) fn add(
     };
     let mut origins: Vec<_> = run.trace.callers.iter().map(name).collect();
 
-    if let Some(tracer) = tracer.filter(|_| !wanted.is_empty()) {
+    if let Some(tracer) = tracer
+        && !wanted.is_empty()
+    {
         let call_sites = tracer.call_sites(&wanted)?;
         let mut locator = Locator::new(project, &run.areas, &binaries);
         let frames: Vec<_> =
@@ -157,8 +159,9 @@ fn sites_to_locate(run: &Run, changes: &[Found], has_baseline: bool) -> Vec<Site
 
 /// Whether two tests touched `path`, or what it held.
 fn has_several_tests(trace: &Trace, path: &Path, history: &History) -> bool {
-    let held =
-        history.is_dir.then(|| tidytest_trace::inside(&trace.paths, path)).into_iter().flatten();
+    let inside =
+        if history.is_dir { Some(tidytest_trace::inside(&trace.paths, path)) } else { None };
+    let held = inside.into_iter().flatten();
     let touches = history.touches.iter().chain(held.flat_map(|(_, history)| &history.touches));
     let mut tests =
         touches.map(|touch| trace.caller(touch.site)).map(|caller| (caller.launch, &caller.test));

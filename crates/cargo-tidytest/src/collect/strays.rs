@@ -95,11 +95,12 @@ impl Strays {
                 && matches!(finding.place, Place::Tree | Place::Outside);
             let path = StoredPath::from(&finding.absolute);
             known.remove(&path);
-            if let Some(author) = authors.first().filter(|_| is_stray)
+            if is_stray
+                && let Some(author) = authors.first()
                 && let Some(modified) = time_of_writing(&path)
             {
                 let new_dir = finding.new_dir.as_ref().map(|dir| run.root.join(dir).into());
-                let test = author.test.clone().filter(|_| author.setup.is_none());
+                let test = if author.setup.is_none() { author.test.clone() } else { None };
                 known
                     .insert(path, Stray { modified, new_dir, binary: author.binary.clone(), test });
             }

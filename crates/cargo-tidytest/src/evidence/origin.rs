@@ -102,7 +102,8 @@ pub(crate) fn one_for_each_test<'o>(
     origins: impl IntoIterator<Item = &'o Rc<Origin>>,
 ) -> Vec<Rc<Origin>> {
     fn key(origin: &Origin) -> impl Ord {
-        (&origin.test, &origin.binary, origin.location.as_ref().filter(|_| origin.test.is_none()))
+        let location = if origin.test.is_none() { origin.location.as_ref() } else { None };
+        (&origin.test, &origin.binary, location)
     }
     let mut origins: Vec<_> = origins.into_iter().collect();
     origins.sort_by_key(|&origin| (key(origin), origin.location.is_none()));

@@ -83,9 +83,11 @@ impl Binary {
                 binary.harness = Harness::Other;
             }
             binary.times = results.map(|own| own.times.clone()).unwrap_or_default();
-            let own_launches = launches.iter().filter(|_| binary.harness != Harness::Libtest);
-            let own_times = own_launches.filter_map(|one| Some((one.test.clone()?, one.took())));
-            binary.times.extend(Vec::from_iter(own_times));
+            if binary.harness != Harness::Libtest {
+                binary.times.extend(
+                    launches.iter().filter_map(|one| Some((one.test.clone()?, one.took()))),
+                );
+            }
             // In place, a test would find there what an earlier run left.
             let has_target_temp = holds_variable(&binary.executable, "CARGO_TARGET_TMPDIR");
             let is_among =
@@ -163,8 +165,8 @@ impl Binary {
     pub(super) fn forget_filter(&mut self, filter: &str) {
         self.has_untimed_tests = true;
         let invocation = self.launch.as_mut().and_then(|launch| launch.invocation.as_mut());
-        if let Some(args) =
-            invocation.filter(|_| self.harness == Harness::Libtest).map(|one| &mut one.args)
+        if self.harness == Harness::Libtest
+            && let Some(args) = invocation.map(|one| &mut one.args)
             && let Some(index) = args.iter().position(|arg| arg == filter)
         {
             args.remove(index);

@@ -51,7 +51,10 @@ mod tests {
                 trials += 1;
                 Ok(causes.iter().all(|cause| some.contains(cause)))
             };
-            assert_eq!(smallest(&all, 3, fails).unwrap(), is_found.then(|| causes.to_vec()));
+            assert_eq!(
+                smallest(&all, 3, fails).unwrap(),
+                if is_found { Some(causes.to_vec()) } else { None }
+            );
             assert!(trials <= 8 * causes.len(), "{trials}");
         }
     }

@@ -84,12 +84,11 @@ impl Experiment<'_> {
             let program =
                 self.built.map_or(Some(&*binary.executable), |built| built.program(&binary.id));
             // A doctest is compiled anew for each run.
-            let points = |with_library| match program.filter(|_| binary.harness != Harness::Rustdoc)
-            {
-                Some(program) => lines
+            let points = |with_library| match program {
+                Some(program) if binary.harness != Harness::Rustdoc => lines
                     .get(program, self.location(), with_library, locator())
                     .map(|lines| lines.points.clone()),
-                None => Ok(Points::default()),
+                _ => Ok(Points::default()),
             };
             let mut steering = steering::of(scenario, seed, purpose, points)?;
             // A name that a test takes to be unique must be so in the server too.
@@ -158,7 +157,8 @@ impl Experiment<'_> {
         }
         // The tests would inherit what the build was given, and no condition of theirs could be lifted.
         for (name, _) in self.built.iter().flat_map(|built| &built.variables) {
-            let own = self.cargo.env.get(*name).filter(|_| !scenario.has(Build::NoCargoConfig));
+            let own =
+                if scenario.has(Build::NoCargoConfig) { None } else { self.cargo.env.get(*name) };
             rules
                 .variables
                 .push(((*name).to_owned(), own.cloned().or_else(|| std::env::var_os(name))));

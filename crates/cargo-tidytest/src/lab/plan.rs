@@ -61,7 +61,7 @@ impl Plan {
             Self::interleaved(runs.concat())
         };
         let widths = std::iter::successors(Some(runs.len()), |&width| {
-            (width > 2).then(|| width.div_ceil(2))
+            if width > 2 { Some(width.div_ceil(2)) } else { None }
         });
         let spans = widths.flat_map(|width| {
             (0..runs.len()).step_by(width.div_ceil(2)).map(move |start| (start, start + width))

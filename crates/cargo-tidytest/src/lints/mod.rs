@@ -50,7 +50,7 @@ pub(crate) fn find(run: &Run, proved: &[Warning], allowlist: &Allowlist, levels:
             Place::Home => "~/",
             _ => "",
         };
-        (!is_exempt).then(|| format!("{prefix}{}", finding.path_text()))
+        if is_exempt { None } else { Some(format!("{prefix}{}", finding.path_text())) }
     };
     let mut warnings = shared_path::find(run, &mut subject);
     warnings.extend(transient::find(run, &mut subject));
@@ -62,9 +62,9 @@ pub(crate) fn find(run: &Run, proved: &[Warning], allowlist: &Allowlist, levels:
     warnings.extend(proved.iter().cloned());
     warnings.retain(|warning| !levels.is_allowed(warning.lint));
     // A short margin is the flakier. A test that needs more partners is often only a bystander.
-    let size = |warning: &Warning| {
-        let proof = warning.proof.as_ref().filter(|_| warning.lint.is_flaky());
-        proof.map(|proof| (proof.margin, proof.tests.len()))
+    let size = |warning: &Warning| match &warning.proof {
+        Some(proof) if warning.lint.is_flaky() => Some((proof.margin, proof.tests.len())),
+        _ => None,
     };
     warnings.sort_by(|a, b| (a.lint, size(a), &a.subject).cmp(&(b.lint, size(b), &b.subject)));
     Fired { warnings, allowed }

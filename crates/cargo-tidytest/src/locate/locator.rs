@@ -88,7 +88,10 @@ impl<'p> Locator<'p> {
         let has_macros = self.has_macros.entry(line.file.clone());
         let is_in_macro = *has_macros.or_insert_with(|| text.contains("macro_rules!"))
             && self.outline(&line.file).is_in_macro(line.line);
-        is_in_macro.then(|| self.declaration(test, program?)).flatten().or(Some(line))
+        if is_in_macro && let Some(program) = program {
+            return self.declaration(test, program).or(Some(line));
+        }
+        Some(line)
     }
 
     /// The test whose own function, or a closure in it, is on the stack.
@@ -96,9 +99,11 @@ impl<'p> Locator<'p> {
         // The outermost, since one test may call another.
         stack.iter().rev().find_map(|frame| {
             let (location, name) = (frame.location.as_ref()?, frame.item().rsplit("::").next()?);
-            self.outline(&location.file)
-                .is_in_test(name, location.line)
-                .then(|| frame.item().to_owned())
+            if self.outline(&location.file).is_in_test(name, location.line) {
+                Some(frame.item().to_owned())
+            } else {
+                None
+            }
         })
     }
 
@@ -120,7 +125,10 @@ impl<'p> Locator<'p> {
             .split(['/', '_'])
             .any(|part| matches!(part, "tests" | "test"));
         let outline = self.outline(&file);
-        (!outline.only_frames_a_test(line)).then(|| is_test_file || outline.is_test_code(line))
+        if outline.only_frames_a_test(line) {
+            return None;
+        }
+        Some(is_test_file || outline.is_test_code(line))
     }
 
     /// The text of a line.
@@ -152,7 +160,7 @@ impl<'p> Locator<'p> {
                 line.file.trim_end_matches(".rs").split('/').any(|part| Some(part) == module)
             });
         }
-        found.pop().filter(|_| found.is_empty())
+        if found.len() == 1 { found.pop() } else { None }
     }
 
     fn text(&mut self, file: &str) -> Rc<str> {
@@ -192,7 +200,11 @@ impl<'p> Locator<'p> {
             // Under `exec` the tree may be only a part of the workspace.
             class => workspace.starts_with(class.top),
         };
-        (is_source && !is_vendored).then(|| text::path(&relative_to(workspace, &file)))
+        if is_source && !is_vendored {
+            Some(text::path(&relative_to(workspace, &file)))
+        } else {
+            None
+        }
     }
 }
 

@@ -34,7 +34,7 @@ const SHORTEST_PREFIX: usize = 3;
 /// The glob for the tool's cache that `finding` is in, if it is in one.
 pub(super) fn of_tool_cache(finding: &Finding) -> Option<&'static str> {
     let is_own = |cache: &&str| finding.path.iter().any(|part| part == cache.trim_end_matches('/'));
-    TOOL_CACHES.into_iter().find(is_own).filter(|_| finding.place == Place::Tree)
+    if finding.place == Place::Tree { TOOL_CACHES.into_iter().find(is_own) } else { None }
 }
 
 /// Whether `glob` would also accept a change to a file that git tracks. Where there is no git, that is
@@ -132,8 +132,11 @@ fn name_pattern(findings: &[&Finding]) -> Option<String> {
     let extension = extension
         .filter(|own| names.iter().all(|name| name[prefix.len()..].ends_with(own)))
         .unwrap_or_default();
-    (!prefix.is_empty() || !extension.is_empty())
-        .then(|| format!("{}*{}", escaped(prefix), escaped(&extension)))
+    if !prefix.is_empty() || !extension.is_empty() {
+        Some(format!("{}*{}", escaped(prefix), escaped(&extension)))
+    } else {
+        None
+    }
 }
 
 #[cfg(all(test, unix))]
@@ -175,7 +178,7 @@ mod tests {
         ] {
             let finding = |path| {
                 let mut finding = Finding::new(place, Change::Added, "/p".as_ref(), path);
-                finding.new_dir = (!new_dir.is_empty()).then(|| new_dir.into());
+                finding.new_dir = if new_dir.is_empty() { None } else { Some(new_dir.into()) };
                 finding
             };
             let findings: Vec<_> = paths.split(' ').map(finding).collect();

@@ -79,11 +79,13 @@ impl PlaceReport {
         for (index, cause) in shown.iter().enumerate() {
             let subject = listed(&cause.subjects, MOST_NAMES);
             text += &format!("  {:<width$}  {}\n", cause.verb, printable(&subject));
-            let contents = cause.contents.clone().filter(|_| detail.has_context);
+            let contents = if detail.has_context { cause.contents.clone() } else { None };
             for line in contents.into_iter().chain(wording::origin_lines(&cause.origins, detail)) {
                 text += &format!("  {:<width$}  {}\n", "", printable(&line));
             }
-            text.extend(self.snippet.as_deref().filter(|_| index == 0 && detail.has_context));
+            if index == 0 && detail.has_context {
+                text.extend(self.snippet.as_deref());
+            }
         }
         text += &more(rest.iter().map(|cause| cause.findings.len()).sum());
         text.extend(self.help.iter().map(|help| labelled("help", help, true)));

@@ -106,7 +106,7 @@ pub(super) fn render(
         tests_passed: verdict.run.status.passed(),
         traced: verdict.run.is_traced(),
         lists: lists(new),
-        baselined: (!baselined.is_empty()).then(|| lists(baselined)),
+        baselined: if baselined.is_empty() { None } else { Some(lists(baselined)) },
         errors: &verdict.errors,
         left_out: verdict.searched.left_out.iter().map(left_out).collect(),
         updated_snapshots: lists(&snapshots).findings,

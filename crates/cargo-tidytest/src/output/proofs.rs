@@ -35,7 +35,8 @@ pub(super) fn group<'v>(diagnostics: &[&Diagnostic<'v>], is_verbose: bool) -> Ve
         let has_related = |one: &&mut Failure<'_>| {
             is_related(&(one.warning, one.proof)) || one.related.iter().any(is_related)
         };
-        match failures.iter_mut().filter(|_| !is_verbose).find(has_related) {
+        let group = if is_verbose { None } else { failures.iter_mut().find(has_related) };
+        match group {
             Some(failure) => failure.related.push((warning, proof)),
             None => failures.push(Failure {
                 level: diagnostic.level(),

@@ -54,7 +54,7 @@ pub(super) fn render(
         let replay =
             if index == 0 || is_verbose { see_again(&failure.replay) } else { String::new() };
         // The first is what the user asked for, so it is never left out.
-        let name = (index > 0).then(|| failure.warning.lint.name());
+        let name = if index > 0 { Some(failure.warning.lint.name()) } else { None };
         sections.push(Section::new(name, is_verbose, |detail| {
             failure.render(with_remedy, detail) + &replay
         }));

@@ -150,9 +150,9 @@ pub(super) fn origin_lines(origins: &[Rc<Origin>], detail: Detail) -> Vec<String
     let mut lines = Vec::new();
     for origin in origins.iter().take(detail.origins) {
         lines.extend(Some(origin.to_string()).filter(|line| !line.is_empty()));
-        lines.extend(
-            origin.stack.iter().filter(|_| detail.is_verbose).map(|frame| format!("  {frame}")),
-        );
+        if detail.is_verbose {
+            lines.extend(origin.stack.iter().map(|frame| format!("  {frame}")));
+        }
     }
     if let (Some(last), more @ 1..) =
         (lines.last_mut(), origins.len().saturating_sub(detail.origins))

@@ -103,9 +103,10 @@ impl Tree {
 
 /// `.git`, `.jj` and `.hg` themselves and, for a linked work tree or a submodule, the directories that it leads to.
 fn repository_paths(work_tree: &Path) -> Vec<PathBuf> {
-    let own = git::own_dir(work_tree)
-        .filter(|_| work_tree.join(".git").is_file())
-        .map(|dir| resolved(&dir));
+    let own = match git::own_dir(work_tree) {
+        Some(dir) if work_tree.join(".git").is_file() => Some(resolved(&dir)),
+        _ => None,
+    };
     let common = own.as_deref().and_then(|own| {
         Some(resolved(&own.join(std::fs::read_to_string(own.join("commondir")).ok()?.trim())))
     });

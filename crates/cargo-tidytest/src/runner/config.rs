@@ -137,7 +137,7 @@ impl RunConfig {
     /// What those guards allow, encoded, if they allow anything.
     pub(super) fn own_allowlist(&self, launch: u64) -> Result<Option<Vec<u8>>> {
         let own = self.delegation(launch).allowlist()?;
-        Ok((!own.rules().is_empty()).then(|| own.to_bytes()))
+        Ok(if own.rules().is_empty() { None } else { Some(own.to_bytes()) })
     }
 
     /// Whether a process with this command line may outlive `launch`. None outlives an experiment.
@@ -160,7 +160,11 @@ impl RunConfig {
 
     /// The teardowns of the `once` layers, if nextest may run.
     pub(crate) fn teardowns(&self) -> Option<Teardowns> {
-        (self.cargo.uses_nextest || self.is_exec()).then(|| Teardowns::new(self.ipc()))
+        if self.cargo.uses_nextest || self.is_exec() {
+            Some(Teardowns::new(self.ipc()))
+        } else {
+            None
+        }
     }
 
     /// Makes a command that runs with `env` wait for those, before its leftovers are killed.
@@ -182,7 +186,7 @@ impl RunConfig {
 
     /// The tracer's socket.
     pub(crate) fn socket(&self) -> Option<PathBuf> {
-        self.is_traced.then(|| self.ipc_dir.join("socket"))
+        if self.is_traced { Some(self.ipc_dir.join("socket")) } else { None }
     }
 
     pub(crate) fn save(&self) -> Result<()> {

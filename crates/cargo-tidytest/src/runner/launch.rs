@@ -40,11 +40,13 @@ impl Launch<'_> {
         static ID: LazyLock<u64> =
             LazyLock::new(|| RandomState::new().hash_one(std::process::id()));
         Ok(LaunchRecord {
-            test: self.only_test().filter(|_| self.binary.is_some()),
+            test: if self.binary.is_some() { self.only_test() } else { None },
             runs_tests: self.runs_tests(),
-            group: self.config.cargo.uses_nextest.then(|| {
-                std::env::var("NEXTEST_TEST_GROUP").unwrap_or_else(|_| "@global".to_owned())
-            }),
+            group: if self.config.cargo.uses_nextest {
+                Some(std::env::var("NEXTEST_TEST_GROUP").unwrap_or_else(|_| "@global".to_owned()))
+            } else {
+                None
+            },
             dir: crate::paths::current_dir()?.into(),
             snapshot_variables: self.snapshot_variables(),
             executable: (&self.executable).into(),
@@ -120,8 +122,11 @@ impl Launch<'_> {
         }
 
         let mut command = self.command();
-        let mut socket =
-            self.config.socket().filter(|_| record.untraced.is_none() && record.runs_tests);
+        let mut socket = if record.untraced.is_none() && record.runs_tests {
+            self.config.socket()
+        } else {
+            None
+        };
         if let Some(Err(error)) = socket
             .as_ref()
             .map(|socket| tidytest_trace::attach(socket, &mut command, self.traced(record.id)))
@@ -170,7 +175,9 @@ impl Launch<'_> {
     /// What the tracer is to know of it.
     fn traced(&self, id: u64) -> tidytest_trace::Launch {
         let mut traced = tidytest_trace::Launch::new(id);
-        traced.test = self.only_test().filter(|_| self.config.cargo.uses_nextest);
+        if self.config.cargo.uses_nextest {
+            traced.test = self.only_test();
+        }
         traced.lists_tests = self.config.lists_tests && traced.test.is_none();
         let with_strays = &self.config.binaries_with_strays;
         traced.watches_lookups =
@@ -190,8 +197,10 @@ impl Launch<'_> {
         if self.binary.as_ref().is_some_and(|binary| self.config.untraced.contains(binary)) {
             return Some(Untraced::OnRequest);
         }
-        (!self.user_runner.is_empty())
-            .then(|| Untraced::Because("it has a target runner".to_owned()))
+        if !self.user_runner.is_empty() {
+            return Some(Untraced::Because("it has a target runner".to_owned()));
+        }
+        None
     }
 
     fn env(&self, id: u64) -> Result<Env> {

@@ -27,7 +27,10 @@ pub(crate) fn main(mut args: impl Iterator<Item = OsString>) -> Result<Status> {
     let target = config.cargo.targets.iter().find(|target| triple == *target.triple);
     let is_bare_wrapper =
         config.cargo.wrappers_without_runner.iter().any(|name| program.ends_with(name));
-    let user_runner = target.filter(|_| !is_bare_wrapper).map_or(&[][..], |target| &target.runner);
+    let user_runner = match target {
+        Some(target) if !is_bare_wrapper => &target.runner[..],
+        _ => &[],
+    };
     let test_binary = words
         .iter()
         .map(Path::new)
@@ -84,7 +87,11 @@ fn exit_with_command(ipc_dir: SharedDir) {
 }
 
 pub(super) fn binary_id(config: &RunConfig, executable: &Path) -> Option<String> {
-    let by_nextest = std::env::var("NEXTEST_BINARY_ID").ok().filter(|_| config.cargo.uses_nextest);
+    if config.cargo.uses_nextest
+        && let Ok(id) = std::env::var("NEXTEST_BINARY_ID")
+    {
+        return Some(id);
+    }
     let package = std::env::var("CARGO_PKG_NAME").ok();
-    by_nextest.or_else(|| Some(config.cargo.binaries.find(executable, package.as_deref())?.id()))
+    Some(config.cargo.binaries.find(executable, package.as_deref())?.id())
 }

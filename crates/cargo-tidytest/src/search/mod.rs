@@ -94,10 +94,9 @@ pub(crate) fn all(project: &Project, options: &Options, run: &Run) -> Searched {
             Ok(()) => continue,
             Err(error) => {
                 let is_out_of_time = error.is::<OutOfTime>();
-                let note = limit.filter(|_| is_out_of_time).map(|limit| on_time_limit(&lab, limit));
-                if let Some(note) = note {
+                if is_out_of_time && let Some(limit) = limit {
                     searched.notes.retain(|earlier| !earlier.starts_with(TIME_LIMIT));
-                    searched.notes.push(note);
+                    searched.notes.push(on_time_limit(&lab, limit));
                 }
                 // Each experiment of the other searches counts by itself, in either half of `--flaky`.
                 let is_first_half = kind == SearchKind::Flaky

@@ -140,7 +140,8 @@ pub(super) fn look(path: &Path) -> io::Result<Option<Metadata>> {
         {
             Err(error)
         }
-        found => Ok(found.ok().filter(|_| link_above(path).is_none())),
+        Ok(found) if link_above(path).is_none() => Ok(Some(found)),
+        _ => Ok(None),
     }
 }
 

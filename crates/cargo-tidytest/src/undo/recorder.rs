@@ -309,7 +309,11 @@ impl Recorder {
         let is_whole = |now: Option<Fingerprint>| {
             now.zip(tracked.found).is_some_and(|(now, found)| now.has_same_content(found))
         };
-        (!is_whole(kept) && !is_whole(tracked.left.flatten())).then(|| reason.clone())
+        if !is_whole(kept) && !is_whole(tracked.left.flatten()) {
+            Some(reason.clone())
+        } else {
+            None
+        }
     }
 
     fn save(&mut self, path: &Path, metadata: &Metadata) -> Original {
@@ -330,7 +334,7 @@ impl Recorder {
             };
         }
         let has_other_names = sys::has_other_names(metadata);
-        let first = self.linked.get(&inode).filter(|_| has_other_names).cloned();
+        let first = if has_other_names { self.linked.get(&inode).cloned() } else { None };
         let saved = match first {
             Some(Original::File { copy, mode, modified, link: Some(_) }) => {
                 self.link(&self.store.join(&*copy), path).map(|copy| (copy, mode, modified))
@@ -338,7 +342,7 @@ impl Recorder {
             _ => self.copy(path, metadata).and_then(|copy| Ok((copy, mode, metadata.modified()?))),
         };
         let link =
-            (has_other_names || saved.is_err()).then(|| self.link(path, path).ok()).flatten();
+            if has_other_names || saved.is_err() { self.link(path, path).ok() } else { None };
         let original = match saved {
             Ok((copy, mode, modified)) => Original::File { copy, mode, modified, link },
             Err(error) => Original::Unsaved { link, reason: error.to_string() },
@@ -407,8 +411,10 @@ impl Recorder {
     fn digest(&self, path: &Path, metadata: &Metadata) -> Option<u128> {
         let hash = twox_hash::XxHash3_128::oneshot;
         let read = || {
-            (metadata.len() <= LARGEST_FILE)
-                .then(|| std::fs::read(path).ok().map(|bytes| hash(&bytes)))?
+            if metadata.len() > LARGEST_FILE {
+                return None;
+            }
+            std::fs::read(path).ok().map(|bytes| hash(&bytes))
         };
         self.bytes_read_ahead(path, metadata).map(hash).or_else(read)
     }

@@ -158,13 +158,8 @@ impl Undo<'_> {
             Err(error) if !self.dry_run => return Err(error),
             _ => return Ok(if is_added { Restoration::Removed } else { Restoration::NotReached }),
         };
-        let mut inside = now
-            .is_dir()
-            .then(|| item.path.read_dir().ok())
-            .flatten()
-            .into_iter()
-            .flatten()
-            .flatten();
+        let entries = if now.is_dir() { item.path.read_dir().ok() } else { None };
+        let mut inside = entries.into_iter().flatten().flatten();
         if inside.any(|inner| !cleared.contains(&inner.path())) {
             return Ok(Restoration::Left("it holds something that is to stay".to_owned()));
         }

@@ -209,7 +209,9 @@ mod tests {
                 original: Original::Symlink { target: found.into() },
                 found: state(found),
             }];
-            events.extend((left != "?").then(|| Event::After(state(left))));
+            if left != "?" {
+                events.push(Event::After(state(left)));
+            }
             events.extend(
                 [('!', Event::Wanted), ('=', Event::Same), ('.', Event::Closed)]
                     .into_iter()

@@ -18,9 +18,13 @@ const MOST_UNGUARDED: usize = 10;
 /// A test may have failed for want of a credential.
 pub(super) fn on_credentials(run: &Run) -> Option<String> {
     let names = run.cleared_credentials.join(", ");
-    (!run.status.passed() && !run.was_interrupted && !names.is_empty()).then(|| {
-        format!("these credentials were kept from the tests: {names}; if a test needs one, add it to `keep-env`")
-    })
+    if !run.status.passed() && !run.was_interrupted && !names.is_empty() {
+        Some(format!(
+            "these credentials were kept from the tests: {names}; if a test needs one, add it to `keep-env`"
+        ))
+    } else {
+        None
+    }
 }
 
 pub(super) fn on_changes(
@@ -48,7 +52,8 @@ pub(super) fn on_changes(
     if let Some(names) = names(&mut with(Disposition::NotByTests)) {
         notes.push(format!("changed during the run, but not by the tests: {names}"));
     }
-    if let Some(way) = run.unseen_way().filter(|_| run.is_traced())
+    if run.is_traced()
+        && let Some(way) = run.unseen_way()
         && let Some(names) =
             names(&mut with(Disposition::Finding).filter(|change| change.traced().next().is_none()))
     {
@@ -103,9 +108,10 @@ fn on_old_temp_paths(run: &Run) -> Option<String> {
         run.trace.paths.keys().map(Path::new).filter(|path| is_hidden(path)).map(text::path),
         MOST_NAMES,
     );
-    (!paths.is_empty()).then(|| {
-        format!("the tests would leave {paths} on a new machine; here it was there already")
-    })
+    if paths.is_empty() {
+        return None;
+    }
+    Some(format!("the tests would leave {paths} on a new machine; here it was there already"))
 }
 
 /// What ran untraced without being asked to, and what tracing denied or could not protect.
@@ -178,9 +184,10 @@ pub(super) fn on_unused_rules(
         .filter(|rule| !used().any(|finding| rule.allows(finding)))
         .map(|rule| format!("`{}`", rule.text()))
         .collect();
-    (!stale.is_empty()).then(|| {
-        format!("stale `allow`, which matched nothing in this whole run: {}", stale.join(", "))
-    })
+    if stale.is_empty() {
+        return None;
+    }
+    Some(format!("stale `allow`, which matched nothing in this whole run: {}", stale.join(", ")))
 }
 
 /// Why the run proves nothing: tests ran without the guards, none ran, or a denied lint could not fire.

@@ -144,7 +144,11 @@ impl Machine {
             };
             (
                 path.to_owned(),
-                (bytes, found.ino(), has_time.then(|| (found.ctime(), found.ctime_nsec()))),
+                (
+                    bytes,
+                    found.ino(),
+                    if has_time { Some((found.ctime(), found.ctime_nsec())) } else { None },
+                ),
             )
         };
         entries.flatten().map(describe).collect()

@@ -38,7 +38,8 @@ pub fn run<R: Termination>(module: &str, function: &str, body: fn() -> R) -> Exi
         return body();
     }
     let is_alone = libtest::Args::current().is_ok_and(|args| args.exact_test() == Some(&test));
-    let outcome = match Channel::to_parent().filter(|_| is_alone) {
+    let channel = if is_alone { Channel::to_parent() } else { None };
+    let outcome = match channel {
         Some(channel) => {
             crate::sys::die_with_parent();
             channel.start();
@@ -77,8 +78,11 @@ fn in_own_home(test: &str, body: impl FnOnce() -> ExitCode) -> Outcome {
         _ => OwnHome::enter(Channel::hide(Env::new()).set(TEST, id)),
     };
     let home = home.map_err(|error| error.to_string())?;
-    let before =
-        IS_UNDER_DEBUGGER.then(|| (std::env::vars_os().collect(), std::env::current_dir()));
+    let before = if *IS_UNDER_DEBUGGER {
+        Some((std::env::vars_os().collect(), std::env::current_dir()))
+    } else {
+        None
+    };
     let result = catch_unwind(AssertUnwindSafe(body));
     if let Some((variables, Ok(dir))) = before {
         go_back(variables, dir);

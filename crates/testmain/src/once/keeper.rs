@@ -121,14 +121,16 @@ fn keep(binary: &Binary, fixture: Fixture) -> io::Result<()> {
         _ => 2,
     })?;
     wait_for_end(fixture.nextest);
-    let failure = (fixture.was_set_up() && !status.passed()).then(|| {
+    let failure = if fixture.was_set_up() && !status.passed() {
         let name = std::env::var("NEXTEST_BINARY_ID")
             .unwrap_or_else(|_| binary.executable.display().to_string());
-        format!(
+        Some(format!(
             "the `once` layers of {name} failed in their teardown\n{}",
             fixture.output().trim_end()
-        )
-    });
+        ))
+    } else {
+        None
+    };
     fixture.remove()?;
     if let (Some(failure), Some(mut terminal)) = (&failure, terminal) {
         writeln!(terminal, "error: {failure}")?;

@@ -33,7 +33,7 @@ pub fn for_each_test(layer: fn(Tests, Env) -> Status) {
 /// `tests` inside the `once` layers, which under nextest are the keeper's.
 pub(crate) fn around(binary: &Binary, layers: Vec<Layers>, tests: Tests) -> Tests {
     // Windows has nextest end each test's processes together, so no keeper could stay.
-    let run = binary.args.nextest_run().filter(|_| cfg!(unix) && !layers.is_empty());
+    let run = if cfg!(unix) && !layers.is_empty() { binary.args.nextest_run() } else { None };
     let Some(run) = run else { return tests.inside(layers) };
     let (binary, tests) = (binary.clone(), tests.inside(FOR_EACH_TEST.lock().unwrap().clone()));
     Tests::new(move |env| {

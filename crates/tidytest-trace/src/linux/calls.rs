@@ -206,8 +206,8 @@ const CALLS: &[Entry] = {
         (libc::SYS_prctl, &[Equals(0, libc::PR_SET_SECCOMP), Equals(1, libc::SECCOMP_MODE_STRICT as i32)], |_| Denied("seccomp's strict mode")),
         (libc::SYS_prctl, &[Equals(0, libc::PR_GET_SECCOMP)], |_| Denied("a process with no seccomp filter")),
         (libc::SYS_seccomp, &[Equals(0, libc::SECCOMP_SET_MODE_FILTER as i32), AnyBit(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as i32)], |_| Unseen(BlindSpot::OwnSupervisor)),
-        (libc::SYS_wait4, &[AnyBit(2, libc::WNOHANG)], |a| TryWait((a[0] as i32 > 0).then_some(a[0] as u32))),
-        (libc::SYS_waitid, &[AnyBit(3, libc::WNOHANG)], |a| TryWait((a[0] == libc::P_PID.into()).then_some(a[1] as u32))),
+        (libc::SYS_wait4, &[AnyBit(2, libc::WNOHANG)], |a| TryWait(if a[0] as i32 > 0 { Some(a[0] as u32) } else { None })),
+        (libc::SYS_waitid, &[AnyBit(3, libc::WNOHANG)], |a| TryWait(if a[0] == libc::P_PID.into() { Some(a[1] as u32) } else { None })),
         // A pidfd may be one that does not block.
         (libc::SYS_waitid, &[Equals(0, libc::P_PIDFD as i32)], |_| TryWait(None)),
         (libc::SYS_inotify_add_watch, &[], |a| Watch(cwd(a[1]).following(true))),
@@ -300,7 +300,7 @@ impl Call {
             // libc reads the system's files for whichever test first needs them.
             Self::OpenToRead(path) => {
                 let start: [u8; 4] = tid.read_array(path).ok()?;
-                (!SYSTEM_DIRS.contains(&&start)).then_some(Pause::Read)
+                if !SYSTEM_DIRS.contains(&&start) { Some(Pause::Read) } else { None }
             }
             Self::ChangeDir(_) => Some(Pause::ChangeDir),
             Self::File(FileCall::Open { .. }) => Some(Pause::Open),

@@ -154,10 +154,10 @@ fn look_up(shared: &Shared, view: View<'_>, path: PathArg) -> Result<Vec<Change>
     }
     let path = view.without_dots(path.dir, &text)?;
     let is_wanted = shared.policy.files.records_lookup(&path) && !view.is_served_by_tests(&path);
-    Ok(is_wanted
-        .then(|| Change::new(shared, view, path, Action::LookUp, Need::Presence))
-        .into_iter()
-        .collect())
+    if !is_wanted {
+        return Ok(Vec::new());
+    }
+    Ok(vec![Change::new(shared, view, path, Action::LookUp, Need::Presence)])
 }
 
 fn open(
@@ -193,7 +193,7 @@ fn open(
     if change.path == Path::new(fuse::DEVICE) {
         shared.fuse.expect_mounts(view.tid);
     }
-    let Some(before) = change.before.as_ref().filter(|_| need != Need::Absence) else {
+    let (Some(before), false) = (&change.before, need == Need::Absence) else {
         return Ok(vec![change]);
     };
     if before.file_type().is_fifo()

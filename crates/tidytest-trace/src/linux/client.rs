@@ -99,7 +99,7 @@ pub fn enter(socket: &Path, program: &OsStr, launch: Launch) -> io::Result<()> {
 
 fn ask_to_trace(socket: &Path, program: &OsStr, launch: Launch) -> io::Result<Handshake> {
     let tracer = UnixStream::connect(socket)?;
-    let filter = (!launch.only_names_doctests).then(|| calls::filter(&launch));
+    let filter = if launch.only_names_doctests { None } else { Some(calls::filter(&launch)) };
     let (program, runner_pid) = (program.to_owned(), std::process::id());
     let answer = ask::<Result<u32, String>>(
         &tracer,

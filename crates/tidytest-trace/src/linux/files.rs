@@ -97,7 +97,7 @@ pub(super) fn decide(
     let pending = PendingChanges { changes, held, announced, who, began: log.histories.tick() };
     // A lookup has been answered by looking.
     if let [Change { action: Action::LookUp, before, .. }] = pending.changes.as_slice() {
-        let errno = before.is_none().then_some(libc::ENOENT);
+        let errno = if before.is_none() { Some(libc::ENOENT) } else { None };
         drop(log);
         pending.record(shared, errno);
         return Decision::Proceed;
@@ -228,8 +228,8 @@ fn contents(
             match entry {
                 Ok(entry) => held.push((rest(entry.path()), entry.file_type().is_dir())),
                 Err(error) => {
-                    let closed = error.path().filter(|_| dir.zone == Zone::Watched);
-                    if let Some(closed) = closed
+                    if dir.zone == Zone::Watched
+                        && let Some(closed) = error.path()
                         && let Some(permissions) = open_dir(shared, closed)
                     {
                         opened.push((closed.to_owned(), permissions));
@@ -317,10 +317,8 @@ impl PendingChanges {
     fn add_to(&self, log: &mut Log, errno: Option<i32>) {
         // A new name of a file that has several, or will have.
         if let ([from, to], None) = (self.changes.as_slice(), errno)
-            && let Some(before) = from
-                .before
-                .as_ref()
-                .filter(|_| from.action == Action::Link || from.linked_inode().is_some())
+            && let Some(before) = from.before.as_ref()
+            && (from.action == Action::Link || from.linked_inode().is_some())
         {
             [from, to]
                 .iter()
@@ -351,8 +349,9 @@ impl PendingChanges {
             return log.histories.record_move(&calls);
         }
         for change in &self.changes {
-            if let Some(inode) =
-                change.linked_inode().filter(|_| errno.is_none() && change.changes_inode())
+            if let Some(inode) = change.linked_inode()
+                && errno.is_none()
+                && change.changes_inode()
             {
                 log.add_link_name(inode, &change.path);
                 add_site(log.trace.linked_inodes.entry(inode.1).or_default(), self.who.site);
@@ -382,7 +381,10 @@ impl PendingChanges {
             existed: change.before.is_some()
                 && (effect, change.need) != (Effect::Done, Need::Absence),
             is_dir: change.is_dir,
-            found: change.before.as_ref().filter(|_| only_opens && !would_create()).map(version),
+            found: match &change.before {
+                Some(before) if only_opens && !would_create() => Some(version(before)),
+                _ => None,
+            },
         }
     }
 }

@@ -152,7 +152,7 @@ impl Histories {
     /// The last author of `path`, if it only opened the file and the file is still as it found it.
     pub(super) fn idle_author(&self, path: &Path, now: Version) -> Option<Site> {
         let last = self.present.get(path.as_os_str())?.authors.last()?;
-        (last.found == Some(now)).then_some(last.site)
+        if last.found == Some(now) { Some(last.site) } else { None }
     }
 
     /// Clears the [idle author](Self::idle_author) of `path`, who is known to be done.
@@ -269,7 +269,7 @@ mod tests {
                     effect: Effect::Done,
                 },
                 owner: 0,
-                began: (!line.starts_with('?')).then_some(began),
+                began: if line.starts_with('?') { None } else { Some(began) },
                 existed: path == "old",
                 is_dir: false,
                 found: None,

@@ -84,7 +84,11 @@ impl Shared {
 
     /// The private directory, for as long as the record shows all that it holds and none is a link.
     pub(super) fn plain_dir(&self) -> Option<&Path> {
-        self.policy.files.private_dir().filter(|_| !self.distrusts_private_dir.load(Relaxed))
+        if self.distrusts_private_dir.load(Relaxed) {
+            None
+        } else {
+            self.policy.files.private_dir()
+        }
     }
 
     pub(super) fn distrust_private_dir(&self) {

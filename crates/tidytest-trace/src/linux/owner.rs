@@ -86,11 +86,16 @@ impl Harness {
         test.name.get_or_init(|| {
             // A thread with no name of its own, such as a constructor's, has the process's.
             let own = self.program.file_name().unwrap_or_default().to_string_lossy();
-            let name = self.elf.is_libtest().then(|| read(&self.names))??;
-            (name != own).then(|| {
+            if !self.elf.is_libtest() {
+                return None;
+            }
+            let name = read(&self.names)?;
+            if name != own {
                 self.tests.lock().unwrap().push(name.clone());
-                name
-            })
+                Some(name)
+            } else {
+                None
+            }
         });
     }
 
@@ -125,7 +130,7 @@ impl Owner {
             self.harness.as_ref().is_some_and(|harness| harness.threads.load(Relaxed) == 1);
         let is_certain =
             is_only_test || !self.workers().any(|worker| worker.is_shared.load(Relaxed));
-        self.test.as_ref().filter(|_| is_certain)?.name.get()?.clone()
+        if is_certain { self.test.as_ref()?.name.get()?.clone() } else { None }
     }
 }
 

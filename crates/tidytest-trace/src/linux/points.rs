@@ -45,15 +45,12 @@ pub fn points(
         let plain = || addr2line::demangle_auto(name.into(), None);
         if symbol.kind() == SymbolKind::Data && writable.contains(&symbol.section_index()) {
             let plain = plain();
-            points.statics.extend(
-                (!STD_CRATES.iter().any(|start| plain.starts_with(start))).then_some(range),
-            );
+            if !STD_CRATES.iter().any(|start| plain.starts_with(start)) {
+                points.statics.push(range);
+            }
         } else if symbol.kind() != SymbolKind::Text {
-        } else if let Some(pause) = ["env", "unwind", "SystemTime"]
-            .iter()
-            .any(|word| name.contains(word))
-            .then(|| std_pause(&plain().replace(['<', '>'], "")))
-            .flatten()
+        } else if ["env", "unwind", "SystemTime"].iter().any(|word| name.contains(word))
+            && let Some(pause) = std_pause(&plain().replace(['<', '>'], ""))
         {
             points.code.insert(range.start, pause);
         } else {
@@ -75,10 +72,9 @@ pub fn points(
                     continue;
                 };
                 let is_new_run = last.replace(place) != Some(place);
-                match *seen
-                    .entry(place)
-                    .or_insert_with(|| is_wanted(place.0, place.1).then_some(address))
-                {
+                match *seen.entry(place).or_insert_with(|| {
+                    if is_wanted(place.0, place.1) { Some(address) } else { None }
+                }) {
                     Some(first) if first == address => _ = points.code.insert(address, Pause::Line),
                     Some(first) if is_new_run => _ = points.same_line.insert(address, first),
                     _ => {}
@@ -110,5 +106,5 @@ fn has_crate(function: &str, name: &str) -> bool {
 
 fn std_pause(function: &str) -> Option<Pause> {
     let (_, pause) = STD_FUNCTIONS.iter().find(|(end, _)| function.ends_with(end))?;
-    (function.starts_with("std::") || *pause == Pause::Panic).then_some(*pause)
+    if function.starts_with("std::") || *pause == Pause::Panic { Some(*pause) } else { None }
 }

@@ -152,7 +152,11 @@ impl View<'_> {
         let followed = if follow { &path } else { path.parent()? };
         let sees_the_same =
             !self.may_differ && self.served_mounts.is_empty() && !text.as_os_str().is_empty();
-        (self.is_plain(&path) || sees_the_same && has_no_link(followed)).then_some(path)
+        if self.is_plain(&path) || sees_the_same && has_no_link(followed) {
+            Some(path)
+        } else {
+            None
+        }
     }
 
     fn link(self, name: &str) -> Result<PathBuf, Unresolved> {

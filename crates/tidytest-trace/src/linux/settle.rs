@@ -127,7 +127,7 @@ impl Unsettled {
         let open = (0..scans).flat_map(|_| processes()).map(proc::files_open_to_write);
         let open: Option<HashSet<_>> =
             open.collect::<Option<Vec<_>>>().map(|lists| lists.into_iter().flatten().collect());
-        let open = open.filter(|_| self.last_new_task.load(Relaxed) <= began);
+        let open = if self.last_new_task.load(Relaxed) <= began { open } else { None };
 
         let mut paths = self.paths.lock().unwrap();
         for (path, inode) in idle.into_iter().zip(inodes) {

@@ -154,7 +154,11 @@ fn group(view: View<'_>, option: i32, value: u64) -> Result<Option<Address>, Unr
             u32::from_ne_bytes(bytes_at(&request, 16)) == LOOPBACK_INDEX,
         )
     };
-    Ok((!is_loopback && group.is_multicast()).then_some(Address::Ip((group, 0).into())))
+    Ok(if !is_loopback && group.is_multicast() {
+        Some(Address::Ip((group, 0).into()))
+    } else {
+        None
+    })
 }
 
 fn bind(

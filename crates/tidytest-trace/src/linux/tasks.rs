@@ -205,9 +205,12 @@ impl Task {
         }
         self.role = Role::Other;
         self.sites.clear();
-        self.program.code = is_own_code.then(Rc::default);
-        self.program.command =
-            (harness.is_none() && !is_own_code).then(|| command_line(context.shared, self.tid));
+        self.program.code = if is_own_code { Some(Rc::default()) } else { None };
+        self.program.command = if harness.is_none() && !is_own_code {
+            Some(command_line(context.shared, self.tid))
+        } else {
+            None
+        };
         if harness.is_some() {
             if context.launch.test.is_none() {
                 self.role = Role::Scheduler;
@@ -220,7 +223,7 @@ impl Task {
 
     /// The harness, if this is its main thread.
     pub(super) fn scheduled_harness(&self) -> Option<&Arc<Harness>> {
-        self.owner.harness.as_ref().filter(|_| self.role == Role::Scheduler)
+        if self.role == Role::Scheduler { self.owner.harness.as_ref() } else { None }
     }
 
     /// Called when it tells the kernel the name at `address`.
@@ -284,14 +287,20 @@ impl Task {
     pub(super) fn denied_privilege(&self) -> Option<String> {
         // Root's tracees keep their privileges.
         let user = rustix::process::geteuid();
-        let path = self.program.path.as_ref().filter(|_| !user.is_root())?;
+        if user.is_root() {
+            return None;
+        }
+        let path = self.program.path.as_ref()?;
         let metadata = path.metadata().ok()?;
         let sets_user = metadata.mode() & libc::S_ISUID != 0 && metadata.uid() != user.as_raw();
         let sets_group = metadata.mode() & libc::S_ISGID != 0;
         let has_capabilities =
             || rustix::fs::getxattr(&**path, "security.capability", &mut [0; 64]).is_ok();
-        (sets_user || sets_group || has_capabilities())
-            .then(|| format!("the privileged program {}", path.display()))
+        if sets_user || sets_group || has_capabilities() {
+            Some(format!("the privileged program {}", path.display()))
+        } else {
+            None
+        }
     }
 
     /// The harness that the program at `path` is, if it is one.

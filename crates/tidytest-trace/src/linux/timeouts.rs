@@ -67,7 +67,7 @@ impl Sleepers {
                 && known.is_none_or(|known| known.sleeps != sleeps)
             {
                 let call =
-                    (!Interrupted::HAS_FIRST_ARGUMENT).then(|| proc::current_call(tid)).flatten();
+                    if Interrupted::HAS_FIRST_ARGUMENT { None } else { proc::current_call(tid) };
                 *known = Some(Sample {
                     sleeps,
                     time: Instant::now(),
@@ -109,7 +109,7 @@ impl Timeouts {
         // `close` has let go of its descriptor by then.
         let interrupted =
             Interrupted::at(tid).filter(|interrupted| interrupted.call != libc::SYS_close);
-        let status = (interrupted.is_some() || self.has(tid)).then(|| proc::status(tid)).flatten();
+        let status = if interrupted.is_some() || self.has(tid) { proc::status(tid) } else { None };
         let Some(status) = status.filter(|status| status.sigcgt >> (signal - 1) & 1 == 0) else {
             self.forget(tid);
             return Resume::WithSignal(signal);
@@ -197,7 +197,7 @@ fn only_descriptor(tid: Tid, pid: Tid, interrupted: &mut Interrupted) -> Option<
         }
     });
     let (first, _) = fitting.next()?;
-    fitting.next().is_none().then_some(first as u64)
+    if fitting.next().is_none() { Some(first as u64) } else { None }
 }
 
 /// The call's timeout, if it has one, and what it returns when that passes.

@@ -128,7 +128,11 @@ fn entries(workspace: &Workspace, profile: &Path) -> Vec<(PathBuf, bool)> {
 /// The hash in a name such as `libserde-0123456789abcdef.rlib`, or the name if it is only a hash.
 fn hash(name: &str) -> Option<&str> {
     let last = name.split('.').next()?.rsplit('-').next()?;
-    (last.len() == 16 && last.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(last)
+    if last.len() == 16 && last.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        Some(last)
+    } else {
+        None
+    }
 }
 
 /// Copies what `to` lacks of `from`. The compiler replaces its own output and never writes into it,

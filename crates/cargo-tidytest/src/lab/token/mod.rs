@@ -80,7 +80,9 @@ fn parse(token: &str) -> Option<Token> {
     let mut token =
         Token { check: (*check).to_owned(), plan: None, conditions: Vec::new(), held_line: 0 };
     let letter = kind.strip_suffix(IN_COPY).unwrap_or(kind);
-    token.conditions.extend((letter != *kind).then(|| Build::CheckoutCopy.into()));
+    if letter != *kind {
+        token.conditions.push(Build::CheckoutCopy.into());
+    }
     match letter {
         steering::LETTER => steering::read(parts, &mut token)?,
         _ => schedule::read(letter, parts, &mut token)?,

@@ -35,5 +35,9 @@ pub(super) fn read(letter: &str, parts: &[&str], token: &mut Token) -> Option<()
             count.parse().ok().filter(|count| (1..MOST_STEPS - steps.len()).contains(count))?;
         steps.extend(std::iter::repeat_n(test.parse::<usize>().ok()?, count));
     }
-    (!steps.is_empty()).then(|| token.plan = Some(Plan { steps, is_serial }))
+    if steps.is_empty() {
+        return None;
+    }
+    token.plan = Some(Plan { steps, is_serial });
+    Some(())
 }

@@ -102,7 +102,7 @@ impl<Lab: Experiments> Confirmer<'_, Lab> {
             let margin = self.margin(hold, shortest(hold))?;
             // A replay must fail on a busy machine too, and pass once the test waits far longer.
             let ample = lasting(hold, (margin + margin / 2).max(hold.length.min(DEFAULT_MARGIN)));
-            let shorter = (ample.length < hold.length).then_some(&ample);
+            let shorter = if ample.length < hold.length { Some(&ample) } else { None };
             for confirmed in shorter.into_iter().chain([hold]) {
                 let Some(mut fault) = self.fault(self.held(confirmed.clone()), Some(margin))?
                 else {
@@ -180,8 +180,11 @@ impl<Lab: Experiments> Confirmer<'_, Lab> {
         for attempt in 0..if self.is_brief() { MOST_CONFIRMATIONS } else { 2 } {
             if let Narrowed::Cause(cause) = narrow(self.lab, test, failing, &[])? {
                 // Watching alone may make a test late, but then there is no place to show.
-                return Ok((failing.hold().is_none() || cause.outcome.held.contains(test))
-                    .then_some(*cause));
+                return Ok(if failing.hold().is_none() || cause.outcome.held.contains(test) {
+                    Some(*cause)
+                } else {
+                    None
+                });
             }
             // Another attempt is worth its time only if the control was at fault.
             if attempt == 0 && !self.is_erratic && !fails_each_time()? {

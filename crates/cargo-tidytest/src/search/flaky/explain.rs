@@ -86,7 +86,7 @@ impl<'r> Report<'r> {
     /// Adds the rows for `hold`, and says when the test fails.
     fn timing(&mut self, hold: &Hold) -> String {
         let held = self.visits().iter().find(|visit| visit.point == hold.point);
-        let Some(held) = held.filter(|_| !changes_second(hold)) else {
+        let (Some(held), false) = (held, changes_second(hold)) else {
             self.add(held, "reads one second");
             let is_later = |visit: &Visit| held.is_some_and(|held| visit.last > held.first);
             let mut readings = self.visits().iter().filter(|visit| is_later(visit));
@@ -177,7 +177,7 @@ impl<'r> Report<'r> {
             other.point.moment == Moment::ProcessStart && visit.thread.starts_with(&other.thread)
         };
         let actor = if self.visits().iter().any(starts_it) { "process" } else { "thread" };
-        (!visit.thread.is_empty()).then_some(actor)
+        if visit.thread.is_empty() { None } else { Some(actor) }
     }
 
     fn add(&mut self, visit: Option<&Visit>, remark: &'static str) {

@@ -55,8 +55,10 @@ impl Subject<'_> {
 
 /// What every steered scenario of `binary` has.
 pub(super) fn conditions(binary: &Binary, seed: u64) -> Vec<Condition> {
-    let copy = (binary.harness == Harness::Nextest).then(|| Build::CheckoutCopy.into());
-    copy.into_iter().chain([Traced::Steered(seed).into()]).collect()
+    match binary.harness {
+        Harness::Nextest => vec![Build::CheckoutCopy.into(), Traced::Steered(seed).into()],
+        _ => vec![Traced::Steered(seed).into()],
+    }
 }
 
 /// The scenarios that run `tests` one after another, in batches that can overlap.

@@ -93,7 +93,11 @@ pub(super) fn nth_seed(seed: u64, number: u64) -> u64 {
 pub(super) fn listings(visits: &[Visit], seed: u64, shuffles: u64) -> Vec<Traced> {
     let shuffled = (0..shuffles).map(|number| ListingOrder::Shuffled(nth_seed(seed, number)));
     let orders = [ListingOrder::Reversed, ListingOrder::Sorted].into_iter().chain(shuffled);
-    orders.filter(|_| comes_to(visits, Moment::Listing)).map(Traced::Listing).collect()
+    if comes_to(visits, Moment::Listing) {
+        orders.map(Traced::Listing).collect()
+    } else {
+        Vec::new()
+    }
 }
 
 /// The first of each list, then the second of each, and so on.

@@ -225,9 +225,9 @@ impl<'w, 'p> Waves<'w, 'p> {
                 Ok(None) => {
                     let attempts =
                         self.attempts.entry(key).and_modify(|count| *count += 1).or_insert(1);
-                    self.again.extend(
-                        trials.into_iter().filter(|_| *attempts == 1).map(|trial| (key.0, trial)),
-                    );
+                    if *attempts == 1 {
+                        self.again.extend(trials.into_iter().map(|trial| (key.0, trial)));
+                    }
                 }
                 Err(cause) => {
                     let test = &subjects[key.0].test;

@@ -79,8 +79,10 @@ fn as_dependency(program: &Program) -> Option<String> {
     let is_among = |names: &str| names.split_whitespace().any(|known| known == name);
     match program.is_by_name {
         _ if is_among(RUSTS) => None,
-        true => (!is_among(POSIX)).then(|| name.into_owned()),
-        false => (path != Path::new("/bin/sh")).then(|| text::path(path)),
+        true if is_among(POSIX) => None,
+        true => Some(name.into_owned()),
+        false if path == Path::new("/bin/sh") => None,
+        false => Some(text::path(path)),
     }
 }
 

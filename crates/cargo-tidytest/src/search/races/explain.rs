@@ -105,7 +105,7 @@ fn steps_to_show(steps: &[Step], victim: usize, hangs: bool) -> Vec<&Step> {
         let placed = run.iter().filter(|step| step.site.is_some());
         placed.max_by_key(|step| {
             // A variable is set on purpose, where a static may only count or cache.
-            (!hangs).then_some((step.changed, step.from == Pause::WriteVariable))
+            if hangs { None } else { Some((step.changed, step.from == Pause::WriteVariable)) }
         })
     });
     let mut shown: Vec<_> = telling.chain(failing.filter(|step| step.site.is_some())).collect();

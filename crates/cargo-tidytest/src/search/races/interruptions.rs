@@ -103,7 +103,9 @@ impl Cut<'_> {
                 steps.extend(vec![partner; if self.stops_partners { count } else { 1 }]);
             }
             steps.push(self.held);
-            steps.extend(some.iter().filter(|_| self.stops_partners).map(|(partner, _)| partner));
+            if self.stops_partners {
+                steps.extend(some.iter().map(|(partner, _)| partner));
+            }
             Plan::interleaved(steps)
         };
         partners.chunks(size).map(plan).collect()

@@ -92,7 +92,7 @@ impl Recording {
     pub(crate) fn run(&self, words: &[OsString], shares_stdout: bool) -> Result<i32> {
         let (program, args) = words.split_first().ok_or("no command was given")?;
         // Windows finds `npx.cmd` only by its full name.
-        let found = cfg!(windows).then(|| which::which(program).ok()).flatten();
+        let found = if cfg!(windows) { which::which(program).ok() } else { None };
         let mut command = Command::new(found.map_or_else(|| program.clone(), OsString::from));
         command.args(args).envs(self.variables(words)?);
         if !shares_stdout {

@@ -46,7 +46,11 @@ impl Child {
             let mut number = || fields.next()?.parse::<u32>().ok();
             let (pid, parent, group) = (number()?, number()?, number()?);
             let counts = group == self.process.id() && !fields.next()?.starts_with('Z');
-            counts.then(|| Process { pid, parent, command: fields.collect::<Vec<_>>().join(" ") })
+            if counts {
+                Some(Process { pid, parent, command: fields.collect::<Vec<_>>().join(" ") })
+            } else {
+                None
+            }
         };
         Ok(String::from_utf8_lossy(&listing.stdout).lines().filter_map(member).collect())
     }

@@ -31,7 +31,7 @@ pub(crate) fn catch_interrupts() {
 
 /// The last interrupt that this process received.
 pub(crate) fn interrupted() -> Option<i32> {
-    INTERRUPTED.load(Ordering::SeqCst).then_some(SIGINT)
+    if INTERRUPTED.load(Ordering::SeqCst) { Some(SIGINT) } else { None }
 }
 
 pub(crate) fn unforwarded_interrupt() -> Option<i32> {
@@ -120,6 +120,6 @@ fn open(pid: u32, access: u32) -> Option<OwnedHandle> {
     // SAFETY: a handle that is not null is new, so nothing else owns it.
     unsafe {
         let handle = OpenProcess(access, 0, pid);
-        (!handle.is_null()).then(|| OwnedHandle::from_raw_handle(handle))
+        if handle.is_null() { None } else { Some(OwnedHandle::from_raw_handle(handle)) }
     }
 }

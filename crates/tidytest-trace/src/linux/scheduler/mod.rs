@@ -163,7 +163,7 @@ impl<'s> Scheduler<'s> {
             return task.tid.resume(resume);
         };
         let site =
-            (self.schedule.has_sites && stop.pause != Pause::Start).then(|| site(task)).flatten();
+            if self.schedule.has_sites && stop.pause != Pause::Start { site(task) } else { None };
         if is_worker {
             let (tid, since) = (task.tid, Instant::now());
             self.workers.push(Waiting {
@@ -263,8 +263,9 @@ impl<'s> Scheduler<'s> {
         self.look_at_workers(tasks);
         self.release_children();
         self.free_those_paused_too_long();
-        if let Some((index, since)) =
-            self.running.filter(|_| !self.schedule.is_serial && !self.paused.is_empty())
+        if let Some((index, since)) = self.running
+            && !self.schedule.is_serial
+            && !self.paused.is_empty()
         {
             let mut own = tasks.values().filter(|task| self.test_of(task) == Some(index));
             let is_asleep = self.sleep(index) >= Sleep::Long

@@ -16,11 +16,11 @@ impl<'s> Session<'s> {
     where
         's: 'v,
     {
-        let plain_dir = self
-            .context
-            .shared
-            .plain_dir()
-            .filter(|_| !self.view_may_differ && served_mounts.is_empty());
+        let plain_dir = if !self.view_may_differ && served_mounts.is_empty() {
+            self.context.shared.plain_dir()
+        } else {
+            None
+        };
         Some(View {
             tid,
             pid: self.tasks.get(&tid)?.pid,
@@ -192,7 +192,10 @@ impl<'s> Session<'s> {
         } else if self.pending.contains_key(&tid)
             && let Some(registers) = tid.registers()
         {
-            self.record_pending(tid, (registers.result() < 0).then(|| -registers.result() as i32));
+            self.record_pending(
+                tid,
+                if registers.result() < 0 { Some(-registers.result() as i32) } else { None },
+            );
         }
         self.timeouts.at_call(tid)
     }

@@ -80,7 +80,7 @@ type ExitReport = Option<bool>;
 /// Follows the seized process `root` and all that it starts, until none is left.
 pub(super) fn run(shared: &Shared, launch: Launch, root: Tid, owner: Owner, is_entered: bool) {
     let launch = Arc::new(launch);
-    let entered = is_entered.then(|| Entered::new(shared, launch.id));
+    let entered = if is_entered { Some(Entered::new(shared, launch.id)) } else { None };
     let mut session = Session {
         context: Context {
             shared,
@@ -383,7 +383,11 @@ impl<'s> Session<'s> {
             }
             self.unstarted.insert(
                 child,
-                (task.reports_exit() != parent.reports_exit()).then_some(task.reports_exit()),
+                if task.reports_exit() != parent.reports_exit() {
+                    Some(task.reports_exit())
+                } else {
+                    None
+                },
             );
             self.add(task);
         }
@@ -428,8 +432,8 @@ impl<'s> Session<'s> {
         if self.steerer.is_some() || self.scheduler.is_some() && task.runs_own_code() {
             vdso::hide(pid);
         }
-        if let Some(privilege) =
-            shared.fuse.served_mounts(pid).is_empty().then(|| task.denied_privilege()).flatten()
+        if shared.fuse.served_mounts(pid).is_empty()
+            && let Some(privilege) = task.denied_privilege()
         {
             self.deny(privilege);
         }
@@ -461,7 +465,9 @@ impl<'s> Session<'s> {
         let mut log = self.context.shared.log();
         self.main_has_ended |= self.main == Some(tid);
         // It may have been reported as left behind, and killed for that.
-        if let Some(caller) = log.processes.remove(&tid).filter(|_| self.main_has_ended) {
+        if let Some(caller) = log.processes.remove(&tid)
+            && self.main_has_ended
+        {
             log.add_leftover(tid, caller);
         }
     }

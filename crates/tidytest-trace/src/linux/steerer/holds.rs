@@ -26,7 +26,7 @@ impl Holds {
 
     pub(super) fn add(&mut self, tid: Tid, resume: Resume, length: Duration, may_end_early: bool) {
         let now = Instant::now();
-        let next_look = may_end_early.then_some(now + LOOK);
+        let next_look = if may_end_early { Some(now + LOOK) } else { None };
         self.0.push(Held { tid, resume, until: now + length, next_look, was_awaited: false });
     }
 

@@ -12,7 +12,10 @@ pub(super) fn reordered(bytes: &[u8], order: Option<ListingOrder>) -> Option<(Ve
     let (mut entries, mut rest) = (Vec::new(), bytes);
     while !rest.is_empty() {
         let length = usize::from(u16::from_ne_bytes(*rest.get(LENGTH..)?.first_chunk()?));
-        let (entry, after) = rest.split_at_checked(length).filter(|_| length > NAME)?;
+        if length <= NAME {
+            return None;
+        }
+        let (entry, after) = rest.split_at_checked(length)?;
         entries.push(entry);
         rest = after;
     }

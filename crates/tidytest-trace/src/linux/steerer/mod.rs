@@ -203,7 +203,7 @@ impl<'s> Steerer<'s> {
             _ => false,
         };
         let by_thread = || task.owner.test.as_ref()?.name.get()?.clone();
-        starts.then(|| context.launch.test.clone().or_else(by_thread))?
+        if starts { context.launch.test.clone().or_else(by_thread) } else { None }
     }
 
     /// Starts a test, and gives the time that it must first wait for its part of the second.
@@ -213,7 +213,7 @@ impl<'s> Steerer<'s> {
         let wait = hold.and_then(|hold| hold.start_within.as_ref()).and_then(|part| {
             let now = Duration::from_nanos(UNIX_EPOCH.elapsed().ok()?.subsec_nanos().into());
             let now = if now < part.start { now + SECOND } else { now };
-            (now >= part.end).then(|| part.start + SECOND - now)
+            if now >= part.end { Some(part.start + SECOND - now) } else { None }
         });
         self.shared.log().trace.steered.tests.insert(name.clone(), Default::default());
         let thread = Thread { test: self.tests.len(), has_started: true, ..Thread::default() };

@@ -85,7 +85,7 @@ fn wait_for(wanted: i32, block: bool) -> io::Result<Option<(Tid, Event)>> {
     let event = match (status >> 16, libc::WSTOPSIG(status)) {
         _ if !libc::WIFSTOPPED(status) => Event::Dead {
             failed: status != 0,
-            signal: libc::WIFSIGNALED(status).then(|| libc::WTERMSIG(status)),
+            signal: if libc::WIFSIGNALED(status) { Some(libc::WTERMSIG(status)) } else { None },
             dumped_core: libc::WIFSIGNALED(status) && libc::WCOREDUMP(status),
         },
         (libc::PTRACE_EVENT_SECCOMP, _) => Event::CallEntry,
@@ -149,7 +149,7 @@ impl Tid {
         let result = unsafe {
             libc::ptrace(libc::PTRACE_GETEVENTMSG, self.0, null_mut::<()>(), &raw mut message)
         };
-        (result == 0).then_some(Self(message as u32))
+        if result == 0 { Some(Self(message as u32)) } else { None }
     }
 
     /// `None` for a 32-bit program, which has fewer.
@@ -175,8 +175,11 @@ impl Tid {
         let mut info = [0u64; 11];
         // SAFETY: the request writes no more than the size that it is given.
         unsafe { libc::ptrace(GET_SYSCALL_INFO as _, self.0, size_of_val(&info), &raw mut info) };
-        (info[0] as u8 == ENTRY)
-            .then(|| (info[3] as i64, std::array::from_fn(|index| info[4 + index])))
+        if info[0] as u8 == ENTRY {
+            Some((info[3] as i64, std::array::from_fn(|index| info[4 + index])))
+        } else {
+            None
+        }
     }
 
     /// At `CallEntry`, makes the call return `errno` without running. With 0 it seems to work.
@@ -231,14 +234,14 @@ impl Tid {
         // SAFETY: the kernel only reads `local`, and only the kernel follows `remote`.
         let length = unsafe { libc::process_vm_writev(self.0 as i32, &local, 1, &remote, 1, 0) };
         let is_whole = length == bytes.len() as isize;
-        is_whole.then_some(()).ok_or(io::Error::from_raw_os_error(libc::EFAULT))
+        if is_whole { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::EFAULT)) }
     }
 
     /// Reads exactly `N` bytes.
     pub(crate) fn read_array<const N: usize>(self, address: u64) -> io::Result<[u8; N]> {
         let mut bytes = [0; N];
         let is_whole = self.read(address, &mut bytes)? == N;
-        is_whole.then_some(bytes).ok_or(io::Error::from_raw_os_error(libc::EFAULT))
+        if is_whole { Ok(bytes) } else { Err(io::Error::from_raw_os_error(libc::EFAULT)) }
     }
 
     /// Reads a `timespec`.
@@ -266,7 +269,11 @@ impl Tid {
         unsafe {
             let result =
                 libc::ptrace(libc::PTRACE_GETREGSET, self.0, set as usize, &raw mut buffer);
-            (result == 0 && buffer.iov_len == size_of::<T>()).then(|| value.assume_init())
+            if result == 0 && buffer.iov_len == size_of::<T>() {
+                Some(value.assume_init())
+            } else {
+                None
+            }
         }
     }
 
