@@ -1,44 +1,87 @@
 //! The JUnit report: a case for each finding and each warning.
 
+use std::io;
+
 use anyhow::Result;
-use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+use quick_xml::Writer;
+use quick_xml::events::{BytesDecl, BytesText, Event};
 use treeguard::text::printable;
 
 use super::diagnostic::Diagnostic;
 use crate::verdict::{Severity, Verdict};
 
+type Xml = Writer<Vec<u8>>;
+
 pub(super) fn render(verdict: &Verdict<'_>, diagnostics: &[Diagnostic<'_>]) -> Result<String> {
-    let mut suite = TestSuite::new("tidytest");
-    suite.add_test_cases(diagnostics.iter().map(case));
-    for error in &verdict.errors {
-        let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-        status.set_description(error.lines().map(printable).collect::<Vec<_>>().join("\n"));
-        suite.add_test_case(TestCase::new("the run was checked", status));
-    }
-    // Some readers take a report with no case for a broken one.
-    if suite.test_cases.is_empty() {
-        suite.add_test_case(TestCase::new("the tests left nothing", TestCaseStatus::success()));
-    }
-    let mut report = Report::new("tidytest");
-    report.add_test_suite(suite);
-    Ok(report.to_string()?)
+    let count = |severity| diagnostics.iter().filter(|row| row.severity == severity).count();
+    let cases = diagnostics.len() + verdict.errors.len();
+    let totals = [
+        ("tests", cases.max(1)),
+        ("skipped", count(Severity::Baselined)),
+        ("failures", count(Severity::Denied)),
+        ("errors", verdict.errors.len()),
+    ]
+    .map(|(name, count)| (name, count.to_string()));
+    let totals = || {
+        [("name", "tidytest")]
+            .into_iter()
+            .chain(totals.iter().map(|(name, count)| (*name, &**count)))
+    };
+    let write_cases = |xml: &mut Xml| {
+        diagnostics.iter().try_for_each(|row| write_case(xml, row))?;
+        for error in &verdict.errors {
+            let case =
+                xml.create_element("testcase").with_attribute(("name", "the run was checked"));
+            case.write_inner_content(|xml| {
+                xml.create_element("error").write_text_content(text(error)).map(drop)
+            })?;
+        }
+        // Some readers take a report with no case for a broken one.
+        if cases == 0 {
+            xml.create_element("testcase")
+                .with_attribute(("name", "the tests left nothing"))
+                .write_empty()?;
+        }
+        Ok(())
+    };
+
+    let mut xml = Writer::new_with_indent(Vec::new(), b' ', 4);
+    xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    xml.create_element("testsuites").with_attributes(totals()).write_inner_content(|xml| {
+        xml.create_element("testsuite")
+            .with_attributes(totals())
+            .write_inner_content(write_cases)
+            .map(drop)
+    })?;
+    Ok(String::from_utf8(xml.into_inner())? + "\n")
 }
 
-fn case(row: &Diagnostic<'_>) -> TestCase {
-    let mut status = match row.severity {
-        Severity::Denied => TestCaseStatus::non_success(NonSuccessKind::Failure),
-        Severity::Warned => TestCaseStatus::success(),
-        Severity::Baselined => TestCaseStatus::skipped(),
-    };
-    status.set_type(row.code()).set_message(row.message()).set_description(row.description());
-    let mut case = TestCase::new(row.subject(), status);
-    case.set_classname(format!("tidytest::{}", row.code()));
-    if row.severity == Severity::Warned {
-        case.set_system_out(row.description());
-    }
+fn write_case(xml: &mut Xml, row: &Diagnostic<'_>) -> io::Result<()> {
+    let mut attributes = vec![
+        ("name", printable(&row.subject())),
+        ("classname", format!("tidytest::{}", row.code())),
+    ];
     if let Some(location) = row.origins.iter().find_map(|origin| origin.location.as_ref()) {
-        case.extra.insert("file".into(), printable(&location.file).into());
-        case.extra.insert("line".into(), location.line.to_string().into());
+        attributes
+            .extend([("file", printable(&location.file)), ("line", location.line.to_string())]);
     }
-    case
+    let case = xml
+        .create_element("testcase")
+        .with_attributes(attributes.iter().map(|(name, value)| (*name, &**value)));
+    case.write_inner_content(|xml| {
+        let (message, code) = (printable(&row.message()), row.code().to_string());
+        let result = [("message", &*message), ("type", &*code)];
+        let element = match row.severity {
+            Severity::Denied => xml.create_element("failure").with_attributes(result),
+            Severity::Baselined => xml.create_element("skipped").with_attributes(result),
+            Severity::Warned => xml.create_element("system-out"),
+        };
+        element.write_text_content(text(&row.description())).map(drop)
+    })?;
+    Ok(())
+}
+
+/// Lines of text, without the characters that XML cannot hold.
+fn text(lines: &str) -> BytesText<'static> {
+    BytesText::new(&Vec::from_iter(lines.lines().map(printable)).join("\n")).into_owned()
 }
