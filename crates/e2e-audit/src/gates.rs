@@ -14,8 +14,6 @@ pub struct Gate {
     /// The kinds that it applies to. With none, it is those that have a share and are really
     /// served, but not arguments and error paths.
     pub kinds: Vec<Kind>,
-    /// The cells that are left out of the share.
-    pub exemptions: Vec<Exemption>,
 }
 
 /// Why `report` fails the gate; nothing if it passes.
@@ -40,7 +38,7 @@ pub fn check(report: &Report<'_>, gate: &Gate) -> Vec<String> {
     let known = report.cells_and_details().filter(|cell| cell.state != State::Absent);
     let known: HashSet<_> = known.map(|cell| (cell.kind, cell.full_name())).collect();
     let covers = gate.scope(report);
-    for Exemption { kind, name, .. } in &gate.exemptions {
+    for Exemption { kind, name, .. } in &report.exemptions {
         // With no catalog, an action that nobody called has no cell. Another server may have the rest.
         let is_checked =
             covers(*kind) && report.has_share(*kind) && report.options.server.is_none();
@@ -55,9 +53,8 @@ pub fn check(report: &Report<'_>, gate: &Gate) -> Vec<String> {
 }
 
 fn low_coverage(report: &Report<'_>, gate: &Gate) -> Vec<String> {
-    let is_exempt = Exemption::matcher(&gate.exemptions);
     let covers = gate.scope(report);
-    let cells = || report.cells_and_details().filter(|cell| covers(cell.kind) && !is_exempt(cell));
+    let cells = || report.cells_and_details().filter(|cell| covers(cell.kind) && !cell.is_exempt);
     let mut failures = Vec::new();
     for total in report.coverage_of(cells()) {
         if total.percent().is_some_and(|percent| percent < gate.min_coverage) {

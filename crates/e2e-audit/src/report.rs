@@ -33,7 +33,7 @@ pub fn audit<'i>(index: &'i CallIndex, options: &'i Options) -> Report<'i> {
     let mut cells = cells::of(index, options.catalog.as_ref());
     cells.retain(|cell| options.grades(cell.context));
     let (details, cells) = cells.into_iter().partition(|cell| cell.kind.is_detail());
-    Report { cells, details, remarks: Remarks::of(index, options), options }
+    Report { cells, details, remarks: Remarks::of(index, options), options, exemptions: Vec::new() }
 }
 
 /// The result of an [`audit`].
@@ -46,6 +46,7 @@ pub struct Report<'i> {
     /// What else a reader should know.
     pub remarks: Remarks<'i>,
     pub(crate) options: &'i Options,
+    pub(crate) exemptions: Vec<Exemption>,
 }
 
 /// One way in which the server was run.
@@ -124,12 +125,14 @@ impl<'i> Cell<'i> {
 }
 
 impl<'i> Report<'i> {
-    /// Takes the cells that `exemptions` name out of the shares, covered or not.
+    /// Takes the cells that `exemptions` name out of the shares, covered or not. [`check`](crate::check)
+    /// fails for one that names no cell.
     pub fn exempt(&mut self, exemptions: &[Exemption]) {
         let is_exempt = Exemption::matcher(exemptions);
         for cell in self.cells.iter_mut().chain(&mut self.details) {
             cell.is_exempt |= is_exempt(cell);
         }
+        self.exemptions.extend_from_slice(exemptions);
     }
 
     /// The totals of each kind among its `cells`.

@@ -105,10 +105,11 @@ impl Cause {
 }
 
 fn causes(same: &[&Diagnostic<'_>], findings: &[Finding], is_verbose: bool) -> Vec<Cause> {
-    let mut rows = Row::group(findings);
-    if is_verbose || rows.iter().map(|row| row.findings().len()).sum::<usize>() < findings.len() {
-        rows = findings.chunks(1).flat_map(Row::group).collect();
-    }
+    let rows = if is_verbose {
+        findings.chunks(1).flat_map(Row::group).collect()
+    } else {
+        Row::group(findings)
+    };
     let mut rest = same;
     let cause = |row: &Row<'_>| {
         let own;

@@ -37,6 +37,8 @@ pub(super) fn annotations(
 ) -> String {
     let root = repository_root(workspace);
     let (mut commands, mut earlier) = (Vec::new(), HashMap::<_, usize>::new());
+    // Thousands of findings may come from one file.
+    let mut files = HashMap::new();
     for row in diagnostics.iter().filter(|row| row.severity != Severity::Baselined) {
         let locations = row.origins.iter().filter_map(|origin| origin.location.as_ref());
         let locations: BTreeSet<_> = locations.collect();
@@ -45,9 +47,11 @@ pub(super) fn annotations(
             .and_modify(|count| *count += 1)
             .or_default();
         let place = |at: &Location| {
-            let file = resolved(&workspace.join(&at.file));
-            let file = text::path(file.strip_prefix(&root).unwrap_or(at.file.as_ref()));
-            format!("file={},line={},", property(&file), at.line)
+            let file = files.entry(at.file.clone()).or_insert_with(|| {
+                let file = resolved(&workspace.join(&at.file));
+                property(&text::path(file.strip_prefix(&root).unwrap_or(at.file.as_ref())))
+            });
+            format!("file={file},line={},", at.line)
         };
         let mut places: Vec<_> = locations.into_iter().take(MOST_ORIGINS).map(place).collect();
         places.resize(places.len().max(1), String::new());
@@ -91,7 +95,9 @@ pub(super) fn append_summary(
         (None, true) => summary += "The tests left nothing new.\n",
         (None, false) => {}
     }
-    while let Some(row) = rows.next_if(|_| summary.len() < LONGEST_SUMMARY) {
+    while summary.len() < LONGEST_SUMMARY
+        && let Some(row) = rows.next()
+    {
         let who: Vec<_> =
             row.origins.iter().take(MOST_ORIGINS).map(|origin| cell(&origin.to_string())).collect();
         let level = row.level();

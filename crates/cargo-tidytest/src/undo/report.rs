@@ -15,6 +15,9 @@ use crate::messages;
 
 /// Up to this many paths with one outcome are all listed.
 const MOST_LINES: usize = 10;
+/// With more rows than this for one kind of step, only the first few are shown.
+const MOST_ROWS: usize = 30;
+const SAMPLE_ROWS: usize = 10;
 
 pub(super) struct Report<'r> {
     pub(super) store: &'r Path,
@@ -131,7 +134,10 @@ fn collapsed(paths: &[PathBuf]) -> Vec<String> {
     let mut findings: Vec<_> =
         paths.iter().filter(|path| !parents.contains(path.as_path())).map(finding).collect();
     findings.sort_by(|a, b| a.path.cmp(&b.path));
-    let rows = Row::group(&findings);
+    let mut rows = Row::group(&findings);
+    if rows.len() > MOST_ROWS {
+        rows.truncate(SAMPLE_ROWS);
+    }
     let mut lines: Vec<_> = rows.iter().map(Row::subject).collect();
     if let more @ 1.. = findings.len() - rows.iter().map(|row| row.findings().len()).sum::<usize>()
     {

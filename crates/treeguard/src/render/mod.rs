@@ -10,6 +10,8 @@ use crate::report::Report;
 use crate::text::{labelled, printable};
 
 const MOST_WARNINGS: usize = 10;
+/// The rows shown when even collapsing leaves too many.
+const SAMPLE_ROWS: usize = 10;
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -25,7 +27,10 @@ impl fmt::Display for Report {
         }
         for findings in self.findings.chunk_by(|a, b| a.place == b.place) {
             line(f, "error", &Row::headline(findings))?;
-            let rows = Row::group(findings);
+            let mut rows = Row::group(findings);
+            if rows.len() > rows::MOST_ROWS {
+                rows.truncate(SAMPLE_ROWS);
+            }
             let width = rows.iter().map(|row| row.verb().len()).max().unwrap_or(0);
             for row in &rows {
                 writeln!(f, "  {:<width$}  {}", row.verb(), printable(&row.subject()))?;

@@ -6,9 +6,8 @@ use crate::finding::{Contents, Finding, Place};
 use crate::text;
 
 /// Up to this many rows in one place are all shown.
-const MOST_ROWS: usize = 30;
-/// The rows shown when even collapsing leaves too many.
-const SAMPLE_ROWS: usize = 10;
+pub(super) const MOST_ROWS: usize = 30;
+
 /// Past that, a directory with more findings than this becomes one row.
 const FLOOD: usize = 5;
 
@@ -43,13 +42,9 @@ fn rows(findings: &[Finding]) -> Vec<Row<'_>> {
 }
 
 impl<'r> Row<'r> {
-    /// The rows for the sorted findings of one place, in order. A flood may leave the last ones out.
+    /// The rows for the sorted findings of one place, in order.
     pub fn group(findings: &'r [Finding]) -> Vec<Self> {
-        let mut rows = rows(findings);
-        if rows.len() > MOST_ROWS {
-            rows.truncate(SAMPLE_ROWS);
-        }
-        rows
+        rows(findings)
     }
 
     /// The findings that it stands for.

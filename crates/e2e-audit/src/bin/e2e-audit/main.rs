@@ -99,7 +99,7 @@ fn run(cli: Cli, suite_status: &mut i32) -> Result<Vec<String>> {
     let read = |dirs: &[PathBuf], for_calls| {
         read(dirs, Reading { for_calls, allow_torn: cli.allow_torn, drops_tests, progress: None })
     };
-    let gate = |args| gate(args, exemptions.clone(), &options);
+    let gate = |args| gate(args, &options);
     match cli.command {
         Command::Record { into, format, gate: args, command } => {
             let gate = (args != GateArgs::default() || cli.exempt.is_some())
@@ -171,15 +171,11 @@ fn print(report: &Report<'_>, format: Format) -> Result<()> {
     Ok(out.flush()?)
 }
 
-fn gate(
-    GateArgs { min_coverage, kind: kinds }: GateArgs,
-    exemptions: Vec<Exemption>,
-    options: &Options,
-) -> Result<Gate> {
+fn gate(GateArgs { min_coverage, kind: kinds }: GateArgs, options: &Options) -> Result<Gate> {
     if kinds.contains(&Kind::Action) && options.catalog.is_none() {
         return Err("`--kind action` needs `--catalog`: without it, actions have no share".into());
     }
-    Ok(Gate { min_coverage: min_coverage.unwrap_or(0.0), kinds, exemptions })
+    Ok(Gate { min_coverage: min_coverage.unwrap_or(0.0), kinds })
 }
 
 fn check(report: &Report<'_>, gate: &Gate) -> Vec<String> {
