@@ -10,6 +10,7 @@ use treeguard::{Allowlist, Change, Finding, Place, ToolOutput, text};
 use super::entry::{ANY_TEST, Claim, Entry, Kind, Who, is_proved};
 use super::shape::{Shapes, is_fixed};
 use crate::evidence::{Content, Observed, Origin, Provenance, Run, Warning};
+use crate::levels::Lint;
 use crate::paths::Area;
 
 /// The claims of each finding. One that no call explains has a claim with no names.
@@ -175,12 +176,11 @@ pub(super) fn of_warning(warning: &Warning) -> Vec<Claim> {
         let is_flaky = warning.lint.is_flaky();
         let victim = |origin: &Rc<Origin>| {
             let test = if is_flaky { proof.tests.first().cloned() } else { origin.test.clone() };
+            // A build that fails names no test, so only its subject tells it from the next one.
+            let has_subject = is_proved(warning.lint, &warning.subject)
+                && (test.is_none() || warning.lint == Lint::HomeWrite);
             Claim {
-                path: if is_proved(warning.lint, &warning.subject) {
-                    Some(warning.subject.clone())
-                } else {
-                    None
-                },
+                path: if has_subject { Some(warning.subject.clone()) } else { None },
                 ..claim(&Origin { binary: origin.binary.clone(), test, ..Origin::default() }.into())
             }
         };

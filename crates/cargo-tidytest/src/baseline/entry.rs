@@ -7,7 +7,7 @@ use fast_glob::glob_match;
 use treeguard::{Change, Place};
 
 use crate::evidence::{Origin, Provenance};
-use crate::levels::Lint;
+use crate::levels::{Lint, SearchKind};
 
 /// The test name that stands for every test of the binary. An untraced run knows no more than the
 /// binary.
@@ -173,7 +173,11 @@ impl Who {
 
 /// Whether only `--portable` fires `lint` with this `subject`.
 pub(super) fn is_proved(lint: Lint, subject: &str) -> bool {
-    lint == Lint::Features || lint == Lint::HomeWrite && subject == "~"
+    match lint {
+        Lint::HomeWrite => subject == "~",
+        Lint::HomeRead | Lint::Program => false,
+        _ => lint.search() == Some(SearchKind::Portable),
+    }
 }
 
 /// Whether `glob` has a wildcard.

@@ -79,7 +79,7 @@ pub(super) fn remedy(lint: Lint, deletes: bool, is_cargo: bool) -> &'static str 
         }
         Lint::Race => "give each test its own state, or make both hold one lock",
         Lint::UnshippedFile => {
-            "ship it, or leave these tests out of the package too; see `include` and `exclude` in Cargo.toml"
+            "ship it unless it is private, or leave these tests out of the package too; see `include` and `exclude` in Cargo.toml"
         }
         Lint::GitCheckout => "make a repository in a `tempfile::tempdir()`",
         Lint::BuildLayout => {
@@ -98,7 +98,9 @@ pub(super) fn remedy(lint: Lint, deletes: bool, is_cargo: bool) -> &'static str 
         Lint::Terminal => {
             "skip the test unless `is_terminal()`, or pass the terminal's size and kind in"
         }
-        Lint::Release => "put `#[cfg(debug_assertions)]` on the test; mark a doctest `no_run`",
+        Lint::Release => {
+            "if the code is right in a release, put `#[cfg(debug_assertions)]` on the test, or mark a doctest `ignore`"
+        }
         Lint::HomeRead => "pass the directory in, or use `testenv::main!()`",
         Lint::Program => "list them as what the tests need, and find each through `PATH`",
         Lint::Timing => {

@@ -286,9 +286,8 @@ fn code_that_differs_between_the_profiles_is_tested_in_each() {
     finds(&with(&reads), "--lib", &["unshipped-file samples/ [reads]"]);
     let includes = r#"#[cfg(debug_assertions)] pub const A: &str = include_str!("../samples/a"); #[test] fn fine() {}"#;
     finds(&with(includes), "--lib", &["unshipped-file samples/ []"]);
-    let only_in_release =
-        "#[test] fn fine() {} #[test] #[cfg_attr(debug_assertions, ignore)] fn slow() { panic!() }";
-    finds(&with(only_in_release), "--lib", &[]);
+    let only_in_release = "#[test] fn fine() {} #[test] #[cfg_attr(debug_assertions, ignore)] fn slow() { loop { std::thread::park() } }";
+    portable(&with(only_in_release), "--lib").exits(0).says("may need an optimised release");
     let named = source(
         r#"named: assert!(env::current_exe().unwrap().to_str().unwrap().contains("debug/deps"))"#,
     );
@@ -310,4 +309,20 @@ fn a_member_has_neither_the_checks_of_a_sibling_in_a_release_nor_the_workspaces_
     let project =
         workspace(&[("app", "", wraps)]).with_toml("[profile.dev]\noverflow-checks = false");
     finds(&project, "--lib", &["packaged package [wraps]"]);
+}
+
+#[test]
+fn a_blessed_build_failure_hides_no_later_one() {
+    let includes = |file: &str| {
+        format!("pub const TEXT: &str = include_str!(\"../{file}\"); #[test] fn fine() {{}}")
+    };
+    let project = Project::new("")
+        .with_toml("exclude = ['one', 'two']")
+        .file("one", "")
+        .file("two", "")
+        .file("src/lib.rs", "#[test] fn fine() {}")
+        .file("tests/old.rs", &includes("one"));
+    portable(&project, "--tests --bless").exits(0);
+    portable(&project, "--tests").exits(0);
+    portable(&project.file("src/lib.rs", &includes("two")), "--tests").exits(1).says("two");
 }

@@ -86,7 +86,7 @@ note: tried 2 tests in 10 rounds, with seed 0
 fn an_unshipped_file() {
     let expected = "error[unshipped-file]: small (feed::parse) fails without what the package leaves out: samples/
   small   tests/parse.rs:3   samples/small.xml
-help: ship it, or leave these tests out of the package too; see `include` and `exclude` in Cargo.toml
+help: ship it unless it is private, or leave these tests out of the package too; see `include` and `exclude` in Cargo.toml
 help: to see it again, run `cargo tidytest --portable -q --test parse -- --exact small`
 ";
     assert_eq!(report(&Project::example("unshipped"), "--portable"), expected);

@@ -20,8 +20,6 @@ mod profiles;
 mod reasons;
 mod results;
 
-use std::collections::BTreeSet;
-
 use anyhow::{Result, bail};
 use treeguard::text::{self, counted, listed};
 
@@ -29,9 +27,7 @@ use self::explain::Explainer;
 use self::profiles::Mentions;
 use self::results::Results;
 use crate::evidence::{Run, Searched};
-use crate::lab::{
-    Build, Condition, Harness, Lab, Outcome, Package, Purpose, Scenario, TestId, run_all,
-};
+use crate::lab::{Build, Condition, Lab, Outcome, Package, Purpose, Scenario, TestId, run_all};
 use crate::levels::SearchKind;
 use crate::paths::{relative_to, time_of_writing};
 use crate::project::{Driver, Project};
@@ -131,22 +127,11 @@ fn search_unit(subject: Subject<'_, '_>, tally: &mut Tally, searched: &mut Searc
     let Subject { lab, package, unit, mentions, .. } = subject;
     let (workspace, mut conditions) = (&lab.cargo().workspace, conditions::all(subject));
     let mut tests = Vec::new();
-    for binary in lab.binaries() {
-        let id = &binary.id;
+    for id in lab.binaries().iter().map(|binary| &binary.id) {
         if package.unit_of(workspace, id) != Some(unit) {
             continue;
         } else if package.ships_binary(workspace, id) {
-            let (whole, ordinary) = (TestId::whole(id), subject.run.tests.get(&Some(id.clone())));
-            let started = BTreeSet::from_iter(ordinary.iter().flat_map(|results| &results.started));
-            // A release may have tests of its own, which have never passed and may need an optimised build.
-            if mentions.checks
-                && matches!(binary.harness, Harness::Libtest | Harness::Nextest)
-                && !started.is_empty()
-            {
-                tests.extend(started.iter().map(|name| whole.sibling(name)));
-            } else {
-                tests.push(whole);
-            }
+            tests.push(TestId::whole(id));
         } else {
             searched.leave_out(SearchKind::Portable, id, None, results::UNSHIPPED);
             tally.has_unshipped_tests = true;

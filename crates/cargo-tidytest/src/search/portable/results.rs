@@ -52,6 +52,11 @@ impl Results {
                     _ if has_failed(run, test) => {
                         leave_out(searched, test, "it fails in the checkout too")
                     }
+                    _ if is_new(run, test) => leave_out(
+                        searched,
+                        test,
+                        "it fails in the package, but the checkout does not run it; it may need an optimised release",
+                    ),
                     _ => drop(all.failed.insert(test.clone())),
                 }
             }
@@ -92,6 +97,19 @@ impl Results {
 fn has_failed(run: &Run, test: &TestId) -> bool {
     let results = run.tests.get(&Some(test.binary.to_string()));
     test.name.as_deref().zip(results).is_some_and(|(name, results)| results.failed.contains(name))
+}
+
+/// Whether the ordinary `run` is known not to have started `test`, as when only a release has it.
+fn is_new(run: &Run, test: &TestId) -> bool {
+    let (Some(name), Some(results)) = (&test.name, run.tests.get(&Some(test.binary.to_string())))
+    else {
+        return false;
+    };
+    // A doctest that is only compiled never starts.
+    !crate::libtest::is_doctest(name)
+        && has_passed(run, test)
+        && !results.started.is_empty()
+        && !results.started.iter().any(|one| **one == **name)
 }
 
 /// Whether `test` is known to have passed in the ordinary `run`.
