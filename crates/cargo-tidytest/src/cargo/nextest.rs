@@ -1,12 +1,11 @@
 //! nextest's configuration: where it writes, and what would keep its tests from our runner.
 
 use std::ffi::OsString;
-use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Result;
-use quick_junit::{Report, TestCaseStatus};
+use quick_xml::events::{BytesStart, Event};
 use testmain::scratch::SharedDir;
 use toml::{Table, Value};
 
@@ -166,16 +165,8 @@ impl Nextest {
         };
         let file =
             [ipc_dir.path().join(OWN_JUNIT)].into_iter().chain(self.junit_files()).find(is_new);
-        let report = file.and_then(|file| {
-            Report::deserialize(BufReader::new(std::fs::File::open(file).ok()?)).ok()
-        });
-        let cases = report
-            .into_iter()
-            .flat_map(|report| report.test_suites)
-            .flat_map(|suite| suite.test_cases);
-        let passed = cases.filter(|case| matches!(case.status, TestCaseStatus::Success { .. }));
-        let tests = passed
-            .filter_map(|case| Some((case.classname?.into_string(), case.name.into_string())));
+        let report = file.and_then(|file| std::fs::read_to_string(file).ok());
+        let tests = report.and_then(|xml| passed_cases(&xml)).into_iter().flatten();
         // Under `--stress-count`, each round has a suite of its own.
         let plain = |binary: String| binary.split("@stress").next().unwrap_or_default().to_owned();
         tests
@@ -223,4 +214,26 @@ fn program_name(command: &Value) -> Option<String> {
         .get(0)
         .map_or_else(|| command.as_str()?.split_whitespace().next(), Value::as_str)?;
     Some(Path::new(program.trim_matches(['"', '\''])).file_name()?.display().to_string())
+}
+
+/// The class and the name of each case in a JUnit report that has no failure, error or skip.
+fn passed_cases(xml: &str) -> Option<Vec<(String, String)>> {
+    let attribute = |tag: &BytesStart<'_>, name: &str| {
+        let value = tag.try_get_attribute(name).ok()??;
+        Some(value.normalized_value(quick_xml::XmlVersion::Implicit1_0).ok()?.into_owned())
+    };
+    let (mut reader, mut cases) = (quick_xml::Reader::from_str(xml), Vec::new());
+    loop {
+        match reader.read_event().ok()? {
+            Event::Start(tag) | Event::Empty(tag) => match tag.name().as_ref() {
+                b"testcase" => {
+                    cases.push(attribute(&tag, "classname").zip(attribute(&tag, "name")))
+                }
+                b"failure" | b"error" | b"skipped" => *cases.last_mut()? = None,
+                _ => {}
+            },
+            Event::Eof => return Some(cases.into_iter().flatten().collect()),
+            _ => {}
+        }
+    }
 }
