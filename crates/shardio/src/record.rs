@@ -17,6 +17,17 @@ pub trait Record {
     }
 }
 
+/// A large record is read faster in a box, since it is then not copied on its way out of the parser.
+impl<R: Record> Record for Box<R> {
+    const PREFIX: &'static str = R::PREFIX;
+    const EXTENSION: &'static str = R::EXTENSION;
+    const DIR_VARIABLE: &'static str = R::DIR_VARIABLE;
+
+    fn validate(&self) -> Result<(), String> {
+        R::validate(self)
+    }
+}
+
 /// The names of `R`'s shards, as a glob.
 pub fn pattern<R: Record>() -> String {
     format!("{}*.{}", prefix::<R>(), R::EXTENSION)

@@ -108,7 +108,7 @@ impl Stream {
         while self.position < self.end {
             let start = self.position;
             self.line.clear();
-            let length = (&mut self.file).take(MOST_HELD).read_until(b'\n', &mut self.line)? as u64;
+            let length = self.read_line()?;
             self.position += length;
             self.is_within_line = length == MOST_HELD && !self.line.ends_with(b"\n");
             if length == 0 {
@@ -118,6 +118,18 @@ impl Stream {
             }
         }
         Ok(None)
+    }
+
+    /// Reads to the end of the line, or as much as is held of one, and gives that length.
+    fn read_line(&mut self) -> io::Result<u64> {
+        // Most lines lie whole in the buffer, and std's own search for their end uses no vector code.
+        if let Some(last) = memchr::memchr(b'\n', self.file.buffer()) {
+            self.line.extend_from_slice(&self.file.buffer()[..=last]);
+            self.file.consume(last + 1);
+        } else {
+            (&mut self.file).take(MOST_HELD).read_until(b'\n', &mut self.line)?;
+        }
+        Ok(self.line.len() as u64)
     }
 
     fn skip_rest_of_line(&mut self) -> io::Result<()> {

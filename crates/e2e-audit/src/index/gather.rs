@@ -70,9 +70,9 @@ impl<'t> Gatherer<'t> {
                 true => stream.read::<ForCalls<_>>().map(|read| {
                     read.map(|line| line.0.iter().for_each(|line| self.add(line, &mut entries)))
                 }),
-                false => {
-                    stream.read().map(|read| read.as_ref().map(|line| self.add(line, &mut entries)))
-                }
+                false => stream
+                    .read::<Box<Line<_>>>()
+                    .map(|read| read.map(|line| self.add(&line, &mut entries))),
             };
             match added {
                 Ok(Some(())) => {}
