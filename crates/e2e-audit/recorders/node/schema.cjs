@@ -8,6 +8,7 @@ const { unescape } = require("node:querystring");
 const LISTS = ["allOf", "anyOf", "oneOf"];
 const SINGLES = ["then", "else"];
 const MAPS = ["dependentSchemas", "dependencies"];
+const BRANCHES = [...LISTS, ...SINGLES, ...MAPS];
 
 /**
  * @param {unknown} value
@@ -36,8 +37,10 @@ function argumentNames(root) {
     for (const [name, value] of isObject(schema.properties) ? Object.entries(schema.properties) : []) {
       if (!forbids(value)) names.add(name);
     }
-    const branches = [...SINGLES.map((keyword) => schema[keyword]), ...[...LISTS, ...MAPS].flatMap((keyword) => children(schema[keyword]))];
-    for (const branch of branches) pending.push([branch, resource]);
+    for (const keyword of BRANCHES) {
+      if (!(keyword in schema)) continue;
+      for (const branch of SINGLES.includes(keyword) ? [schema[keyword]] : children(schema[keyword])) pending.push([branch, resource]);
+    }
     if (typeof schema.$ref === "string") {
       const [address, fragment = ""] = schema.$ref.split("#");
       const start = address ? objectsIn(root).find((one) => one.$id === address) : resource;

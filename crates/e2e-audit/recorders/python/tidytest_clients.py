@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import pytest
 from tidytest_connection import LISTINGS, Call, Connection, Json, Listing, field_of
 from tidytest_imports import after_import
+from tidytest_objects import ToolServers
 
 Method = Callable[..., Awaitable[object]]
 
@@ -52,7 +53,7 @@ class Clients:
     def __init__(self, tests: Tests, patches: pytest.MonkeyPatch) -> None:
         self.tests, self.patches = tests, patches
         self.open: weakref.WeakKeyDictionary[object, Connection] = weakref.WeakKeyDictionary()
-        self.in_flight = 0
+        self.in_flight, self.tool_servers = 0, ToolServers()
         after_import("mcp.client.session", self.wrap_session)
         # FastMCP keeps a stdio session open after its client's block.
         after_import("fastmcp.client.client", lambda module: self.wrap(module.Client, "__aexit__", self.close))
@@ -148,7 +149,10 @@ class Clients:
             with contextlib.suppress(Exception):
                 session = getattr(client, "session", client)
                 self.use(session)
-                await self.tests.before_close(self.connection(session))
+                connection = self.connection(session)
+                self.tool_servers.recall(client, connection)
+                await self.tests.before_close(connection)
+                self.tool_servers.remember(client, connection)
         finally:
             result = await close()
         return result

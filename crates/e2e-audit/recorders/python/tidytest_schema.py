@@ -9,6 +9,7 @@ Schema = dict[str, object]
 
 # The keywords whose subschemas describe the same object: with a list of them, with one, and with a map.
 LISTS, SINGLES, MAPS = ("allOf", "anyOf", "oneOf"), ("then", "else"), ("dependentSchemas", "dependencies")
+BRANCHES = frozenset(LISTS + SINGLES + MAPS)
 
 
 def argument_names(root: object) -> list[str]:
@@ -28,8 +29,9 @@ def argument_names(root: object) -> list[str]:
         if isinstance(properties := schema.get("properties"), dict):
             # These two schemas forbid the property, so no test could send it.
             names.update(name for name, value in properties.items() if value is not False and value != {"not": {}})
-        pending += [(schema.get(keyword), resource) for keyword in SINGLES]
-        pending += [(branch, resource) for keyword in LISTS + MAPS for branch in children(schema.get(keyword))]
+        for keyword in BRANCHES.intersection(schema):
+            branches = [schema[keyword]] if keyword in SINGLES else children(schema[keyword])
+            pending += [(branch, resource) for branch in branches]
         if isinstance(reference := schema.get("$ref"), str):
             address, _, fragment = reference.partition("#")
             if address:

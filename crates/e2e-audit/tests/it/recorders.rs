@@ -297,6 +297,17 @@ fn pytest_lists_only_inside_the_mocks_and_sees_direct_and_late_calls() {
 }
 
 #[test]
+#[ignore = "needs MCP_1_VENV and MCP_2_VENV"]
+fn a_server_object_is_listed_again_when_it_gains_more_than_tools() {
+    for venv in ["MCP_1_VENV", "MCP_2_VENV"] {
+        let pytest = installed(venv).join("bin/pytest");
+        let report = recorded(&suite("growing"), &pytest, "-q", "1 failed, 3 passed");
+        assert_eq!(cells(&report), ["growing echo asserted", "growing late untested"]);
+        assert!(incomplete(&report).is_empty());
+    }
+}
+
+#[test]
 #[ignore = "needs MCP_1_VENV"]
 fn a_narrowed_pytest_run_is_not_called_whole() {
     let (dir, pytest) = (suite("kinds"), installed("MCP_1_VENV").join("bin/pytest"));

@@ -40,6 +40,7 @@ const FILES: &[(&str, &str)] = &[
     embed!("python/tidytest_clients.py"),
     embed!("python/tidytest_connection.py"),
     embed!("python/tidytest_direct.py"),
+    embed!("python/tidytest_objects.py"),
     embed!("python/tidytest_imports.py"),
     embed!("python/tidytest_isolation.py"),
     embed!("python/tidytest_narrowing.py"),
