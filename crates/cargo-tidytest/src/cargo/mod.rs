@@ -31,6 +31,7 @@ pub(crate) enum Harness {
 pub(crate) struct Cargo {
     pub(crate) args: Args,
     pub(crate) workspace: Workspace,
+    /// The targets that each get our runner by name. There are none if one runner can serve all.
     pub(crate) targets: Vec<Target>,
     /// Set if nextest runs the tests.
     pub(crate) nextest: Option<Nextest>,
@@ -61,11 +62,15 @@ impl Cargo {
         let config = Config::load(args.values("--config"));
         // Each waits for a process, and a clean run should cost next to nothing.
         let (workspace, targets) = std::thread::scope(|scope| {
+            // Asking rustc for the host takes longer than the rest, and `cargo test` takes one runner for any target.
+            if harness == Harness::CargoTest && !targets::has_runner(&config) {
+                return (Workspace::find(&args), Ok(Vec::new()));
+            }
             let targets = scope.spawn(|| targets::find(&config, &args));
             (Workspace::find(&args), targets.join().expect("it does not panic"))
         });
         let (workspace, targets) = (workspace?, targets?);
-        let user_has_runner = !targets[0].runner.is_empty();
+        let user_has_runner = targets.first().is_some_and(|target| !target.runner.is_empty());
         let nextest = if harness == Harness::Nextest {
             Some(Nextest::load(&args, &workspace.root, user_has_runner))
         } else {
@@ -128,6 +133,12 @@ impl Cargo {
             command.arg("--").args(args.raw_harness_args());
         }
         Ok(command)
+    }
+
+    /// The first target that the tests are built for.
+    pub(crate) fn triple(&self) -> Result<String> {
+        let config = Config::load(self.args.values("--config"));
+        Ok(targets::find(&config, &self.args)?.swap_remove(0).triple)
     }
 
     /// What cargo and nextest write by themselves.

@@ -25,6 +25,13 @@ impl Target {
     }
 }
 
+/// Whether the user has a runner for any target.
+pub(super) fn has_runner(config: &Config) -> bool {
+    let is_runner = |name: &str| name.starts_with("CARGO_TARGET_") && name.ends_with("_RUNNER");
+    config.targets_with("runner").next().is_some()
+        || std::env::vars_os().any(|(name, _)| is_runner(&name.to_string_lossy().to_uppercase()))
+}
+
 /// Every target that tests may be built for, or that has a runner which would displace ours.
 pub(super) fn find(config: &Config, args: &Args) -> Result<Vec<Target>> {
     let version = rustc(config, &["-vV".to_owned()])?;

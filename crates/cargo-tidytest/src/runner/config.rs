@@ -155,7 +155,7 @@ impl RunConfig {
 
     /// Whether this is a run of `exec`, whose command may be a whole run of nextest.
     pub(super) fn is_exec(&self) -> bool {
-        self.cargo.targets.is_empty()
+        self.cargo.rustdoc.is_empty()
     }
 
     /// The teardowns of the `once` layers, if nextest may run.

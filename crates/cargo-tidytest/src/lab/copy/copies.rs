@@ -244,7 +244,7 @@ impl<'p> Copies<'p> {
         // Really passing `--target` would build every dependency again, so only the path has the triple.
         let mut target_dir = location.build_dir();
         if builds.contains(&Build::OtherTargetDir) {
-            target_dir.push(&self.cargo.targets[0].triple);
+            target_dir.push(self.cargo.triple()?);
         }
         let head =
             if builds.contains(&Build::NoRepository) { None } else { git::head(&workspace.root) };
