@@ -15,6 +15,7 @@ use super::fuse::FuseMounts;
 use super::history::{Histories, Version, push_last};
 use super::owner::{Harness, Owner, RawCaller};
 use super::settle::Unsettled;
+use super::symbols::ReadAhead;
 use super::sys::Tid;
 use super::timeouts::Sleepers;
 use crate::{Address, BlindSpot, Policy, Site, Trace, Tracing};
@@ -30,6 +31,7 @@ pub(super) struct Shared {
     pub(super) unsettled: Unsettled,
     pub(super) sleepers: Sleepers,
     pub(super) fuse: FuseMounts,
+    pub(super) symbols: ReadAhead,
     log: Mutex<Log>,
 }
 
@@ -70,6 +72,7 @@ impl Shared {
             unsettled: Unsettled::default(),
             sleepers: Sleepers::default(),
             fuse: FuseMounts::default(),
+            symbols: ReadAhead::default(),
             log: Mutex::default(),
         }
     }
