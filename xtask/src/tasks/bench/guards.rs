@@ -51,7 +51,7 @@ fn macros() -> Result<()> {
     Row {
         work: "the same under `cargo tidytest nextest run`",
         peer: "unguarded",
-        target: Some(1.35),
+        target: Some(1.3),
     }
     .seconds([traced, plain]);
     Ok(())

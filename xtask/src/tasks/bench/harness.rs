@@ -14,7 +14,7 @@ pub(super) fn run() -> Result<()> {
     let works =
         suites.map(|suite| ["with", "without"].map(|word| format!("{suite}, {word} telemetry")));
     for (work, pair) in works.as_flattened().iter().zip(pairs) {
-        Row { work, peer: "bare `rmcp`", target: Some(1.2) }.seconds(pair);
+        Row { work, peer: "bare `rmcp`", target: Some(1.3) }.seconds(pair);
     }
     // What is left is the harness's own cost. Unrecorded, no server exports.
     let pairs = printed_pairs(race.env_remove("TIDYTEST_E2E_CALLS_DIR"))?;

@@ -7,6 +7,7 @@ mod growth;
 mod guards;
 mod harness;
 mod helper;
+mod install;
 mod measure;
 mod portable;
 mod project;
@@ -33,6 +34,7 @@ pub(crate) enum Part {
     Helper,
     Harness,
     Footprint,
+    Install,
 }
 
 pub(crate) fn run(parts: &[Part], large: bool) -> Result<()> {
@@ -52,6 +54,7 @@ pub(crate) fn run(parts: &[Part], large: bool) -> Result<()> {
             Part::Helper => helper::run()?,
             Part::Harness => harness::run()?,
             Part::Footprint => footprint::run()?,
+            Part::Install => install::run()?,
             Part::Deps => deps::run(large)?,
         }
     }

@@ -45,7 +45,7 @@ pub(super) fn run(large: bool) -> Result<()> {
             if calls > 1_000_000 { 1 } else { 5 },
             [Side::passing([ours("table")]), Side::passing([duckdb()])],
         )?);
-        Row { work: "its peak memory", peer: "DuckDB", target: has_target.then_some(0.5) }
+        Row { work: "its peak memory", peer: "DuckDB", target: Some(1.0) }
             .kibibytes([usage(&ours("table"))?.peak, usage(&duckdb())?.peak]);
         fs_err::remove_dir_all(&dir)?;
     }

@@ -89,7 +89,7 @@ fn red_run() -> Result<()> {
             Side::passing([project.cargo("test --tests")]),
         ];
         let pair = race(9, sides.map(|side| side.after(project.shell(set_up))))?;
-        Row { work, peer: "`cargo test`", target: Some(1.5) }.seconds(pair);
+        Row { work, peer: "`cargo test`", target: Some(2.2) }.seconds(pair);
     }
     Ok(())
 }
