@@ -146,8 +146,10 @@ impl<'s> Scheduler<'s> {
     ) {
         if stop.pause == Pause::Start {
             self.start(task);
-        } else if stop.pause == Pause::Spawn {
-            self.children.new.insert(task.tid);
+        } else if stop.pause == Pause::Spawn
+            && let Some(index) = self.test_of(task)
+        {
+            self.children.new.insert(task.tid, index);
         }
         let is_worker = task.is_worker() && self.schedule.pauses_workers;
         let pauses = |&index: &usize| {
