@@ -310,19 +310,7 @@ pub(super) fn before_watch(shared: &Shared, dir: &Path) {
 impl PendingChanges {
     /// Records the call, which failed if there is an `errno`.
     pub(super) fn record(self, shared: &Shared, errno: Option<i32>) {
-        let mut log = shared.log();
-        self.add_to(&mut log, errno);
-        // Any change in a watched zone is a finding or a warning. An experiment shows few of its stacks.
-        let is_shown =
-            |change: &Change| change.zone == Zone::Watched && change.action.changes_entry();
-        if errno.is_none()
-            && !shared.policy.is_strict
-            && self.changes.iter().any(is_shown)
-            && let Some(caller) = log.callers.get(self.who.site.0 as usize)
-        {
-            shared.symbols.add(caller);
-        }
-        drop(log);
+        self.add_to(&mut shared.log(), errno);
         shared.unsettled.end(&self.announced);
     }
 

@@ -15,7 +15,6 @@ use super::fuse::FuseMounts;
 use super::history::{Histories, Version, push_last};
 use super::owner::{Harness, Owner, RawCaller};
 use super::settle::Unsettled;
-use super::symbols::ReadAhead;
 use super::sys::Tid;
 use super::timeouts::Sleepers;
 use crate::{Address, BlindSpot, Policy, Site, Trace, Tracing};
@@ -31,7 +30,6 @@ pub(super) struct Shared {
     pub(super) unsettled: Unsettled,
     pub(super) sleepers: Sleepers,
     pub(super) fuse: FuseMounts,
-    pub(super) symbols: ReadAhead,
     log: Mutex<Log>,
 }
 
@@ -72,7 +70,6 @@ impl Shared {
             unsettled: Unsettled::default(),
             sleepers: Sleepers::default(),
             fuse: FuseMounts::default(),
-            symbols: ReadAhead::default(),
             log: Mutex::default(),
         }
     }

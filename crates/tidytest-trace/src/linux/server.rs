@@ -10,8 +10,8 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::log::Shared;
 use super::protocol::{OwnerRequest, RunnerRequest, receive, send};
-use super::session;
 use super::sys::{TRACED, Tid, filter_error};
+use super::{session, symbols};
 use crate::{Launch, Policy, Tracing};
 
 /// How long to wait for killed processes, which a dead file system can hold up.
@@ -84,7 +84,7 @@ fn answer_owner(shared: &Shared, owner: &UnixStream) -> bool {
     drop(trace);
     while let Ok(OwnerRequest::CallSites(sites)) = receive(owner) {
         let asked: Vec<_> = sites.iter().filter_map(|site| callers.get(site.0 as usize)).collect();
-        let _ = send(owner, &shared.symbols.resolve(&asked));
+        let _ = send(owner, &symbols::resolve(&asked));
     }
     true
 }
