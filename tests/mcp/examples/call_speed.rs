@@ -8,8 +8,9 @@ use e2e_harness::rmcp::model::{CallToolRequestParams, ProtocolVersion, object};
 use e2e_harness::rmcp::service::{ClientLifecycleMode, ClientServiceExt};
 use e2e_harness::{Server, json};
 
-/// The tests of each suite, and the calls in each test.
-const SUITES: [(usize, usize); 2] = [(1, 1000), (40, 3)];
+/// The tests of each suite, and the calls in each test. The small tests come first, since the
+/// memory that thousands of calls leave would slow each start of a server.
+const SUITES: [(usize, usize); 2] = [(40, 3), (1, 1000)];
 
 fn main() {
     let program = std::env::args().nth(1).expect("the server's path");

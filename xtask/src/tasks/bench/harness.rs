@@ -10,7 +10,7 @@ pub(super) fn run() -> Result<()> {
         cargo(root(), "run --quiet --locked --release --package mcp-tests --example call_speed");
     race.arg(server).env("TIDYTEST_E2E_CALLS_DIR", empty_work_dir("bench/recorded")?);
     let pairs = printed_pairs(&mut race)?;
-    let suites = ["a recorded test of 1,000 calls", "40 recorded tests of 3 calls"];
+    let suites = ["40 recorded tests of 3 calls", "a recorded test of 1,000 calls"];
     let works =
         suites.map(|suite| ["with", "without"].map(|word| format!("{suite}, {word} telemetry")));
     for (work, pair) in works.as_flattened().iter().zip(pairs) {
