@@ -11,7 +11,7 @@ const MANIFEST: &str = "[workspace]\n[package]\nname = 'shipping'\nversion = '0.
     [lib]\ndoctest = false\n[dependencies]\nserde_json = '1'\n";
 const FEATURES: &str =
     "[features]\ndefault = ['a']\na = []\nb = []\nc = []\nd = []\ne = []\nf = []\n";
-const FROM_COLD: &str = "cargo package --quiet --allow-dirty --no-verify --offline && tar -xf target/package/*.crate -C \"$0\" \
+const FROM_COLD: &str = "unset CARGO_TARGET_DIR; cargo package --quiet --allow-dirty --no-verify --offline && tar -xf target/package/*.crate -C \"$0\" \
     && cd \"$0\"/shipping-* && cargo test --offline";
 
 pub(super) fn run() -> Result<()> {
