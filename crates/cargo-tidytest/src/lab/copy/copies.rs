@@ -126,12 +126,13 @@ impl<'p> Copies<'p> {
         let built = self.build_unit(builds, binary)?;
         let mut variant = self.variants.remove(builds).context("there is no copy")?;
         let checked = variant.change(|variant| {
-            let ended = self.run_cargo(variant, &built.args.for_check(features), |args, _| {
-                let mut command = cargo::program();
-                args.add_to(command.arg("check"));
-                built.env.apply(&mut command);
-                Ok(command)
-            })?;
+            let ended =
+                self.run_cargo(variant, &built.args.for_check(features), false, |args, _| {
+                    let mut command = cargo::program();
+                    args.add_to(command.arg("check"));
+                    built.env.apply(&mut command);
+                    Ok(command)
+                })?;
             variant.note_build()?;
             Ok(errors(&ended))
         });
@@ -323,7 +324,7 @@ impl<'p> Copies<'p> {
         write_settings(&location, settings.as_deref())?;
         log::debug!("building {wanted:?} in the copy for {builds:?} in {:?}", location.dir);
         let (args, variables) = (recipe.args()?, recipe.variables());
-        let mut ended = self.run_cargo(variant, &args, |args, config| {
+        let mut ended = self.run_cargo(variant, &args, true, |args, config| {
             // Our runners start no test, but nextest would still run its set-up scripts.
             let args = if self.cargo.nextest.is_some() { &args.for_build_only() } else { args };
             let mut command = runner::cargo_command(self.cargo, args, config)?;
@@ -357,12 +358,14 @@ impl<'p> Copies<'p> {
     }
 
     /// Runs the Cargo that `command` makes for `args` in `variant`, confined as any experiment is.
+    /// If it `watches_lookups`, the trace has the paths that were missing, and Cargo is slower.
     ///
     /// It tries offline first, since the checkout's build has fetched all that most copies need.
     fn run_cargo(
         &self,
         variant: &Variant,
         args: &Args,
+        watches_lookups: bool,
         command: impl Fn(&Args, &mut RunConfig) -> Result<Command>,
     ) -> Result<Ended> {
         let run = |args: &Args| {
@@ -371,7 +374,7 @@ impl<'p> Copies<'p> {
                 copy: Some((&variant.location.dir).into()),
                 writable: vec![(&variant.location.dir).into()],
                 outputs: self.cargo.outputs().iter().map(Into::into).collect(),
-                watches_lookups: true,
+                watches_lookups,
                 ..Confinement::default()
             };
             let setup = Setup::new(confinement, self.is_traced, LONGEST_BUILD);
