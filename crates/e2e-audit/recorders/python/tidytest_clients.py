@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import pytest
 from tidytest_connection import LISTINGS, Call, Connection, Json, Listing, field_of
 from tidytest_imports import after_import
-from tidytest_objects import ToolServers
+from tidytest_objects import ToolServers, has_unlisted_tool
 
 Method = Callable[..., Awaitable[object]]
 
@@ -63,6 +63,10 @@ class Clients:
     def wrap_session(self, module: Any) -> None:
         self.wrap(module.ClientSession, "send_request", self.send_request)
         self.wrap(module.ClientSession, "__aexit__", self.close)
+        # The SDK's two major versions have different names for it.
+        for name in ("_received_notification", "_on_notify"):
+            if hasattr(module.ClientSession, name):
+                self.wrap(module.ClientSession, name, self.notified)
 
     def wrap(self, owner: type, name: str, around: Method) -> None:
         original: Method = getattr(owner, name)
@@ -143,6 +147,13 @@ class Clients:
             note_result(connection, call, message, result)
         return result
 
+    async def notified(self, handle: Method, session: object, *message: Any) -> object:
+        """Notes that a list has changed, if the server says so."""
+        with contextlib.suppress(Exception):
+            method = message[0].root.method if len(message) == 1 else message[1]
+            self.connection(session).may_have_changed |= method.endswith("/list_changed")
+        return await handle()
+
     async def close(self, close: Method, client: object, *_: object) -> object:
         __tracebackhide__ = True
         try:
@@ -151,6 +162,7 @@ class Clients:
                 self.use(session)
                 connection = self.connection(session)
                 self.tool_servers.recall(client, connection)
+                connection.may_have_changed |= has_unlisted_tool(client, connection)
                 await self.tests.before_close(connection)
                 self.tool_servers.remember(client, connection)
         finally:

@@ -67,7 +67,7 @@ class Connection:
     complete: set[Listing] = field(default_factory=set)
     # Each list and cursor that its first page has led to, through pages that were all noted.
     cursors: set[tuple[Listing, str]] = field(default_factory=set)
-    # Whether a tool has answered that those lists lack, so that they may have changed.
+    # Whether those lists may have changed: the server has said so, or has a tool that they lack.
     may_have_changed: bool = False
     # The calls that wait for a task, by its id.
     tasks: dict[str, Call] = field(default_factory=dict)

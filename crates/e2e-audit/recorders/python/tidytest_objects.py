@@ -1,10 +1,10 @@
-"""Spares an in-memory FastMCP server the listings that are known to be empty."""
+"""Tells from an in-memory FastMCP server object which of its lists need to be read."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from tidytest_connection import PROMPTS, RESOURCES, TEMPLATES, Connection
+from tidytest_connection import PROMPTS, RESOURCES, TEMPLATES, TOOLS, Connection
 
 # Most servers have only tools, but FastMCP declares these too, and each request is slow.
 OTHER_LISTS = frozenset((PROMPTS, RESOURCES, TEMPLATES))
@@ -27,6 +27,16 @@ class ToolServers:
         are_empty = connection.complete >= OTHER_LISTS and not any(connection.lists[one] for one in OTHER_LISTS)
         if are_empty and (server := tool_server_of(client)) is not None:
             self.latest = server
+
+
+def has_unlisted_tool(client: Any, connection: Connection) -> bool:
+    """Whether the server object of `client` holds a tool that its list lacked. FastMCP does not announce a new one."""
+    try:
+        keys = client.transport.server.providers[0]._components
+        names = {key.removeprefix("tool:").rpartition("@")[0] for key in keys if key.startswith("tool:")}
+    except (AttributeError, IndexError, TypeError):
+        return False
+    return TOOLS in connection.complete and not names.issubset(connection.lists[TOOLS])
 
 
 def tool_server_of(client: Any) -> object:

@@ -298,11 +298,15 @@ fn pytest_lists_only_inside_the_mocks_and_sees_direct_and_late_calls() {
 
 #[test]
 #[ignore = "needs MCP_1_VENV and MCP_2_VENV"]
-fn a_server_object_is_listed_again_when_it_gains_more_than_tools() {
+fn a_server_object_is_listed_again_when_it_gains_a_prompt_or_a_tool() {
     for venv in ["MCP_1_VENV", "MCP_2_VENV"] {
         let pytest = installed(venv).join("bin/pytest");
-        let report = recorded(&suite("growing"), &pytest, "-q", "1 failed, 3 passed");
-        assert_eq!(cells(&report), ["growing echo asserted", "growing late untested"]);
+        let report = recorded(&suite("growing"), &pytest, "-q", "1 failed, 4 passed");
+        let locked = ["locked echo asserted", "locked extra untested", "locked unlock asserted"];
+        assert_eq!(
+            cells(&report),
+            [&["growing echo asserted", "growing late untested"][..], &locked].concat()
+        );
         assert!(incomplete(&report).is_empty());
     }
 }
