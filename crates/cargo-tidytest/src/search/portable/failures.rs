@@ -216,8 +216,12 @@ impl<'s, 'e, 'p> Search<'s, 'e, 'p> {
         let conditions =
             Vec::from_iter(lab.cargo().nextest.iter().map(|_| Build::CheckoutCopy.into()));
         // Each binary runs whole, as it did when it passed.
-        let binaries: BTreeSet<_> =
+        let mut binaries: BTreeSet<_> =
             self.rest.keys().map(|test| TestId::whole(&test.binary)).collect();
+        // Nothing would keep an untraced binary from changing the checkout.
+        binaries.retain(|whole| {
+            lab.binaries().iter().any(|one| *one.id == *whole.binary && one.is_traced)
+        });
         let runs =
             run_all(lab, Scenario::covering(&binaries, &conditions), Purpose::Check, |_, _| true)?;
         let breaks = |test: &TestId, outcome: &Outcome| match outcome.result(test) {
