@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use procfs::process::{FDTarget, MMPermissions, MemoryMap, MemoryMaps, Process, Status};
+use procfs::process::{FDTarget, MMPermissions, MemoryMap, MemoryMaps, Process, Stat, Status};
 use procfs::{FromBufRead, net};
 
 use super::sys::Tid;
@@ -53,6 +53,11 @@ fn open(tid: Tid) -> Option<Process> {
 
 pub(super) fn status(tid: Tid) -> Option<Status> {
     open(tid)?.status().ok()
+}
+
+/// The state and the CPU time of the one thread.
+pub(super) fn thread_stat(tid: Tid) -> Option<Stat> {
+    open(tid)?.task_from_tid(tid.0 as i32).ok()?.stat().ok()
 }
 
 pub(super) fn maps(tid: Tid) -> impl Iterator<Item = MemoryMap> {

@@ -7,22 +7,52 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use super::super::proc;
 use super::super::sleep::{self, Sleep};
 use super::super::sys::{Resume, Tid};
 use super::Scheduler;
 use crate::Pause;
 
 /// How long a child waits for a test that stays awake, and the next test for such a child.
-const LONGEST_WAIT: Duration = Duration::from_millis(10);
+const USUAL_WAIT: Duration = Duration::from_millis(10);
+/// The same where that thread gets no CPU, as on a busy machine.
+const LONGEST_WAIT: Duration = Duration::from_millis(200);
+/// A thread has had its chance after this many ticks of CPU time. The first may come at once.
+const TICKS: u64 = 2;
+
+/// A wait for a thread that is awake.
+pub(super) struct Wait {
+    since: Instant,
+    thread: Option<Tid>,
+    ticks_before: u64,
+}
+
+impl Wait {
+    fn new(thread: Option<Tid>) -> Self {
+        let stat = thread.and_then(proc::thread_stat);
+        let ticks_before = stat.map_or(0, |stat| stat.utime + stat.stime);
+        Self { since: Instant::now(), thread, ticks_before }
+    }
+
+    fn is_over(&self) -> bool {
+        let lacks_cpu = || {
+            self.thread.and_then(proc::thread_stat).is_some_and(|stat| {
+                stat.state != 'S' && stat.utime + stat.stime < self.ticks_before + TICKS
+            })
+        };
+        let waited = self.since.elapsed();
+        waited > LONGEST_WAIT || (waited > USUAL_WAIT && !lacks_cpu())
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Children {
     /// Those that a test has made, and that have yet to start their program, each with that test.
     pub(super) new: HashMap<Tid, usize>,
-    /// Those that are held at the start of their program, each with its test and the time when it came there.
-    held: Vec<(Tid, usize, Instant)>,
-    /// Those that the next test waits for, each with the time when it went on.
-    pub(super) leading: Vec<(Tid, Instant)>,
+    /// Those that are held at the start of their program, each with its test and its wait for that.
+    held: Vec<(Tid, usize, Wait)>,
+    /// Those that the next test waits for.
+    pub(super) leading: Vec<(Tid, Wait)>,
 }
 
 impl Scheduler<'_> {
@@ -30,25 +60,22 @@ impl Scheduler<'_> {
     pub(super) fn hold_child(&mut self, tid: Tid, index: usize) -> bool {
         let is_held = self.children.new.remove(&tid).is_some() && !self.schedule.is_serial;
         if is_held {
-            self.children.held.push((tid, index, Instant::now()));
+            self.children.held.push((tid, index, Wait::new(self.tests[index].thread)));
         }
         is_held
     }
 
     /// Lets each child go that has waited long enough, or whose test waits or has ended.
     pub(super) fn release_children(&mut self) {
-        for (tid, test, since) in std::mem::take(&mut self.children.held) {
+        for (tid, test, wait) in std::mem::take(&mut self.children.held) {
             let is_ahead = self.tests[test].pause.is_some() || self.sleep(test) == Sleep::Awake;
-            if is_ahead && since.elapsed() < LONGEST_WAIT {
-                self.children.held.push((tid, test, since));
+            if is_ahead && !wait.is_over() {
+                self.children.held.push((tid, test, wait));
             } else {
                 tid.resume(Resume::Continue);
             }
         }
-        let is_busy = |tid| sleep::of(tid) == Sleep::Awake;
-        self.children
-            .leading
-            .retain(|&(tid, since)| since.elapsed() < LONGEST_WAIT && is_busy(tid));
+        self.children.leading.retain(|(tid, wait)| sleep::of(*tid) == Sleep::Awake && !wait.is_over());
     }
 
     /// Lets the children of the other tests go. It tells whether the `next` test must wait for some.
@@ -60,10 +87,10 @@ impl Scheduler<'_> {
         };
         let starting = new
             .extract_if(|_, test| *test != next && !self.schedule.is_serial && has_gone_on(*test));
-        leading.extend(starting.map(|(tid, _)| (tid, Instant::now())));
+        leading.extend(starting.map(|(tid, _)| (tid, Wait::new(Some(tid)))));
         for (tid, ..) in held.extract_if(.., |(_, test, _)| *test != next) {
             tid.resume(Resume::Continue);
-            leading.push((tid, Instant::now()));
+            leading.push((tid, Wait::new(Some(tid))));
         }
         !leading.is_empty()
     }
