@@ -2,7 +2,7 @@
 //!
 //! | module | job |
 //! | --- | --- |
-//! | `sys`, `proc` | ptrace, seccomp, and what `/proc` tells |
+//! | `sys`, `proc`, `listeners` | ptrace, seccomp, what `/proc` tells, and who answers at an address |
 //! | `calls`, `resolve` | which calls stop, and what each asks for |
 //! | `elf`, `unwind`, `names`, `failures`, `owner` | a stack, and the test that a thread works for |
 //! | `fuse`, `timeouts` | what would hang, or end late, only because it is traced |
@@ -24,6 +24,7 @@ mod files;
 mod fuse;
 mod hang;
 mod history;
+mod listeners;
 mod locks;
 mod log;
 mod mounts;
@@ -50,7 +51,7 @@ mod unwind;
 mod vdso;
 
 pub use client::{Tracer, attach, enter, outcome};
+pub use listeners::is_served_by;
 pub use points::points;
-pub use proc::is_served_by;
 pub use resolve::has_no_link;
 pub use server::serve;

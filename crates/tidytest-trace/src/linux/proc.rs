@@ -2,16 +2,14 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
+use procfs::FromBufRead;
 use procfs::process::{FDTarget, MMPermissions, MemoryMap, MemoryMaps, Process, Stat, Status};
-use procfs::{FromBufRead, net};
 
 use super::sys::Tid;
-use crate::Address;
 
 pub(super) fn entry(tid: Tid, name: &str) -> PathBuf {
     format!("/proc/{}/{name}", tid.0).into()
@@ -166,68 +164,4 @@ pub(super) fn socket_protocol(tid: Tid, descriptor: i32) -> String {
         .trim_end_matches('\0')
         .trim_end_matches("v6")
         .to_owned()
-}
-
-/// Whether the processes that answer at `address` have `variable`, given as `NAME=value`.
-pub fn is_served_by(address: &Address, variable: &OsStr) -> bool {
-    is_held_by(address, |pid| words(pid, "environ").iter().any(|own| own == variable))
-}
-
-pub(super) fn is_bound(address: &Address) -> bool {
-    !bound_sockets(address).is_empty()
-}
-
-/// The addresses that a socket may be bound to, and get what is sent to `address`.
-pub(super) fn answering(address: &Address) -> impl Iterator<Item = Address> {
-    let mut others = Vec::new();
-    if let Address::Ip(address) = address {
-        let (any, loopback): (IpAddr, IpAddr) = match address.ip() {
-            IpAddr::V4(_) => (Ipv4Addr::UNSPECIFIED.into(), Ipv4Addr::LOCALHOST.into()),
-            IpAddr::V6(_) => (Ipv6Addr::UNSPECIFIED.into(), Ipv6Addr::LOCALHOST.into()),
-        };
-        let hosts =
-            [if address.ip() == any { loopback } else { any }, Ipv6Addr::UNSPECIFIED.into()];
-        others.extend(hosts.map(|host| Address::Ip((host, address.port()).into())));
-    }
-    others.into_iter().chain([address.clone()])
-}
-
-/// The inodes of the sockets that answer at `address`, in one list for each protocol that has any.
-fn bound_sockets(address: &Address) -> Vec<Vec<u64>> {
-    let answers = |own: SocketAddr| {
-        let own = Address::Ip((own.ip().to_canonical(), own.port()).into());
-        answering(address).any(|other| other == own)
-    };
-    let mut lists: Vec<Vec<u64>> = Vec::new();
-    if let Address::Ip(_) = address {
-        let tcp = [net::tcp(), net::tcp6()].into_iter().flatten().flatten();
-        let tcp =
-            tcp.filter(|one| one.state == net::TcpState::Listen && answers(one.local_address));
-        lists.push(tcp.map(|one| one.inode).collect());
-        let udp = [net::udp(), net::udp6()].into_iter().flatten().flatten();
-        lists.push(udp.filter(|one| answers(one.local_address)).map(|one| one.inode).collect());
-    } else {
-        let (name, all) =
-            (Some(PathBuf::from(address.to_string())), net::unix().into_iter().flatten());
-        lists.push(all.filter(|one| one.path == name).map(|one| one.inode).collect());
-    }
-    lists.retain(|inodes| !inodes.is_empty());
-    lists
-}
-
-/// Whether something answers at `address`, and under each protocol that is a process for which `is_own` holds.
-pub(super) fn is_held_by(address: &Address, is_own: impl Fn(Tid) -> bool) -> bool {
-    let mut unheld = bound_sockets(address);
-    if unheld.is_empty() {
-        return false;
-    }
-    let processes = procfs::process::all_processes().into_iter().flatten().flatten();
-    for pid in processes.map(|process| Tid(process.pid as u32)).filter(|&pid| is_own(pid)) {
-        for (_, target) in descriptors(pid) {
-            if let FDTarget::Socket(inode) = target {
-                unheld.retain(|inodes| !inodes.contains(&inode));
-            }
-        }
-    }
-    unheld.is_empty()
 }

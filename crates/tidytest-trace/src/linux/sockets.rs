@@ -10,9 +10,9 @@ use super::changes::Change;
 use super::files::{self, Decision, PendingChanges, Who};
 use super::history::push_last;
 use super::log::{Log, Shared, add_site, port_only};
-use super::proc;
 use super::refusal::Need;
 use super::resolve::{Unresolved, View, unresolved};
+use super::{listeners, proc};
 use crate::{Action, Address, Binding, Effect, Site, Touch};
 
 const DNS_PORT: u16 = 53;
@@ -61,7 +61,7 @@ pub(super) fn decide(
     };
     let is_own = |address: &Address| {
         let protocol = proc::socket_protocol(view.tid, socket);
-        proc::answering(address)
+        listeners::answering(address)
             .any(|own| shared.log().own_addresses.contains(&(protocol.clone(), own)))
     };
     let (mut remote, mut foreign) = (Vec::new(), Vec::new());
@@ -77,7 +77,7 @@ pub(super) fn decide(
     let is_refused = |address: &&Address| {
         !shared.policy.network.allows_local(address)
             && may_answer(address)
-            && !proc::is_held_by(address, |pid| shared.log().processes.contains_key(&pid))
+            && !listeners::is_held_by(address, |pid| shared.log().processes.contains_key(&pid))
     };
     if let Some(server) = foreign.iter().find(is_refused) {
         log::debug!("refused a connection to {server}");
@@ -111,7 +111,7 @@ pub(super) fn decide(
 fn may_answer(address: &Address) -> bool {
     match address {
         Address::Path(path) => Path::new(path).exists(),
-        _ => proc::is_bound(address),
+        _ => listeners::is_bound(address),
     }
 }
 

@@ -75,7 +75,9 @@ impl Scheduler<'_> {
                 tid.resume(Resume::Continue);
             }
         }
-        self.children.leading.retain(|(tid, wait)| sleep::of(*tid) == Sleep::Awake && !wait.is_over());
+        self.children
+            .leading
+            .retain(|(tid, wait)| sleep::of(*tid) == Sleep::Awake && !wait.is_over());
     }
 
     /// Lets the children of the other tests go. It tells whether the `next` test must wait for some.
