@@ -131,8 +131,10 @@ class Recorder:
             "status": "started",
         }
         lines = [("run", run), *self.calls.lines(), *(("skip", skip) for skip in self.skips)]
-        text = "".join(json.dumps({"schema": 2, "type": kind, kind: fields}) + "\n" for kind, fields in lines)
-        (self.directory / f"calls-{uuid.uuid4().hex}.jsonl").write_text(text)
+        records = ({"schema": 2, "type": kind, kind: fields} for kind, fields in lines)
+        text = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+        # A skip's reason may hold a lone surrogate, which is not Unicode.
+        (self.directory / f"calls-{uuid.uuid4().hex}.jsonl").write_text(text, "utf-8", errors="replace")
 
     def pytest_unconfigure(self) -> None:
         self.patches.undo()
