@@ -61,13 +61,14 @@ class Clients {
     if (!prototype?.request || !prototype.getServerVersion || this.#requests.has(prototype)) return;
     const { connect, request, close } = prototype;
     this.#requests.set(prototype, request);
-    const [use, note, list] = [this.#use.bind(this), this.#note.bind(this), this.#list.bind(this)];
-    const [open, tests] = [this.#open, this.#tests];
+    const [use, note, open] = [this.#use.bind(this), this.#note.bind(this), this.#open];
+    const [listAndClose, wrapTransports] = [this.#listAndClose.bind(this), this.#wrapTransports.bind(this)];
 
     prototype.connect = async function (...args) {
       open.delete(this);
       await connect.apply(this, args);
       use(this);
+      wrapTransports(this);
     };
     prototype.request = function (message, ...rest) {
       // To the test, a client is closed from its call of `close` on.
@@ -77,13 +78,10 @@ class Clients {
       return /** @type {never} */ (note(use(this), message?.method, params, /** @type {Promise<Result>} */ (answer)));
     };
     prototype.close = function () {
-      const finish = () => {
+      return listAndClose(this, () => {
         open.delete(this);
         return close.call(this);
-      };
-      const [known, closing] = [open.get(this), tests.mayList() ? list(this)?.then(finish) : undefined];
-      if (known) known.closing = closing;
-      return closing ?? finish();
+      });
     };
     this.#wrapListen(prototype);
     const receivers = /** @type {Record<string, Receiver>} */ (/** @type {unknown} */ (prototype));
@@ -98,6 +96,42 @@ class Clients {
         return receive.call(this, message, ...rest);
       };
     }
+  }
+
+  /**
+   * A test may also end a session by closing the transport or, in memory, the server's end of it.
+   * @param {Client} client
+   */
+  #wrapTransports(client) {
+    const { transport } = client;
+    for (const end of [transport, transport && Reflect.get(transport, "_otherTransport")]) {
+      // A test's spy must stay where the test put it.
+      if (typeof end?.close !== "function" || Object.hasOwn(end, "close")) continue;
+      const value = (/** @type {unknown[]} */ ...args) => {
+        const close = () => Object.getPrototypeOf(end).close.apply(end, args);
+        return client.transport === transport ? this.#listAndClose(client, close) : close();
+      };
+      Reflect.defineProperty(end, "close", { value, writable: true, configurable: true });
+    }
+  }
+
+  /**
+   * Calls `close` once the server has been listed, if it is still to be.
+   * @param {Client} client
+   * @param {() => Promise<void>} close
+   */
+  #listAndClose(client, close) {
+    const connection = this.#open.get(client);
+    // One `close` calls the next, which must not wait for it.
+    if (!connection || connection.isClosed) return close();
+    const finish = () => {
+      connection.isClosed = true;
+      return close();
+    };
+    const listing = connection.closing ?? (this.#tests.mayList() ? this.#list(client) : undefined);
+    const closing = listing?.then(finish, finish);
+    connection.closing = closing;
+    return closing ?? finish();
   }
 
   /**

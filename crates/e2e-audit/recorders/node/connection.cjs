@@ -53,6 +53,7 @@ class Connection {
   fetch;
   /** @type {Promise<unknown> | undefined} */
   closing;
+  isClosed = false;
 
   /** The name by which calls refer to the session. It is empty until the handshake is over. */
   get label() {

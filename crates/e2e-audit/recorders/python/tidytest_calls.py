@@ -72,9 +72,12 @@ class Calls:
 
     async def before_close(self, connection: Connection) -> None:
         if (read := self.used.pop(connection, None)) and not self.attempt.is_cleaning_up:
+            connection.look_for_change()
             await self.list(connection, read)
 
     def has_lists_to_read(self) -> bool:
+        for connection in self.used:
+            connection.look_for_change()
         return any(connection.missing() for connection in self.used)
 
     async def list_used(self) -> None:

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import pytest
 from tidytest_connection import LISTINGS, Call, Connection, Json, Listing, field_of
 from tidytest_imports import after_import
-from tidytest_objects import ToolServers, has_unlisted_tool
+from tidytest_objects import ToolServers, watch_contents
 
 Method = Callable[..., Awaitable[object]]
 
@@ -57,6 +57,8 @@ class Clients:
         after_import("mcp.client.session", self.wrap_session)
         # FastMCP keeps a stdio session open after its client's block.
         after_import("fastmcp.client.client", lambda module: self.wrap(module.Client, "__aexit__", self.close))
+        for module in ("fastmcp.client.client", "mcp.client.client"):
+            after_import(module, lambda module: self.wrap(module.Client, "__aenter__", self.enter))
         for module, name in LISTENS.items():
             after_import(module, functools.partial(self.wrap_listen, name))
 
@@ -154,6 +156,14 @@ class Clients:
             self.connection(session).may_have_changed |= method.endswith("/list_changed")
         return await handle()
 
+    async def enter(self, enter: Method, client: Any, *_: object) -> object:
+        __tracebackhide__ = True
+        result = await enter()
+        # Only a client in memory has a server object.
+        with contextlib.suppress(Exception):
+            watch_contents(client, self.connection(client.session))
+        return result
+
     async def close(self, close: Method, client: object, *_: object) -> object:
         __tracebackhide__ = True
         try:
@@ -162,7 +172,6 @@ class Clients:
                 self.use(session)
                 connection = self.connection(session)
                 self.tool_servers.recall(client, connection)
-                connection.may_have_changed |= has_unlisted_tool(client, connection)
                 await self.tests.before_close(connection)
                 self.tool_servers.remember(client, connection)
         finally:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -69,6 +69,9 @@ class Connection:
     cursors: set[tuple[Listing, str]] = field(default_factory=set)
     # Whether those lists may have changed: the server has said so, or has a tool that they lack.
     may_have_changed: bool = False
+    # Gives a hash of what a server in memory holds, and that hash at the last look.
+    contents: Callable[[], int] | None = None
+    listed_contents: int = 0
     # The calls that wait for a task, by its id.
     tasks: dict[str, Call] = field(default_factory=dict)
     unanswered: int = 0
@@ -100,6 +103,10 @@ class Connection:
 
     def declared(self) -> list[Listing]:
         return [one for one in LISTINGS if self.capabilities is None or one.capability in self.capabilities]
+
+    def look_for_change(self) -> None:
+        if self.contents and (now := self.contents()) != self.listed_contents:
+            self.may_have_changed, self.listed_contents = True, now
 
     def missing(self) -> list[Listing]:
         """The lists that the server declares, and that are not known or may have changed."""

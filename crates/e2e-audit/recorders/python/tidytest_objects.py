@@ -1,13 +1,16 @@
-"""Tells from an in-memory FastMCP server object which of its lists need to be read."""
+"""Tells from an in-memory server object which of its lists need to be read."""
 
 from __future__ import annotations
 
+import weakref
 from typing import Any
 
-from tidytest_connection import PROMPTS, RESOURCES, TEMPLATES, TOOLS, Connection
+from tidytest_connection import PROMPTS, RESOURCES, TEMPLATES, Connection
 
 # Most servers have only tools, but FastMCP declares these too, and each request is slow.
 OTHER_LISTS = frozenset((PROMPTS, RESOURCES, TEMPLATES))
+MANAGERS = ("_tool_manager", "_prompt_manager", "_resource_manager")
+REGISTRIES = ("_components", "_tools", "_prompts", "_resources", "_templates")
 
 
 class ToolServers:
@@ -29,14 +32,20 @@ class ToolServers:
             self.latest = server
 
 
-def has_unlisted_tool(client: Any, connection: Connection) -> bool:
-    """Whether the server object of `client` holds a tool that its list lacked. FastMCP does not announce a new one."""
-    try:
-        keys = client.transport.server.providers[0]._components
-        names = {key.removeprefix("tool:").rpartition("@")[0] for key in keys if key.startswith("tool:")}
-    except (AttributeError, IndexError, TypeError):
-        return False
-    return TOOLS in connection.complete and not names.issubset(connection.lists[TOOLS])
+def watch_contents(client: Any, connection: Connection) -> None:
+    """Lets `connection` see a change to the server object of `client`. A server does not announce a new tool."""
+    server = weakref.ref(getattr(client, "transport", client).server)
+    # A client may be entered again while it is open.
+    if connection.contents is None:
+        connection.contents = lambda: contents_of(server())
+        connection.listed_contents = connection.contents()
+
+
+def contents_of(server: object) -> int:
+    """A hash of the names that are registered on `server`, wherever its version keeps them."""
+    holders = [*getattr(server, "providers", ()), *(getattr(server, name, None) for name in MANAGERS)]
+    names = (tuple(getattr(holder, name, ())) for holder in holders for name in REGISTRIES)
+    return hash((*names, *(len(getattr(server, name, ())) for name in ("_mounted_servers", "transforms"))))
 
 
 def tool_server_of(client: Any) -> object:

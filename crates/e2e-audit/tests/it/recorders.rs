@@ -149,6 +149,19 @@ fn a_vitest_suite_is_recorded_in_each_kind_of_worker() {
     }
 }
 
+#[test]
+#[cfg(unix)]
+#[ignore = "needs NODE_MODULES, with vitest and the SDK"]
+fn a_server_is_listed_whichever_end_of_the_session_closes_first() {
+    let dir = suite("closing");
+    link_modules(&dir, "NODE_MODULES", &["vitest"]);
+    let vitest = installed("NODE_MODULES").join(".bin/vitest");
+    let report = recorded(&dir, &vitest, "run", "1 failed | 4 passed");
+    let expected = ["client-and-server", "server", "server-and-client", "transport"]
+        .map(|name| [format!("{name} add asserted"), format!("{name} unused untested")]);
+    assert_eq!((cells(&report), incomplete(&report)), (expected.concat(), Vec::new()));
+}
+
 /// Gives the suite the SDK, and these packages from the directory that `variable` names.
 #[cfg(unix)]
 fn link_modules(dir: &Dir, variable: &str, packages: &[&str]) {
@@ -301,11 +314,12 @@ fn pytest_lists_only_inside_the_mocks_and_sees_direct_and_late_calls() {
 fn a_server_object_is_listed_again_when_it_gains_a_prompt_or_a_tool() {
     for venv in ["MCP_1_VENV", "MCP_2_VENV"] {
         let pytest = installed(venv).join("bin/pytest");
-        let report = recorded(&suite("growing"), &pytest, "-q", "1 failed, 4 passed");
+        let report = recorded(&suite("growing"), &pytest, "-q", "1 failed, 6 passed");
+        let kept = ["kept echo asserted", "kept late untested"];
         let locked = ["locked echo asserted", "locked extra untested", "locked unlock asserted"];
         assert_eq!(
             cells(&report),
-            [&["growing echo asserted", "growing late untested"][..], &locked].concat()
+            [&["growing echo asserted", "growing late untested"][..], &kept, &locked].concat()
         );
         assert!(incomplete(&report).is_empty());
     }

@@ -1,4 +1,6 @@
-"""One server object for all tests, which gains a prompt after it has listed none."""
+"""Server objects that gain a prompt or a tool after they were listed."""
+
+from collections.abc import AsyncIterator
 
 import pytest
 from fastmcp import Client, Context, FastMCP
@@ -31,7 +33,29 @@ async def test_unlocks() -> None:
         await client.call_tool("unlock")
 
 
-@pytest.fixture
+kept = FastMCP("kept")
+kept.tool(name="echo")(lambda text: text)
+
+
+@pytest.fixture(scope="module")
+async def kept_client() -> AsyncIterator[Client]:
+    async with Client(kept) as client:
+        yield client
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("turn", range(2))
+async def test_keeps_its_client(kept_client: Client, turn: int) -> None:
+    if turn == 1:
+        kept.tool(name="late")(lambda: 1)
+    await kept_client.call_tool("echo", {"text": "a"})
+
+
+def test_skips_for_a_reason_that_is_not_unicode() -> None:
+    pytest.skip("no file \udcff")
+
+
+@pytest.fixture(scope="module")
 def anyio_backend() -> str:
     return "asyncio"
 
