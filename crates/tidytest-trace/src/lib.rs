@@ -70,7 +70,9 @@ mod platform;
 
 pub use call_site::{CallSite, CallSites, Frame};
 pub use launch::{Ending, Launch, Tracing};
-pub use platform::{Tracer, attach, enter, has_no_link, is_served_by, outcome, points, serve};
+pub use platform::{
+    Tracer, attach, enter, has_long_timeout, has_no_link, is_served_by, outcome, points, serve,
+};
 pub use policy::{
     FilePolicy, Leftovers, NetworkPolicy, Observer, Policy, Process, ProcessPolicy, Refusal, Zone,
 };

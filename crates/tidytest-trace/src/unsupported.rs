@@ -46,6 +46,10 @@ pub fn serve(_policy: Policy) -> io::Result<()> {
     Err(unsupported())
 }
 
+pub fn has_long_timeout(_pid: u32, _longest: std::time::Duration) -> bool {
+    false
+}
+
 pub fn has_no_link(_path: &Path) -> bool {
     false
 }

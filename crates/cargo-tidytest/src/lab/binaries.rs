@@ -36,6 +36,8 @@ pub(crate) struct Binary {
     /// Whether experiments may run tests that the ordinary run did not.
     has_untimed_tests: bool,
     pub(super) needs: Mutex<Needs>,
+    /// The tests that have failed in an experiment which outlasted its deadline. No later experiment waits for their sleeps.
+    pub(super) late_failures: Mutex<HashSet<TestId>>,
 }
 
 /// What runs the tests of a binary.
@@ -128,6 +130,7 @@ impl Binary {
             times: BTreeMap::new(),
             has_untimed_tests: false,
             needs: Mutex::default(),
+            late_failures: Mutex::default(),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use testmain::Status;
@@ -31,6 +31,8 @@ const CALLS_DIR: &str = "TIDYTEST_E2E_CALLS_DIR";
 const IN_HOME: [&str; 5] = ["BIN", "CACHE", "CONFIG", "DATA", "STATE"];
 /// How many lines of a binary's last words an error shows.
 const LAST_LINES: usize = 5;
+/// A test that would sleep for longer has hung. A replay waits a little longer than this.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 pub(super) struct Experiment<'e> {
     pub(super) project: &'e Project,
@@ -99,10 +101,15 @@ impl Experiment<'_> {
         }
         let deadline = binary.deadline(scenario).min(self.time_left);
         let mut setup = Setup::new(confinement, self.is_traced, deadline);
+        // A test that is in a long sleep may yet pass.
+        if !scenario.tests.iter().any(|test| binary.late_failures.lock().unwrap().contains(test)) {
+            setup.longest_sleep = LONGEST_SLEEP.min(self.time_left);
+        }
         setup.has_terminal = scenario.has(Build::PackageCopy)
             && !scenario.has(Process::NoTerminal)
             && binary.harness != Harness::Nextest;
         self.check_version(launch)?;
+        let started = Instant::now();
         let ended = process::run(self.project, setup, |config| self.command(launch, config));
         self.check_version(launch)?;
         let mut ended = ended?;
@@ -111,7 +118,12 @@ impl Experiment<'_> {
             !forced.lacks_breakpoints && !steered.lacks_breakpoints,
             "the tracer could not make its tests pause"
         );
-        Ok((self.outcome(&mut ended)?, Some(ended)))
+        let is_late = started.elapsed() > deadline;
+        let outcome = self.outcome(&mut ended)?;
+        if is_late {
+            binary.late_failures.lock().unwrap().extend(outcome.failures().cloned());
+        }
+        Ok((outcome, Some(ended)))
     }
 
     fn lists(&self) -> bool {

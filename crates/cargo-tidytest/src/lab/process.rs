@@ -28,13 +28,21 @@ pub(super) struct Setup {
     pub(super) confinement: Confinement,
     pub(super) is_traced: bool,
     pub(super) deadline: Duration,
+    /// For how long the deadline is put off while a test is in a long sleep.
+    pub(super) longest_sleep: Duration,
     /// Whether it gets a terminal of its own for each stream that is one in this process.
     pub(super) has_terminal: bool,
 }
 
 impl Setup {
     pub(super) fn new(confinement: Confinement, is_traced: bool, deadline: Duration) -> Self {
-        Self { confinement, is_traced, deadline, has_terminal: false }
+        Self {
+            confinement,
+            is_traced,
+            deadline,
+            longest_sleep: Duration::ZERO,
+            has_terminal: false,
+        }
     }
 }
 
@@ -97,7 +105,8 @@ pub(super) fn run(
     let tools_temp = config.ipc_dir.join("tmp");
     fs_err::create_dir(&tools_temp)?;
     let (killed_at, env) = (Arc::new(OnceLock::new()), TempCheck::enter(&tools_temp, Env::new()));
-    let mut env = env.while_running(enforce(setup.deadline, killed_at.clone()));
+    let mut env =
+        env.while_running(enforce(setup.deadline, setup.longest_sleep, killed_at.clone()));
     ProcessCheck::start(&mut env, |_| false);
     let tests = runner::run_cargo(command, &config, &config.awaiting_teardowns(env));
 
@@ -140,6 +149,7 @@ pub(super) fn build_in_place(
 /// A watcher that kills everything at the deadline, or after an interrupt.
 fn enforce(
     deadline: Duration,
+    longest_sleep: Duration,
     killed_at: Arc<OnceLock<SystemTime>>,
 ) -> impl Fn(&mut Descendants<'_>) + Send + Sync {
     let started = Instant::now();
@@ -155,7 +165,9 @@ fn enforce(
         let progress: Vec<_> =
             compilers.map(|one| (one.pid, sys::processor_ticks(one.pid))).collect();
         let is_building = progress.iter().any(|one| one.1.is_none() || !last.1.contains(one));
-        if is_building && !is_interrupted && started.elapsed() < LONGEST_BUILD {
+        let left = longest_sleep.saturating_sub(started.elapsed());
+        let is_asleep = || all.iter().any(|one| tidytest_trace::has_long_timeout(one.pid, left));
+        if !is_interrupted && (is_building && started.elapsed() < LONGEST_BUILD || is_asleep()) {
             *last = (Instant::now(), progress);
             return;
         }

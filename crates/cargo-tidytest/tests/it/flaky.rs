@@ -220,6 +220,14 @@ fn the_time_limit_ends_a_search_and_says_how_far_it_got() {
 }
 
 #[test]
+fn a_test_that_sleeps_past_the_deadline_and_then_passes_has_not_hung() {
+    let project = project(
+        "retries: std::thread::spawn(|| NOW.store(1, SeqCst)); sleep(Duration::from_millis(100)); while NOW.load(SeqCst) == 0 { sleep(Duration::from_secs(8)) }",
+    );
+    search(&project, "--flaky").exits(0);
+}
+
+#[test]
 fn a_bad_name_margin_limit_or_token_gets_an_error_that_says_why() {
     let project = project_with("#[test] #[ignore] fn slow() {}", "reads_one: ()\nreads_two: ()");
     for (options, expected) in [

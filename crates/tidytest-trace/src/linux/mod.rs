@@ -55,3 +55,4 @@ pub use listeners::is_served_by;
 pub use points::points;
 pub use resolve::has_no_link;
 pub use server::serve;
+pub use sleep::has_long_timeout;

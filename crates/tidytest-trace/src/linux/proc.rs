@@ -53,6 +53,11 @@ pub(super) fn status(tid: Tid) -> Option<Status> {
     open(tid)?.status().ok()
 }
 
+pub(super) fn threads(pid: Tid) -> impl Iterator<Item = Tid> {
+    let all = open(pid).and_then(|process| process.tasks().ok());
+    all.into_iter().flatten().flatten().map(|task| Tid(task.tid as u32))
+}
+
 /// The state and the CPU time of the one thread.
 pub(super) fn thread_stat(tid: Tid) -> Option<Stat> {
     open(tid)?.task_from_tid(tid.0 as i32).ok()?.stat().ok()

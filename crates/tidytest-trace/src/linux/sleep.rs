@@ -40,25 +40,35 @@ pub(super) fn is_endless(tid: Tid) -> bool {
     }
 }
 
+/// Whether a thread of the traced process `pid` waits for a time that is not brief, and at most `longest`.
+pub fn has_long_timeout(pid: u32, longest: Duration) -> bool {
+    let process = Tid(pid);
+    let waits = |tid| match proc::current_call(tid) {
+        // libtest's own thread waits like this, to warn of a slow test.
+        Some((libc::SYS_futex, _)) if tid == process => false,
+        Some((call, args)) => {
+            timeout(tid, call, args).is_some_and(|time| BRIEF < time && time <= longest)
+        }
+        None => false,
+    };
+    proc::status(process).is_some_and(|status| status.tracerpid != 0)
+        && proc::threads(process).any(waits)
+}
+
 pub(super) fn of(tid: Tid) -> Sleep {
     let Some((call, args)) = proc::current_call(tid) else { return Sleep::Awake };
-    let milliseconds = |count: u64| u64::try_from(count as i32).ok().map(Duration::from_millis);
-    let time = |address| tid.read_timespec(address);
-    let timeout = match call {
+    match call {
         libc::SYS_futex => match args[1] as i32 & libc::FUTEX_CMD_MASK {
             libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET if args[3] == 0 => return Sleep::Locked,
-            libc::FUTEX_WAIT => time(args[3]),
-            libc::FUTEX_WAIT_BITSET => {
-                let now = Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default();
-                time(args[3]).map(|end| end.saturating_sub(now))
-            }
+            libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET => {}
             _ => return Sleep::Awake,
         },
         libc::SYS_nanosleep | libc::SYS_clock_nanosleep => return Sleep::Brief,
-        legacy::EPOLL_WAIT | libc::SYS_epoll_pwait => milliseconds(args[3]),
-        legacy::POLL => milliseconds(args[2]),
-        libc::SYS_ppoll => time(args[2]),
-        libc::SYS_read
+        legacy::EPOLL_WAIT
+        | libc::SYS_epoll_pwait
+        | legacy::POLL
+        | libc::SYS_ppoll
+        | libc::SYS_read
         | libc::SYS_recvfrom
         | libc::SYS_recvmsg
         | libc::SYS_accept4
@@ -67,8 +77,32 @@ pub(super) fn of(tid: Tid) -> Sleep {
         | libc::SYS_flock
         | libc::SYS_fcntl
         | libc::SYS_pselect6
-        | libc::SYS_rt_sigsuspend => None,
+        | libc::SYS_rt_sigsuspend => {}
         _ => return Sleep::Awake,
+    }
+    let is_brief = timeout(tid, call, args).is_some_and(|timeout| timeout <= BRIEF);
+    if is_brief { Sleep::Brief } else { Sleep::Long }
+}
+
+/// The time after which `call` returns by itself.
+fn timeout(tid: Tid, call: i64, args: [u64; 4]) -> Option<Duration> {
+    let milliseconds = |count: u64| u64::try_from(count as i32).ok().map(Duration::from_millis);
+    let time = |address| tid.read_timespec(address);
+    let until = |address| {
+        let now = Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default();
+        time(address).map(|end| end.saturating_sub(now))
     };
-    if timeout.is_some_and(|timeout| timeout <= BRIEF) { Sleep::Brief } else { Sleep::Long }
+    match call {
+        libc::SYS_futex => match args[1] as i32 & libc::FUTEX_CMD_MASK {
+            libc::FUTEX_WAIT => time(args[3]),
+            libc::FUTEX_WAIT_BITSET => until(args[3]),
+            _ => None,
+        },
+        libc::SYS_nanosleep => time(args[0]),
+        libc::SYS_clock_nanosleep if args[1] as i32 == libc::TIMER_ABSTIME => until(args[2]),
+        libc::SYS_clock_nanosleep | libc::SYS_ppoll => time(args[2]),
+        legacy::EPOLL_WAIT | libc::SYS_epoll_pwait => milliseconds(args[3]),
+        legacy::POLL => milliseconds(args[2]),
+        _ => None,
+    }
 }
