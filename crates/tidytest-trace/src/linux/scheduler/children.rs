@@ -68,7 +68,11 @@ impl Scheduler<'_> {
     /// Lets each child go that has waited long enough, or whose test waits or has ended.
     pub(super) fn release_children(&mut self) {
         for (tid, test, wait) in std::mem::take(&mut self.children.held) {
-            let is_ahead = self.tests[test].pause.is_some() || self.sleep(test) == Sleep::Awake;
+            let is_ahead = match (self.tests[test].pause, self.tests[test].paused_at) {
+                // A test that the schedule delays lacks no CPU.
+                (Some(_), Some(since)) => since.elapsed() < USUAL_WAIT,
+                _ => self.sleep(test) == Sleep::Awake,
+            };
             if is_ahead && !wait.is_over() {
                 self.children.held.push((tid, test, wait));
             } else {
