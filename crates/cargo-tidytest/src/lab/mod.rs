@@ -7,7 +7,7 @@
 //! | `outcome` | how that went, and the `Experiments` that give it |
 //! | `narrow`, `bisect` | from a failure to its smallest confirmed cause |
 //! | `batch`, `pool` | many scenarios at once, each to its last test |
-//! | `run` | the `Lab`: where a scenario runs, and what it must not overlap with |
+//! | `run`, `turn` | the `Lab`: where a scenario runs, and what it must not overlap with |
 //! | `progress` | the count of experiments, and the time limit |
 //! | `binaries`, `points`, `steering` | what is known of each test binary, and where its tests can pause or be held |
 //! | `copy/` | the copies of the workspace, and their builds |
@@ -34,6 +34,7 @@ mod run;
 mod scenario;
 mod steering;
 pub(crate) mod token;
+mod turn;
 
 pub(crate) use batch::run_all;
 pub(crate) use binaries::{Binary, Harness};

@@ -6,11 +6,10 @@
 //! sees the attempt.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, RwLock};
+use std::sync::RwLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use testmain::process::interrupted;
 
 use super::binaries::{Binary, Harness, Needs};
 use super::copy::{Built, Copies, Package};
@@ -21,6 +20,7 @@ use super::process::Ended;
 use super::progress::Progress;
 use super::scenario::{Build, Condition, Scenario};
 use super::token;
+use super::turn::Turns;
 use crate::cargo::Cargo;
 use crate::evidence::{LaunchRecord, Run};
 use crate::locate::Locator;
@@ -29,8 +29,6 @@ use crate::project::Project;
 
 /// How often an experiment is run again because it showed a new need.
 const MOST_ATTEMPTS: usize = 20;
-/// How long to wait for another search's turn at the ports and temp directories of the machine.
-const LONGEST_TURN: Duration = Duration::from_secs(60);
 
 pub(crate) struct Lab<'p> {
     project: &'p Project,
@@ -43,8 +41,7 @@ pub(crate) struct Lab<'p> {
     /// Experiments that only read a copy share it.
     copies: RwLock<Copies<'p>>,
     lines: LineCache,
-    /// Held by an experiment that uses what the whole machine shares.
-    machine: Mutex<()>,
+    turns: Turns,
     progress: Progress,
 }
 
@@ -100,7 +97,7 @@ impl<'p> Lab<'p> {
             has_tracer,
             ordinary_run: None,
             lines: LineCache::default(),
-            machine: Mutex::new(()),
+            turns: Turns::default(),
             progress: Progress::start(limit),
         }
     }
@@ -180,7 +177,8 @@ impl<'p> Lab<'p> {
         // A packager's tests may write in their build at any time.
         needs.writes |= scenario.has(Build::PackageCopy) || scenario.has(Build::CheckoutCopy);
         let experiment = |built: Option<&Built>| {
-            let _turn = if needs.shares_machine { Some(self.take_turn()) } else { None };
+            let _turn =
+                if needs.shares_machine { Some(self.turns.take(&self.progress)?) } else { None };
             let experiment = Experiment {
                 project: self.project,
                 cargo: self.cargo,
@@ -257,22 +255,6 @@ impl<'p> Lab<'p> {
             Some(errors) => super::experiment::unbuilt(test, errors, &built),
             None => Outcome::of([(test.clone(), TestResult::Passed)]),
         })
-    }
-
-    /// Waits until no other experiment uses the ports and the temp directories of this machine.
-    fn take_turn(&self) -> impl Sized {
-        let own = self.machine.lock().unwrap();
-        // Other searches take turns by a lock on a directory that all of them have, and that it does not change.
-        let (shared, started) = (std::fs::File::open("/tmp").ok(), Instant::now());
-        while shared
-            .as_ref()
-            .is_some_and(|dir| matches!(dir.try_lock(), Err(std::fs::TryLockError::WouldBlock)))
-            && started.elapsed() < LONGEST_TURN
-            && interrupted().is_none()
-        {
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        (shared, own)
     }
 }
 

@@ -88,6 +88,20 @@ fn a_literal_path_in_a_shared_temp_directory_is_searched_and_removed() {
 }
 
 #[test]
+#[ignore = "needs user namespaces"]
+fn a_wait_for_another_searchs_turn_is_told_and_ends_at_the_time_limit() {
+    let project = project("binds: std::net::TcpListener::bind(\"127.0.0.1:4000\").unwrap()");
+    // The lock is on a directory of this namespace alone, so it holds up no other test.
+    let script =
+        "mount -t tmpfs none /var/tmp; flock /var/tmp cargo-tidytest --lib --flaky --time-limit 12";
+    in_namespaces(&project, script)
+        .exits(2)
+        .says("waiting for another search")
+        .says("the time limit of 12 s")
+        .omits("after 30 s");
+}
+
+#[test]
 fn a_packagers_condition_cannot_make_a_test_delete_the_users_temp_files() {
     let project = portable::project(
         r#"wipes: let dir = format!("{}/t/work/{}", env!("OUTSIDE"), env::var("USER").unwrap_or_default()); fs::create_dir_all(&dir).unwrap(); fs::remove_dir_all(&dir).unwrap()
