@@ -12,22 +12,13 @@ use super::location::Location;
 use super::manifest::text;
 use super::package::Package;
 use super::variables::Variable;
-use super::variant::Variant;
+use super::variant::{Variant, Wanted};
 use crate::cargo::{Args, Cargo};
 use crate::paths::{current_dir, resolved};
 use crate::project::Project;
 
 /// The settings of a profile that `--release` turns off.
 const CHECKS: [&str; 2] = ["debug-assertions", "overflow-checks"];
-
-/// What to build in a copy.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Wanted {
-    /// The index of the unit, in a packager's copy.
-    pub(super) unit: Option<usize>,
-    /// The one binary. With none, it is all that the user chose.
-    pub(super) binary: Option<String>,
-}
 
 /// All that decides one build.
 pub(super) struct Recipe<'r> {

@@ -17,7 +17,6 @@ use super::build_dir::Profile;
 use super::layout::Layout;
 use super::location::Location;
 use super::mirror::{self, Listing};
-use super::recipe::Wanted;
 use super::variables::Variable;
 use crate::cargo::{Args, Workspace};
 use crate::evidence::LaunchRecord;
@@ -29,6 +28,15 @@ const STAMP: &str = "stamp";
 const SINCE: &str = "since";
 /// The stamp of a build whose members must not be used again.
 const SPOILED: &str = "spoiled";
+
+/// What to build in a copy.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Wanted {
+    /// The index of the unit, in a packager's copy.
+    pub(super) unit: Option<usize>,
+    /// The one binary. With none, it is all that the user chose.
+    pub(super) binary: Option<String>,
+}
 
 pub(super) struct Variant {
     pub(super) location: Location,
