@@ -114,8 +114,9 @@ impl Experiment<'_> {
         self.check_version(launch)?;
         let mut ended = ended?;
         let (forced, steered) = (&ended.trace.forced, &ended.trace.steered);
+        // On an overloaded machine the deadline may come while the breakpoints are being set.
         ensure!(
-            !forced.lacks_breakpoints && !steered.lacks_breakpoints,
+            ended.killed_at.is_some() || !forced.lacks_breakpoints && !steered.lacks_breakpoints,
             "the tracer could not make its tests pause"
         );
         let is_late = started.elapsed() > deadline;
