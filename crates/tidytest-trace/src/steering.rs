@@ -59,7 +59,8 @@ pub struct Hold {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Point {
     /// The thread or the process, by its place in the tree: `[0, 2]` is the third that the test's
-    /// first has started. It is empty for the test's own thread, and for a [line](Moment::Line).
+    /// first has started. It is empty for the test's own thread, and for a [line](Moment::Line) or a
+    /// [write](Moment::Write), which any thread of a pool may come to.
     pub thread: Vec<u32>,
     /// What happens there.
     pub moment: Moment,
@@ -81,6 +82,8 @@ pub enum Moment {
     WallClock,
     /// It has started a thread or a process.
     Spawn,
+    /// A thread that the test has started is about to write to a file.
+    Write,
     /// It has slept, or a wait has timed out.
     Sleep,
     /// It has woken another thread, or written something.

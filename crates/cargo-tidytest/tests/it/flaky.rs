@@ -46,6 +46,12 @@ fn each_kind_of_cause_is_named_with_its_line_and_has_a_replay_that_fails() {
             "timing",
             &["<- held after it has written"],
         ),
+        (
+            // The thread has no line of the test's, and no other point before its write.
+            "copies: let file = env::temp_dir().join(\"f\"); let (mut from, mut to) = std::io::pipe().unwrap(); let mut out = fs::File::create(&file).unwrap(); std::thread::spawn(move || std::io::copy(&mut std::io::Read::chain(from, &b\"x\"[..]), &mut (&mut out as &mut dyn std::io::Write))); sleep(Duration::from_millis(400)); drop(to); sleep(Duration::from_millis(100)); let text = fs::read(&file).unwrap(); fs::remove_file(file); assert_eq!(text, b\"x\")",
+            "timing",
+            &["<- held before it writes"],
+        ),
         ("second: let first = now(); assert_eq!(now(), first)", "timing", &["second changes"]),
         (HASH_ORDER, "random", &["orders of a `HashMap`", "collect();   <- seeds"]),
         (

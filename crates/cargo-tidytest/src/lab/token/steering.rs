@@ -16,9 +16,21 @@ use crate::settings::LONGEST_MARGIN;
 
 pub(super) const LETTER: &str = "s";
 /// The moments at which a thread is held, each at the index that stands for it.
-const MOMENTS: [Moment; 10] = {
+const MOMENTS: [Moment; 11] = {
     use Moment::*;
-    [ThreadStart, ProcessStart, Clock, WallClock, Spawn, Sleep, Notify, WakeUp, Line, TestLine]
+    [
+        ThreadStart,
+        ProcessStart,
+        Clock,
+        WallClock,
+        Spawn,
+        Sleep,
+        Notify,
+        WakeUp,
+        Line,
+        TestLine,
+        Write,
+    ]
 };
 
 /// A short hash of `text`.

@@ -104,6 +104,7 @@ impl<'r> Report<'r> {
         let remark = match held.point.moment {
             Moment::ThreadStart | Moment::Line | Moment::TestLine => "held here",
             Moment::ProcessStart => "held as it starts",
+            Moment::Write => "held before it writes",
             Moment::Notify if self.actor(held) == Some("process") => "held after it has written",
             _ => "held just after this",
         };

@@ -249,14 +249,15 @@ impl<'s> Steerer<'s> {
         }
     }
 
-    /// Notes the call that `task` enters, or gives the moment after the one that it leaves.
+    /// Gives the moment before the call that `task` enters, or after the one that it leaves.
     fn watched_call(&mut self, task: &Task) -> Option<Moment> {
         let thread = self.threads.get_mut(&task.tid)?;
         let test = &mut self.tests[thread.test];
         (thread.stops, test.stops) = (thread.stops + 1, test.stops + 1);
         if let Some((call, [first, second, ..])) = task.tid.entered_call() {
             thread.call = Some((call, [first, second], Instant::now()));
-            return None;
+            let is_worker = !thread.path.is_empty() && task.tid != task.pid && task.runs_own_code();
+            return if is_worker { moments::before(task.tid, call, first) } else { None };
         }
         let ((call, args, since), result) = (thread.call.take()?, task.tid.registers()?.result());
         if result == -i64::from(libc::ENOENT) && !task.runs_own_code() {
@@ -341,7 +342,8 @@ impl<'s> Steerer<'s> {
             place = known.len() as u64;
             known.insert(place, place);
         }
-        Some(Point { thread: thread.path.clone(), moment, place })
+        let thread = if moment == Moment::Write { Vec::new() } else { thread.path.clone() };
+        Some(Point { thread, moment, place })
     }
 
     fn visit_by_stack(
@@ -396,9 +398,10 @@ impl<'s> Steerer<'s> {
     fn watched(&self, task: &Task, resume: Resume) -> Resume {
         let Some(thread) = self.threads.get(&task.tid) else { return resume };
         let test = &self.tests[thread.test];
-        let awaits_call = |hold: &Hold| {
-            hold.point.thread == thread.path
-                && !matches!(hold.point.moment, Moment::Line | Moment::TestLine | Moment::Spawn)
+        let awaits_call = |hold: &Hold| match hold.point.moment {
+            Moment::Line | Moment::TestLine | Moment::Spawn => false,
+            Moment::Write => !thread.path.is_empty(),
+            _ => hold.point.thread == thread.path,
         };
         let is_wanted = test.hold.is_some_and(awaits_call) && thread.stops < 2 * MOST_THREAD_STOPS
             || self.steering.records

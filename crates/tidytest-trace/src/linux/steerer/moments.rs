@@ -1,7 +1,17 @@
-//! Which calls are points once they have returned.
+//! Which calls are points.
 
-use super::super::sys::legacy;
+use super::super::proc;
+use super::super::sys::{Tid, legacy};
 use crate::Moment;
+
+/// The moment before a thread that a test has started makes `call`, whose first argument is `first`.
+///
+/// A pool's thread may not sleep between two jobs, so it has no other point that is sure to come before a write.
+pub(super) fn before(tid: Tid, call: i64, first: u64) -> Option<Moment> {
+    let file = || proc::entry(tid, &format!("fd/{}", first as i32)).metadata();
+    let writes = matches!(call, libc::SYS_write | libc::SYS_writev | libc::SYS_pwrite64);
+    (writes && file().is_ok_and(|file| file.is_file())).then_some(Moment::Write)
+}
 
 /// The moment after `call` has returned `result`. `first` and `second` are its first arguments.
 pub(super) fn after(call: i64, [first, second]: [u64; 2], result: i64) -> Option<Moment> {
