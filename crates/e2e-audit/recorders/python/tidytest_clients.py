@@ -53,12 +53,13 @@ class Clients:
     def __init__(self, tests: Tests, patches: pytest.MonkeyPatch) -> None:
         self.tests, self.patches = tests, patches
         self.open: weakref.WeakKeyDictionary[object, Connection] = weakref.WeakKeyDictionary()
-        self.in_flight, self.tool_servers = 0, ToolServers()
+        self.in_flight, self.listings, self.tool_servers = 0, 0, ToolServers()
         after_import("mcp.client.session", self.wrap_session)
         # FastMCP keeps a stdio session open after its client's block.
         after_import("fastmcp.client.client", lambda module: self.wrap(module.Client, "__aexit__", self.close))
         for module in ("fastmcp.client.client", "mcp.client.client"):
             after_import(module, lambda module: self.wrap(module.Client, "__aenter__", self.enter))
+        after_import("fastmcp.server.middleware.caching", self.wrap_cache)
         for module, name in LISTENS.items():
             after_import(module, functools.partial(self.wrap_listen, name))
 
@@ -69,6 +70,16 @@ class Clients:
         for name in ("_received_notification", "_on_notify"):
             if hasattr(module.ClientSession, name):
                 self.wrap(module.ClientSession, name, self.notified)
+
+    def wrap_cache(self, module: Any) -> None:
+        for name in (f"on_{listing.function}" for listing in LISTINGS):
+            if hasattr(module.ResponseCachingMiddleware, name):
+                self.wrap(module.ResponseCachingMiddleware, name, self.pass_cache)
+
+    async def pass_cache(self, cached: Method, _cache: object, context: object, call_next: Method) -> object:
+        """Keeps the recorder's own requests out of a server's cache, where a later test would find their answers."""
+        __tracebackhide__ = True
+        return await (call_next(context) if self.listings else cached())
 
     def wrap(self, owner: type, name: str, around: Method) -> None:
         original: Method = getattr(owner, name)
@@ -122,7 +133,14 @@ class Clients:
         return connection
 
     def use(self, session: object, call: Call | None = None) -> None:
-        self.tests.use(self.connection(session), functools.partial(read_pages, weakref.proxy(session)), call)
+        self.tests.use(self.connection(session), functools.partial(self.read, weakref.proxy(session)), call)
+
+    async def read(self, session: object, listing: Listing) -> None:
+        self.listings += 1
+        try:
+            await read_pages(session, listing)
+        finally:
+            self.listings -= 1
 
     async def send_request(self, send: Method, session: object, request: object, *_: object) -> object:
         __tracebackhide__ = True

@@ -53,8 +53,13 @@ def tool_server_of(client: Any) -> object:
     try:
         server = client.transport.server
         (provider,) = server.providers
-        is_stock = all(type(one).__module__.startswith("fastmcp.") for one in (server, provider, *server.middleware))
+        inner = server._mcp_server
+        handlers = (inner._request_handlers[one.method].handler for one in OTHER_LISTS)
+        methods = (getattr(server, prefix + one.function) for one in OTHER_LISTS for prefix in ("", "_"))
+        parts = (server, provider, *server.middleware, *inner.middleware, *handlers, *methods)
+        is_stock = all(one.__module__.startswith(("fastmcp.", "mcp.")) for one in parts)
+        is_stock &= not any(callable(value) for name, value in vars(server).items() if "list_" in name)
         has_only_tools = all(key.startswith("tool:") for key in provider._components)
         return server if is_stock and has_only_tools and not server.transforms and not provider.transforms else None
-    except (AttributeError, TypeError, ValueError):
+    except (AttributeError, KeyError, TypeError, ValueError):
         return None

@@ -314,13 +314,15 @@ fn pytest_lists_only_inside_the_mocks_and_sees_direct_and_late_calls() {
 fn a_server_object_is_listed_again_when_it_gains_a_prompt_or_a_tool() {
     for venv in ["MCP_1_VENV", "MCP_2_VENV"] {
         let pytest = installed(venv).join("bin/pytest");
-        let report = recorded(&suite("growing"), &pytest, "-q", "1 failed, 6 passed");
-        let kept = ["kept echo asserted", "kept late untested"];
-        let locked = ["locked echo asserted", "locked extra untested", "locked unlock asserted"];
+        let report = recorded(&suite("growing"), &pytest, "-q", "1 failed, 10 passed");
+        let grown = |server| [format!("{server} echo asserted"), format!("{server} late untested")];
+        let (locked, others): (Vec<_>, Vec<_>) =
+            cells(&report).into_iter().partition(|cell| cell.starts_with("locked"));
         assert_eq!(
-            cells(&report),
-            [&["growing echo asserted", "growing late untested"][..], &kept, &locked].concat()
+            locked,
+            ["locked echo asserted", "locked extra untested", "locked unlock asserted"]
         );
+        assert_eq!(others, ["cached", "growing", "kept", "mocked"].map(grown).concat());
         assert!(incomplete(&report).is_empty());
     }
 }

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 
 import pytest
 from fastmcp import Client, Context, FastMCP
+from fastmcp.server.middleware.caching import ResponseCachingMiddleware
 
 server = FastMCP("growing")
 server.tool(name="echo")(lambda text: text)
@@ -49,6 +50,37 @@ async def test_keeps_its_client(kept_client: Client, turn: int) -> None:
     if turn == 1:
         kept.tool(name="late")(lambda: 1)
     await kept_client.call_tool("echo", {"text": "a"})
+
+
+cached = FastMCP("cached", middleware=[ResponseCachingMiddleware()])
+cached.tool(name="echo")(lambda text: text)
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("turn", range(2))
+async def test_finds_nothing_of_the_recorders_in_its_cache(turn: int) -> None:
+    async with Client(cached) as client:
+        await client.call_tool("echo", {"text": "a"})
+        if turn == 1:
+            cached.prompt(name="late")(lambda: "hello")
+            assert len(await client.list_prompts()) == 1
+
+
+mocked = FastMCP("mocked")
+mocked.tool(name="echo")(lambda text: text)
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("turn", range(2))
+async def test_replaces_a_list(turn: int, monkeypatch: pytest.MonkeyPatch) -> None:
+    if turn == 1:
+        other = FastMCP("other")
+        other.prompt(name="late")(lambda: "hello")
+        # The two versions have different names for it.
+        name = "list_prompts" if hasattr(other, "list_prompts") else "_list_prompts"
+        monkeypatch.setattr(mocked, name, getattr(other, name))
+    async with Client(mocked) as client:
+        await client.call_tool("echo", {"text": "a"})
 
 
 def test_skips_for_a_reason_that_is_not_unicode() -> None:
