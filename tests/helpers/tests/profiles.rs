@@ -101,7 +101,7 @@ fn nextests_junit_message_has_the_callers_line() {
 
 #[test]
 #[ignore = "builds the shapes again"]
-fn the_manuals_table_says_what_track_caller_does() {
+fn the_manual_lists_the_shapes_that_track_caller_gets_wrong() {
     let built =
         shapes("rustc", "--message-format=json -- --cfg track_caller").run_to_end().exits(0);
     let messages =
@@ -111,12 +111,12 @@ fn the_manuals_table_says_what_track_caller_does() {
         .next_back()
         .unwrap();
     let results = Command::new(executable).run_to_end().stdout;
-    let row = |(name, _): &(String, usize)| {
-        let is_right = results.contains(&format!("test {name} ... ok"));
-        format!("| {} | {} | yes |\n", name.replace('_', " "), if is_right { "yes" } else { "no" })
-    };
-    let table: String = wanted().iter().map(row).collect();
+    let list: String = wanted()
+        .iter()
+        .filter(|(name, _)| !results.contains(&format!("test {name} ... ok")))
+        .map(|(name, _)| format!("- {}\n", name.replace('_', " ")))
+        .collect();
     let manual =
         std::fs::read_to_string(workspace().join("docs/helper-loc.md")).unwrap_or_default();
-    assert!(manual.contains(&table), "the table should be:\n{table}");
+    assert!(manual.contains(&format!(":\n\n{list}\n")), "the list should be:\n{list}");
 }
