@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -131,6 +132,10 @@ impl Launch<'_> {
             .as_ref()
             .map(|socket| tidytest_trace::attach(socket, &mut command, self.traced(record.id)))
         {
+            // Otherwise an untraced test would change files that nobody protects or saves.
+            if error.kind() != io::ErrorKind::Other {
+                bail!("the tests were not started, since the tracer is gone: {error}");
+            }
             (socket, record.untraced) = (None, Some(Untraced::Because(error.to_string())));
         }
         if self.config.confinement.is_some() && self.config.is_traced && record.untraced.is_some() {
@@ -282,7 +287,7 @@ fn wait_for_file_clock(dir: &Path, time: SystemTime) {
     let Ok(mut file) = std::fs::File::create(dir.join("clock")) else { return };
     while time.elapsed().is_ok_and(|waited| waited < CLOCK_LAG) {
         let stamp =
-            std::io::Write::write_all(&mut file, b".").and_then(|()| file.metadata()?.modified());
+            io::Write::write_all(&mut file, b".").and_then(|()| file.metadata()?.modified());
         if stamp.is_ok_and(|stamp| stamp >= time) {
             return;
         }

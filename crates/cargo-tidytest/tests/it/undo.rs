@@ -217,6 +217,29 @@ fn it_outlives_a_test_that_wrecks_the_project() {
     }
 }
 
+/// The first binary kills the tracer, and the second would overwrite a file.
+fn assert_no_test_starts_after_the_tracer_dies(args: &str) {
+    let kills = r#"#[test] fn kills() {
+        let script = "kill -9 $(sed -n 's/^TracerPid:.//p' /proc/$$/status); sleep 60";
+        std::process::Command::new("sh").args(["-c", script]).status().unwrap();
+    }"#;
+    let writes = r#"#[test] fn writes() { std::fs::write("notes", "lost").unwrap() }"#;
+    let project = Project::new(kills).file("tests/later.rs", writes).file("notes", "mine");
+    project.tidytest(args).run_to_end().exits(2).says("were not started, since the tracer is gone");
+    assert_eq!(project.read("notes"), "mine");
+}
+
+#[test]
+fn no_binary_starts_after_the_tracer_dies() {
+    assert_no_test_starts_after_the_tracer_dies("--tests --no-fail-fast");
+}
+
+#[test]
+#[ignore = "needs nextest"]
+fn no_test_of_nextests_starts_after_the_tracer_dies() {
+    assert_no_test_starts_after_the_tracer_dies("nextest run -j1 --no-fail-fast");
+}
+
 #[test]
 fn it_follows_a_project_that_has_moved_and_finds_a_configured_target_directory() {
     for config in ["", "build.target-dir = 'out/built'", "build.target-dir = '../built'"] {

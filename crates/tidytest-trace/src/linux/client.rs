@@ -74,8 +74,9 @@ impl Tracer {
 
 /// Makes `command` start under the tracer at `socket`. It may be started once.
 ///
-/// After an error, which gives the reason, the command is unchanged and can run untraced. It also
-/// runs untraced if the kernel refuses later; [`outcome`] tells.
+/// After an error the command is unchanged. An error of the kind [`Other`](io::ErrorKind::Other) says
+/// why the command can only run untraced; any other kind means that the tracer is gone. The command
+/// also runs untraced if the kernel refuses later; [`outcome`] tells.
 pub fn attach(socket: &Path, command: &mut Command, launch: Launch) -> io::Result<()> {
     ask_to_trace(socket, command.get_program(), launch)?.before_exec(command);
     Ok(())

@@ -123,10 +123,11 @@ impl Handshake {
         Ok(result == TRACED || self.tracer.read(&mut reply).map(|_| false)?)
     }
 
-    /// Does it for the process of `command`. If a step fails, the program starts untraced.
+    /// Does it for the process of `command`. If the kernel refuses, the program starts untraced.
+    /// If the tracer is gone, the program does not start.
     pub(crate) fn before_exec(mut self, command: &mut Command) {
         // SAFETY: `run` makes only plain system calls, and neither allocates nor locks.
-        unsafe { command.pre_exec(move || self.run().map(drop).or(Ok(()))) };
+        unsafe { command.pre_exec(move || self.run().map(drop)) };
     }
 }
 
