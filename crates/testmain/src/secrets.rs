@@ -122,7 +122,7 @@ impl Secrets {
     /// Any `text`, without the values that are too long to be there by chance.
     pub fn mask(&self, text: &str) -> String {
         let unique = self.values.iter().filter(|value| is_unique(value));
-        unique.fold(text.to_owned(), |text, value| text.replace(value, MASK))
+        unique.fold(text.to_owned(), |text, value| mask_however_quoted(&text, value))
     }
 
     /// A command `line` without any of the values, and without what is a secret by its form: the user and
@@ -173,6 +173,28 @@ fn password_in(address: &str) -> Option<&str> {
     };
     let (user, password) = login.split_once(':')?;
     if user.contains('/') { None } else { Some(password) }
+}
+
+/// Masks `value` with any quotes and backslashes in it, since JSON, `Debug`, a glob and a shell each add their own.
+fn mask_however_quoted(text: &str, value: &str) -> String {
+    let bare = value.replace(QUOTING, "");
+    if bare.len() < SHORTEST_VALUE {
+        return text.replace(value, MASK);
+    }
+    let first = bare.chars().next().expect("it is not empty");
+    let (mut masked, mut done) = (String::new(), 0);
+    for (start, _) in text.match_indices(first) {
+        let rest = bare
+            .chars()
+            .try_fold(&text[start..], |rest, c| rest.trim_start_matches(QUOTING).strip_prefix(c));
+        if let Some(rest) = rest
+            && start >= done
+        {
+            masked.extend([&text[done..start], MASK]);
+            done = text.len() - rest.len();
+        }
+    }
+    masked + &text[done..]
 }
 
 /// Masks `value` wherever it is no part of a longer word. One with a digit is masked there too, as in `-ps3cr3t`.
@@ -375,6 +397,23 @@ mod tests {
             let mut secrets = Secrets::default();
             secrets.add_arguments(&Vec::from_iter(arguments.split('|')));
             assert_eq!(secrets.mask_command(&arguments.replace('|', " ")), expected);
+        }
+    }
+
+    #[test]
+    fn a_value_is_masked_however_it_is_quoted() {
+        for (value, text, expected) in [
+            (r#"DECOY"decoy\DECOY"#, r#"["DECOY\"decoy\\DECOY"]"#, r#"["***"]"#),
+            (r#"DECOY"decoyDECOY"#, r#""\"DECOY\\\"decoyDECOY\"""#, r#""\"***\"""#),
+            (r#""DECOYdecoyDECOY\"#, r#""\"DECOYdecoyDECOY\\""#, r#""\"***\\""#),
+            ("DECOY'decoy!DECOY", r"'DECOY'\''decoy'\!'DECOY'", "'***'"),
+            ("DECOY[decoy]*", r"logs/DECOY\[decoy\]\*/*", "logs/***/*"),
+            ("ééééééé", "éééééééé ééé", "***é ééé"),
+            (r#"a""""""""""""#, r#"a a""""""""""""#, "a ***"),
+        ] {
+            let mut secrets = Secrets::default();
+            secrets.add_values([value.to_owned()]);
+            assert_eq!(secrets.mask(text), expected);
         }
     }
 

@@ -8,6 +8,7 @@ use quick_xml::events::{BytesDecl, BytesText, Event};
 use treeguard::text::printable;
 
 use super::diagnostic::Diagnostic;
+use crate::messages::masked;
 use crate::verdict::{Severity, Verdict};
 
 type Xml = Writer<Vec<u8>>;
@@ -57,19 +58,16 @@ pub(super) fn render(verdict: &Verdict<'_>, diagnostics: &[Diagnostic<'_>]) -> R
 }
 
 fn write_case(xml: &mut Xml, row: &Diagnostic<'_>) -> io::Result<()> {
-    let mut attributes = vec![
-        ("name", printable(&row.subject())),
-        ("classname", format!("tidytest::{}", row.code())),
-    ];
+    let mut attributes =
+        vec![("name", shown(&row.subject())), ("classname", format!("tidytest::{}", row.code()))];
     if let Some(location) = row.origins.iter().find_map(|origin| origin.location.as_ref()) {
-        attributes
-            .extend([("file", printable(&location.file)), ("line", location.line.to_string())]);
+        attributes.extend([("file", shown(&location.file)), ("line", location.line.to_string())]);
     }
     let case = xml
         .create_element("testcase")
         .with_attributes(attributes.iter().map(|(name, value)| (*name, &**value)));
     case.write_inner_content(|xml| {
-        let (message, code) = (printable(&row.message()), row.code().to_string());
+        let (message, code) = (shown(&row.message()), row.code().to_string());
         let result = [("message", &*message), ("type", &*code)];
         let element = match row.severity {
             Severity::Denied => xml.create_element("failure").with_attributes(result),
@@ -83,5 +81,10 @@ fn write_case(xml: &mut Xml, row: &Diagnostic<'_>) -> io::Result<()> {
 
 /// Lines of text, without the characters that XML cannot hold.
 fn text(lines: &str) -> BytesText<'static> {
-    BytesText::new(&Vec::from_iter(lines.lines().map(printable)).join("\n")).into_owned()
+    BytesText::new(&Vec::from_iter(lines.lines().map(shown)).join("\n")).into_owned()
+}
+
+/// One line for a reader. Secrets are masked now, since XML's escapes would disguise them.
+fn shown(line: &str) -> String {
+    printable(&masked(line))
 }

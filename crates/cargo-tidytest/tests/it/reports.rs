@@ -137,6 +137,26 @@ fn no_report_has_a_secret_from_a_command_line_or_a_path() {
 }
 
 #[test]
+fn no_report_has_a_secret_that_its_format_must_escape() {
+    let tests = r#"#[test] fn leaks() {
+        let dir = format!("out/{}", env::var("MYAPP_PASSWORD").unwrap());
+        fs::create_dir_all(&dir).unwrap();
+        (0..30).for_each(|n| fs::write(format!("{dir}/{n}.log"), "").unwrap());
+    }"#;
+    for (options, status) in [("", 1), ("--verbose", 1), ("--bless", 0)] {
+        let project = Project::new(&format!("{PRELUDE}{tests}")).file("out/mine", "").committed();
+        let mut command = project.tidytest(&format!("--lib --report-junit ../junit {options}"));
+        command.env("MYAPP_PASSWORD", r#"a&<'"\[*!DECOY_b"#).env("GITHUB_ACTIONS", "true");
+        let ran = command.env("GITHUB_STEP_SUMMARY", project.outside("summary")).run_to_end();
+        ran.exits(status).omits("DECOY");
+        assert_eq!(project.findings().is_empty(), status == 0, "{options}");
+        project.shell(
+            "! grep -s DECOY ../junit ../summary ../report.json tidytest-baseline.toml | grep .",
+        );
+    }
+}
+
+#[test]
 fn no_report_has_a_childs_own_secret_from_a_path() {
     let tests = r#"#[test] fn leaks() {
         let token = fs::read_to_string("../token").unwrap();
