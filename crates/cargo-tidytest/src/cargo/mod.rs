@@ -60,6 +60,7 @@ impl Cargo {
     pub(crate) fn new(harness: Harness, args: Vec<OsString>) -> Result<Self> {
         let args = Args::parse(args);
         let config = Config::load(args.values("--config"));
+        targets::refuse_outranking_runner(&config, harness)?;
         // Each waits for a process, and a clean run should cost next to nothing.
         let (workspace, targets) = std::thread::scope(|scope| {
             // Asking rustc for the host takes longer than the rest, and `cargo test` takes one runner for any target.

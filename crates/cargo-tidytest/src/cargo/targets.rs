@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 use cargo_platform::{Cfg, CfgExpr};
 use serde::{Deserialize, Serialize};
 
+use super::Harness;
 use super::args::Args;
 use super::config::{self, Config, Setting};
 
@@ -63,14 +64,7 @@ pub(super) fn find(config: &Config, args: &Args) -> Result<Vec<Target>> {
             runner: runner.map(|runner| runner.command()).unwrap_or_default(),
         });
     }
-    for (triple, source) in config.targets_with("runner").filter(|(key, _)| !is_cfg(key)) {
-        if let Some(file) = source.argument.as_ref().filter(|argument| !sets_runner(argument)) {
-            bail!(
-                "the runner in `--config {}` cannot be combined with the guards\n\
-                 help: set it in .cargo/config.toml, or in CARGO_TARGET_<TRIPLE>_RUNNER",
-                file.display()
-            );
-        }
+    for (triple, _) in config.targets_with("runner").filter(|(key, _)| !is_cfg(key)) {
         if let Some(runner) = config.get(&["target", triple, "runner"])
             && targets.iter().all(|known| known.triple != triple)
         {
@@ -80,11 +74,26 @@ pub(super) fn find(config: &Config, args: &Args) -> Result<Vec<Target>> {
     Ok(targets)
 }
 
-/// Whether this value of `--config` names a target's runner, and so would outrank ours.
+/// Refuses a runner in a `--config FILE` that would outrank ours, since the tests would run unguarded.
+pub(super) fn refuse_outranking_runner(config: &Config, harness: Harness) -> Result<()> {
+    let outranks = |key| harness == Harness::Nextest || !is_cfg(key);
+    let sources = config.targets_with("runner").filter(|(key, _)| outranks(key));
+    let mut arguments = sources.filter_map(|(_, source)| source.argument.as_ref());
+    if let Some(file) = arguments.find(|argument| !sets_runner(argument)) {
+        bail!(
+            "the runner in `--config {}` cannot be combined with the guards\n\
+             help: set it in .cargo/config.toml, or in CARGO_TARGET_<TRIPLE>_RUNNER",
+            file.display()
+        );
+    }
+    Ok(())
+}
+
+/// Whether this value of `--config` names a runner, and so may outrank ours. Under nextest even a `cfg(..)` does.
 pub(super) fn sets_runner(argument: &OsStr) -> bool {
     let table = config::inline_table(argument).unwrap_or_default();
     let mut targets = table.get("target").and_then(toml::Value::as_table).into_iter().flatten();
-    targets.any(|(key, target)| !is_cfg(key) && target.get("runner").is_some())
+    targets.any(|(_, target)| target.get("runner").is_some())
 }
 
 /// The runner of the `[target.'cfg(..)']` table that matches, given the flags that rustc will get.

@@ -68,11 +68,20 @@ fn a_runner_from_the_environment_still_runs_with_an_explicit_target() {
 
 #[test]
 fn a_runner_from_the_command_line_still_runs() {
-    let project = project();
-    assert_both_ran(
-        &project,
-        project.tidytest("--config").arg(format!("target.{}.runner='env WRAPPED=yes'", host())),
-    );
+    for key in [host(), "'cfg(unix)'".to_owned()] {
+        let (project, setting) = (project(), format!("target.{key}.runner='env WRAPPED=yes'"));
+        assert_both_ran(&project, project.tidytest("--config").arg(setting));
+    }
+}
+
+#[test]
+#[ignore = "needs nextest"]
+fn under_nextest_a_cfg_runner_from_the_command_line_runs_inside_the_guards() {
+    let setting = "target.'cfg(unix)'.runner='env WRAPPED=yes'";
+    let project = project().file("extra.toml", setting);
+    let run = |argument| project.tidytest("nextest run --config").arg(argument).run_to_end();
+    run("extra.toml").exits(2).says("cannot be combined with the guards").omits("passed");
+    run(setting).exits(1).says("1 passed").says("ran untraced: it has a target runner");
 }
 
 #[test]
