@@ -242,13 +242,20 @@ fn repeated_tests(index: &CallIndex, runs: &[RunSummary<'_>]) -> Option<String> 
     if !runs.windows(2).any(|pair| pair.try_into().is_ok_and(is_rival)) {
         return None;
     }
+    let runs_of = |shard: &Shard| -> HashSet<_> {
+        shard.all(|part| &part.runs).map(|run| (run.package, run.hash)).collect()
+    };
+    let mut runs_in_dirs: HashMap<_, HashSet<_>> = HashMap::default();
+    for shard in &index.shards {
+        runs_in_dirs.entry(shard.dir()).or_default().extend(runs_of(shard));
+    }
     let mut first_hashes = HashMap::default();
     let mut repeated = BTreeSet::new();
     for shard in &index.shards {
-        let tests = tests_of(shard);
-        let runs: HashSet<_> =
-            shard.all(|part| &part.runs).map(|run| (run.package, run.hash)).collect();
-        for (package, hash) in runs {
+        let (tests, own_runs) = (tests_of(shard), runs_of(shard));
+        // A shard with no run line may belong to any run in its directory.
+        let runs = if own_runs.is_empty() { &runs_in_dirs[shard.dir()] } else { &own_runs };
+        for &(package, hash) in runs {
             for &test in &tests {
                 if *first_hashes.entry((package, shard.runtime, test)).or_insert(hash) != hash {
                     repeated.insert(index.names.text(test));

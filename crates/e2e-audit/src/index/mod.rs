@@ -6,7 +6,7 @@ mod join;
 mod read;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -30,6 +30,7 @@ pub struct CallIndex {
 pub(crate) struct Shard {
     /// `edition/tier`.
     pub(crate) runtime: Name,
+    pub(crate) path: PathBuf,
     pub(crate) parts: Vec<Entries>,
 }
 
@@ -142,6 +143,10 @@ impl CallIndex {
 }
 
 impl Shard {
+    pub(crate) fn dir(&self) -> &Path {
+        self.path.parent().expect("a shard is in a directory")
+    }
+
     pub(crate) fn all<'s, T: 's>(
         &'s self,
         pick: impl Fn(&'s Entries) -> &'s Vec<T>,

@@ -44,19 +44,17 @@ impl CallIndex {
             gather(&Vec::from_iter(parts.iter().flatten()), &tables, &reading)?.into_iter();
         let (names, mut requests) = (Names(unshare(tables.names)), unshare(tables.requests));
 
-        let shard = |parts: &Vec<Part>| Shard {
+        let shard = |(path, parts): (PathBuf, &Vec<Part>)| Shard {
             runtime: Name::EMPTY,
+            path,
             parts: entries.by_ref().take(parts.len()).collect(),
         };
-        let mut shards: Vec<_> = parts.iter().map(shard).collect();
-        assign_runtimes(&mut shards, &paths, &names)?;
+        let mut shards: Vec<_> = paths.into_iter().zip(&parts).map(shard).collect();
+        assign_runtimes(&mut shards, &names)?;
         join::dispatches(&mut shards, &mut requests, unshare(tables.dispatches), &names);
-        let torn = paths
-            .into_iter()
-            .zip(&shards)
-            .filter(|(_, shard)| shard.parts.iter().any(|part| part.is_torn));
+        let torn = shards.iter().filter(|shard| shard.parts.iter().any(|part| part.is_torn));
         Ok(Self {
-            torn: torn.map(|(path, _)| path).collect(),
+            torn: torn.map(|shard| shard.path.clone()).collect(),
             argument_lists: unshare(tables.argument_lists),
             requests,
             names,
@@ -115,10 +113,10 @@ fn gather_once(
     done.into_iter().map(|(_, entries)| entries).collect()
 }
 
-fn assign_runtimes(shards: &mut [Shard], paths: &[PathBuf], names: &Names) -> Result<(), Error> {
+fn assign_runtimes(shards: &mut [Shard], names: &Names) -> Result<(), Error> {
     let list = |runtimes: &BTreeSet<&str>| Vec::from_iter(runtimes.iter().copied()).join(", ");
     let mut directories: HashMap<_, BTreeSet<&str>> = HashMap::new();
-    for (shard, path) in shards.iter_mut().zip(paths) {
+    for shard in &mut *shards {
         let own: BTreeSet<_> = shard
             .all(|part| &part.runs)
             .map(|run| names.text(run.runtime))
@@ -126,21 +124,21 @@ fn assign_runtimes(shards: &mut [Shard], paths: &[PathBuf], names: &Names) -> Re
             .collect();
         if own.len() > 1 {
             return Err(Error::Runtime {
-                shard: path.clone(),
+                shard: shard.path.clone(),
                 cause: format!("its run lines disagree: {}", list(&own)),
             });
         }
         shard.runtime = own.first().and_then(|text| names.find(text)).unwrap_or(Name::EMPTY);
-        directories.entry(path.parent()).or_default().extend(own);
+        directories.entry(shard.dir().to_owned()).or_default().extend(own);
     }
-    for (shard, path) in shards.iter_mut().zip(paths) {
+    for shard in &mut *shards {
         let needs_one =
             shard.parts.iter().any(|part| !part.calls.is_empty() || !part.sessions.is_empty());
         let has_run = shard.all(|part| &part.runs).next().is_some();
         if has_run || !needs_one {
             continue;
         }
-        let others = &directories[&path.parent()];
+        let others = &directories[shard.dir()];
         shard.runtime = others
             .first()
             .filter(|_| others.len() == 1)
@@ -156,7 +154,7 @@ fn assign_runtimes(shards: &mut [Shard], paths: &[PathBuf], names: &Names) -> Re
                         list(others)
                     ),
                 };
-                Error::Runtime { shard: path.clone(), cause }
+                Error::Runtime { shard: shard.path.clone(), cause }
             })?;
     }
     Ok(())

@@ -109,6 +109,17 @@ fn mixed_runs_are_said_first_and_fail_the_check() {
 }
 
 #[test]
+fn a_shard_with_no_run_line_belongs_to_the_runs_of_its_directory() {
+    let later = run(json!({"run_id": "20260102t090405z-two-suite"}));
+    for (test, status, sign) in [("t", 1, "the test t appears"), ("u", 0, "ok")] {
+        Dir::with(&[run(json!({})), asserted("a")])
+            .file("later/calls-main.jsonl", later.clone())
+            .file("later/calls-worker.jsonl", call("a", json!({"test": test})))
+            .says("check calls later", status, sign);
+    }
+}
+
+#[test]
 fn diff_fails_where_an_actions_state_fell() {
     let old = [
         run(json!({})),
