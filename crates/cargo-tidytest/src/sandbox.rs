@@ -59,6 +59,7 @@ impl Sandbox {
             starts_tests: true,
             confinement: None,
         };
+        scratch.mark_own(&config.ipc_dir);
         let mut checks = Checks::new();
         checks.add(temp);
         Ok((Self { scratch, checks, credentials: sandbox.cleared_credentials().to_vec() }, config))

@@ -92,6 +92,9 @@ impl Sandbox {
         }
         stubs::install(&home, &rules.stubs)?;
         fs_err::write(home.join(".gitconfig"), git::config(&env))?;
+        for name in [stubs::DIR, ".gitconfig"] {
+            scratch.mark_own(&home.join(name));
+        }
         // Only a fixture can have turned what was just made into a link that leads out.
         let is_as_made = fixtures.is_empty();
         for fill in fixtures {

@@ -7,7 +7,7 @@ use testmain::Env;
 
 use crate::sys;
 
-const DIR: &str = ".testenv-stubs";
+pub(crate) const DIR: &str = ".testenv-stubs";
 
 /// Makes one file under many names, since a hard link is cheaper to make than a file.
 pub(crate) fn install(home: &Path, programs: &[String]) -> io::Result<()> {

@@ -28,6 +28,22 @@ fn a_file_that_a_failing_run_parked_in_temp_is_kept_and_the_note_says_where() {
 }
 
 #[test]
+fn the_tools_own_files_are_not_kept_for_having_the_size_of_a_deleted_file() {
+    let sizes = (1..400).chain([65_536]);
+    let project = sizes.fold(Project::new(""), |project, size| {
+        project.file(&format!("data/{size}"), &"x".repeat(size))
+    });
+    project.exec("", "rm -r data").run_to_end().exits(1).omits("kept");
+    assert_eq!(names(project.temp()), [""; 0]);
+}
+
+#[test]
+fn a_file_that_replaced_the_homes_git_configuration_is_kept() {
+    let project = Project::new("").file("mine", "only copy");
+    project.exec("", "cp mine ~/.gitconfig; rm mine").run_to_end().exits(1).says("note: kept");
+}
+
+#[test]
 #[ignore = "needs user namespaces"]
 fn a_leak_that_fills_the_temp_disk_is_still_reported() {
     let project = Project::new(

@@ -29,6 +29,8 @@ pub struct Scratch {
 struct State {
     lock: File,
     wanted: Vec<PathBuf>,
+    /// What holds nothing of the user's: directories, and files with their lengths.
+    own: Vec<(PathBuf, Option<u64>)>,
 }
 
 impl Scratch {
@@ -43,7 +45,8 @@ impl Scratch {
         let lock =
             lock::open(&path.join(LOCK)).inspect_err(|_| drop(std::fs::remove_dir(&path)))?;
         let filled = lock.lock().and_then(|()| (&lock).write_all(STAMP.as_bytes()));
-        let scratch = Self { path, state: Mutex::new(Some(State { lock, wanted: Vec::new() })) };
+        let state = State { lock, wanted: Vec::new(), own: Vec::new() };
+        let scratch = Self { path, state: Mutex::new(Some(state)) };
         filled.map_err(|error| base::unusable(&base, &error))?;
         Ok(scratch)
     }
@@ -79,8 +82,21 @@ impl Scratch {
 
     /// Makes removal leave the file at `path`, as one that may be the only copy of the user's.
     pub fn keep_file(&self, path: PathBuf) {
-        if let Some(state) = &mut *self.state.lock().unwrap() {
+        let is_own = |(own, length): &(PathBuf, Option<u64>)| {
+            path.starts_with(own) && (length.is_none() || *length == file_length(&path))
+        };
+        if let Some(state) = &mut *self.state.lock().unwrap()
+            && !state.own.iter().any(is_own)
+        {
             state.wanted.push(path);
+        }
+    }
+
+    /// Makes [`keep_file`](Self::keep_file) pass over a directory of the caller's own files, or over one
+    /// such file until its length changes.
+    pub fn mark_own(&self, path: &Path) {
+        if let Some(state) = &mut *self.state.lock().unwrap() {
+            state.own.push((path.to_owned(), file_length(path)));
         }
     }
 
@@ -104,6 +120,10 @@ impl Scratch {
         let state = self.state.lock().unwrap().take();
         state.map_or(Ok(()), |state| Removal::new(&self.path, &state.wanted).run(state.lock))
     }
+}
+
+fn file_length(path: &Path) -> Option<u64> {
+    Some(path.symlink_metadata().ok().filter(std::fs::Metadata::is_file)?.len())
 }
 
 impl Drop for Scratch {
