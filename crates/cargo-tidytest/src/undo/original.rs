@@ -135,20 +135,28 @@ impl Fingerprint {
 /// What is at the canonical `path`. Nothing is, if a link or a file has replaced a directory above it.
 pub(super) fn look(path: &Path) -> io::Result<Option<Metadata>> {
     match fs_err::symlink_metadata(path) {
-        Err(error)
-            if error.kind() == io::ErrorKind::PermissionDenied && link_above(path).is_none() =>
-        {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied && !is_behind_link(path) => {
             Err(error)
         }
-        Ok(found) if link_above(path).is_none() => Ok(Some(found)),
+        Ok(found) if !is_behind_link(path) => Ok(Some(found)),
         _ => Ok(None),
     }
 }
 
 /// The outermost link on the way to `path`, which had none when it was recorded.
 pub(super) fn link_above(path: &Path) -> Option<&Path> {
-    let parent = path.parent().filter(|parent| !tidytest_trace::has_no_link(parent))?;
-    parent.ancestors().filter(|dir| dir.is_symlink()).last()
+    links_above(path).last()
+}
+
+/// Whether there is a link on the way to `path`. It stops at the first, so it looks at fewer directories.
+pub(super) fn is_behind_link(path: &Path) -> bool {
+    links_above(path).next().is_some()
+}
+
+/// The links on the way to `path`, innermost first.
+fn links_above(path: &Path) -> impl Iterator<Item = &Path> {
+    let parent = path.parent().filter(|parent| !tidytest_trace::has_no_link(parent));
+    parent.into_iter().flat_map(Path::ancestors).filter(|dir| dir.is_symlink())
 }
 
 pub(super) fn have_same_bytes(a: &Path, b: &Path) -> io::Result<bool> {

@@ -13,7 +13,7 @@ use testmain::process::interrupted;
 
 use super::compaction::blob;
 use super::journal::Journal;
-use super::original::{Fingerprint, Original, link_above, look};
+use super::original::{Fingerprint, Original, is_behind_link, look};
 use super::plan::{Choice, Item, Planner};
 use super::record::{Event, Record, inode};
 use super::revisions::Revisions;
@@ -204,7 +204,7 @@ impl Undo<'_> {
     fn put_back(&self, item: &Item<'_>) -> io::Result<()> {
         let draft = item.path.with_file_name(format!("{DRAFT}-{}", item.last().run));
         self.put_back_through(item, &draft).inspect_err(|_| {
-            if link_above(&draft).is_none() {
+            if !is_behind_link(&draft) {
                 let _ = std::fs::remove_file(&draft);
             }
         })
@@ -213,7 +213,7 @@ impl Undo<'_> {
     /// Makes the original at `draft`, and then gives it the item's name in one step.
     fn put_back_through(&self, item: &Item<'_>, draft: &Path) -> io::Result<()> {
         let path = &item.path;
-        if link_above(path).is_some() {
+        if is_behind_link(path) {
             return Err(io::Error::other("a directory above it is a link now"));
         }
         // The user may have saved it in a directory that the tests made and removed.
