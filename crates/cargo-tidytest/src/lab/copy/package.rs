@@ -82,6 +82,12 @@ impl Package {
         published.map(|&member| workspace.packages[member].name.as_str()).collect()
     }
 
+    /// Whether `unit` is a package that a registry has: one that Cargo made now, or one that the user unpacked.
+    pub(crate) fn is_crate(&self, workspace: &Workspace, unit: usize) -> bool {
+        let Unit { members, is_package, .. } = &self.units[unit];
+        *is_package || matches!(members[..], [only] if units::is_unpacked(workspace, only))
+    }
+
     /// The index of the unit that builds `binary`.
     pub(crate) fn unit_of(&self, workspace: &Workspace, binary: &str) -> Option<usize> {
         let member = workspace.member_of(binary)?;

@@ -29,7 +29,7 @@ pub(super) fn check(
             && package.unit_of(workspace, &binary.id) == Some(unit)
             && package.ships_binary(workspace, &binary.id)
     });
-    if !package.units[unit].is_package
+    if !package.is_crate(workspace, unit)
         || !has_compiled_tests
         || lab.project().settings.levels.is_allowed(Lint::Features)
     {
