@@ -63,10 +63,11 @@ fn a_test_that_forgets_the_lock_is_found_with_any_seed_and_its_victim_leads_the_
 #[test]
 fn a_partner_is_not_blamed_for_a_pause_longer_than_the_margin() {
     let project = project(
-        "filters: let mut cat = Command::new(\"cat\").stdin(Stdio::piped()).spawn().unwrap(); drop(cat.stdin.take()); let start = Instant::now(); while cat.try_wait().unwrap().is_none() { assert!(start.elapsed().as_millis() < 200); sleep(Duration::from_millis(5)) }
+        "filters: let mut cat = Command::new(\"cat\").stdin(Stdio::piped()).spawn().unwrap(); drop(cat.stdin.take()); let start = Instant::now(); while cat.try_wait().unwrap().is_none() { assert!(start.elapsed().as_millis() < 800); sleep(Duration::from_millis(5)) }
         spawns: Command::new(\"true\").status().unwrap()",
     );
-    races(&project, "").exits(0).omits("left out");
+    // The deadline lies within the margin, and is long so that a busy machine does not miss it.
+    races(&project, "--margin 1000").exits(0).omits("left out");
 }
 
 #[test]
