@@ -112,6 +112,24 @@ fn a_dropped_dev_dependency_is_named_and_the_other_tests_still_run() {
 }
 
 #[test]
+fn a_feature_that_needs_what_the_package_leaves_out_is_blamed_on_that() {
+    let manifest =
+        "exclude = ['data']\n[features]\nfm = []\n[dev-dependencies]\nkit = { path = '../kit' }";
+    for (gated, lint, status) in [
+        ("const _: &str = include_str!(\"../data/bands\");", "error[unshipped-file]", 1),
+        ("#[cfg(test)] pub use kit::tune;", "error[unshipped-file]", 1),
+        ("const _: &str = include_str!(\"../data/nowhere\");", "warning[features]", 0),
+    ] {
+        let library = format!("#[test] fn plays() {{}}\n#[cfg(feature = \"fm\")] {gated}");
+        let members =
+            [("dial", manifest, &*library), ("kit", "publish = false", "pub fn tune() {}")];
+        let project = workspace(&members).file("dial/data/bands", "");
+        portable(&project, "-p dial --lib").exits(status).says(lint);
+        shows_again(&project);
+    }
+}
+
+#[test]
 fn a_failed_build_names_the_file_and_the_package_that_lacks_it() {
     for (file, text) in [
         ("build.rs", r#"fn main() { std::fs::read("tunings/a").unwrap(); }"#),

@@ -72,12 +72,41 @@ fn files_if_they_are_the_cause(
     scenario: &Scenario,
     outcome: &Outcome,
 ) -> Result<Option<Condition>> {
+    if outcome.accesses.is_empty() { Ok(None) } else { files_if_they_mend(subject, scenario) }
+}
+
+/// The lack of the unshipped files, if the build of `scenario` passes with them.
+fn files_if_they_mend(subject: Subject<'_, '_>, scenario: &Scenario) -> Result<Option<Condition>> {
     let files = Condition::from(Build::NoUnshippedFiles);
-    if outcome.accesses.is_empty() || !scenario.has(files.clone()) {
+    if !scenario.has(files.clone()) {
         return Ok(None);
     }
     let rest = scenario.with_suspects(&without(&scenario.suspects(), &files));
     Ok(if subject.lab.run(&rest, Purpose::Check)?.is_unbuilt { None } else { Some(files) })
+}
+
+/// The warnings for a feature set that failed for lack of a file or a dependency which the package leaves out.
+pub(super) fn explain_unshipped(
+    subject: Subject<'_, '_>,
+    scenario: &Scenario,
+    outcome: &Outcome,
+) -> Result<Vec<Warning>> {
+    let mut all = for_dropped_dependencies(subject, outcome);
+    if outcome.messages.values().any(|errors| errors::unread_files(errors).next().is_some())
+        && let Some(files) = files_if_they_mend(subject, scenario)?
+    {
+        all.extend(warnings(subject, Reason::of(subject, &[files]), outcome));
+    }
+    Ok(all)
+}
+
+/// A warning for each dropped dependency that the errors of `outcome` name.
+fn for_dropped_dependencies(subject: Subject<'_, '_>, outcome: &Outcome) -> Vec<Warning> {
+    let Some(errors) = outcome.messages.values().next() else { return Vec::new() };
+    let dropped =
+        subject.package.dropped_dependencies(&subject.lab.cargo().workspace, subject.unit);
+    let lacked = dropped.iter().filter(|name| errors::lacks_crate(errors, name));
+    lacked.flat_map(|name| warnings(subject, Reason::dependency(subject, name), outcome)).collect()
 }
 
 /// The warnings for builds that no condition explains: for each file and each dropped dependency that
@@ -87,8 +116,6 @@ pub(super) fn explain<'o>(
     failed: impl Iterator<Item = &'o Outcome>,
 ) -> Vec<Warning> {
     let failed = Vec::from_iter(failed);
-    let dropped =
-        subject.package.dropped_dependencies(&subject.lab.cargo().workspace, subject.unit);
     let mut found = BTreeMap::new();
     for outcome in &failed {
         let Some(errors) = outcome.messages.values().next() else { continue };
@@ -97,9 +124,7 @@ pub(super) fn explain<'o>(
             let reason = Reason::of(subject, &[Build::NoUnshippedFiles.into()]);
             all.extend(warnings(subject, reason, outcome));
         }
-        for name in dropped.iter().filter(|name| errors::lacks_crate(errors, name)) {
-            all.extend(warnings(subject, Reason::dependency(subject, name), outcome));
-        }
+        all.extend(for_dropped_dependencies(subject, outcome));
         for warning in all {
             found.entry(warning.subject.clone()).or_insert(warning);
         }

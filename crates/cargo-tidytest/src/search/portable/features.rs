@@ -1,5 +1,7 @@
 //! The lint `features`: Debian builds a library's tests with no default features, and with each feature alone.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use treeguard::text::{counted, listed};
 
@@ -42,21 +44,28 @@ pub(super) fn check(
     sets.extend(member.features.keys().map(String::as_str).filter(|name| *name != "default"));
     let mut untried = sets.split_off(sets.len().min(MOST_SETS));
 
-    let (mut tried, mut failed) = (0, Vec::new());
+    // Several sets may lack one thing, which is reported once.
+    let (mut tried, mut failed, mut unshipped) = (0, Vec::new(), BTreeMap::new());
     for set in sets {
         let scenario =
             build::scenario(subject, conditions).with(Condition::Features(set.to_owned()));
-        let errors = lab.run(&scenario, Purpose::Check)?.messages.into_values().next();
-        match errors {
+        let outcome = lab.run(&scenario, Purpose::Check)?;
+        match outcome.messages.values().next() {
             None => {}
             Some(errors)
-                if errors::failed_package(&errors) != Some(&member.name)
-                    || errors::is_refusal(&errors) =>
+                if errors::failed_package(errors) != Some(&member.name)
+                    || errors::is_refusal(errors) =>
             {
                 untried.push(set);
                 continue;
             }
-            Some(errors) => failed.push((set, summary(&errors))),
+            Some(errors) => {
+                let causes = build::explain_unshipped(subject, &scenario, &outcome)?;
+                if causes.is_empty() {
+                    failed.push((set, summary(errors)));
+                }
+                unshipped.extend(causes.into_iter().map(|one| (one.subject.clone(), one)));
+            }
         }
         tried += 1;
         // Most features alone would fail for the same reason.
@@ -64,6 +73,7 @@ pub(super) fn check(
             break;
         }
     }
+    searched.warnings.extend(unshipped.into_values());
     if !untried.is_empty() {
         let names = untried.iter().map(|set| if set.is_empty() { "none" } else { set });
         searched.notes.push(format!(
